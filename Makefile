@@ -1,0 +1,52 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := -m pytest -q -n 2
+
+.PHONY: install demo test test-slow test-oldest lint format bench eval samples constraints
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+.venv-oldest/.installed: .venv/.installed
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-oldest
+	$(BIN)/uv pip install --quiet --python .venv-oldest --resolution lowest-direct --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/turnscope demo
+
+test: install
+	$(BIN)/python $(PYTEST) -m 'not slow'
+
+test-slow: install
+	$(BIN)/python $(PYTEST) -m slow
+
+# The lower bound of every dependency, the oldest supported ADK among them.
+test-oldest: .venv-oldest/.installed
+	.venv-oldest/bin/python $(PYTEST) -m 'not slow'
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+format: install
+	$(BIN)/ruff check --fix
+	$(BIN)/ruff format
+
+bench: install
+	$(BIN)/python -m benchmarks
+
+eval: install
+	$(BIN)/python -m evaluation
+
+samples: install
+	$(BIN)/python -m turnscope_examples.record
+
+constraints:
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev \
+		--no-header --no-annotate --output-file constraints.txt pyproject.toml

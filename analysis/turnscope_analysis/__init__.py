@@ -1,0 +1,1 @@
+"""Turns stored spans into tables, and tables into incidents and reports."""

@@ -1,0 +1,34 @@
+"""The public tables: each one's grain and columns, read from the TOML files in this folder."""
+
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+# Derived trace by trace, and kept as Parquet beside `spans`. The other tables are views of these.
+DERIVED_TABLES = ("turns", "passes", "tool_calls", "checks", "branches", "charges")
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: str
+    description: str
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    grain: str
+    columns: tuple[Column, ...]
+
+
+@cache
+def table(name: str) -> Table:
+    described = tomllib.loads((Path(__file__).parent / f"{name}.toml").read_text("utf-8"))
+    columns = (Column(column, *details) for column, details in described["columns"].items())
+    return Table(name, described["grain"], tuple(columns))
+
+
+def tables() -> list[Table]:
+    return [table(file.stem) for file in sorted(Path(__file__).parent.glob("*.toml"))]

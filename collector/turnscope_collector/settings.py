@@ -1,0 +1,93 @@
+"""Finds and reads `turnscope.toml`. Each part of the product declares its own section."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from turnscope_collector.errors import TurnscopeError
+
+DEFAULT_STORE = ".turnscope"
+FILE_NAME = "turnscope.toml"
+TOP_LEVEL_KEYS = (
+    "store",
+    "attributes",
+    "content",
+    "dashboard",
+    "incidents",
+    "loops",
+    "notify",
+    "prices",
+    "report",
+    "retention",
+    "serve",
+)
+
+T = TypeVar("T")
+
+
+class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Base of a settings section: a misspelt key is refused, not ignored."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    values: Mapping[str, Any] = field(default_factory=dict)
+    path: Path | None = None
+
+    @classmethod
+    def load(cls, path: str | Path | None = None) -> "Settings":
+        """Read `path`, else `$TURNSCOPE_CONFIG`, else `./turnscope.toml` if there is one."""
+        named = path or os.environ.get("TURNSCOPE_CONFIG")
+        file = Path(named or FILE_NAME).expanduser().absolute()
+        if not named and not file.exists():
+            return cls()
+        values = _read_toml(file)
+        for key in values.keys() - TOP_LEVEL_KEYS:
+            close = get_close_matches(key, TOP_LEVEL_KEYS, n=1)
+            hint = f"Did you mean `{close[0]}`?" if close else f"Use {', '.join(TOP_LEVEL_KEYS)}."
+            raise TurnscopeError(f"{file} has an unknown key `{key}`. {hint}")
+        return cls(values, file)
+
+    def section(self, name: str, shape: type[T]) -> T:
+        """One section, checked against `shape`. An absent section gives the defaults."""
+        try:
+            return msgspec.convert(self.values.get(name, {}), shape)
+        except msgspec.ValidationError as error:
+            fault = str(error).replace("`$", f"`{name}")
+            raise TurnscopeError(
+                f"{self.path or FILE_NAME}, section [{name}]: {fault}. Correct it and run again."
+            ) from None
+
+    def store_location(self, given: str | os.PathLike[str] | None = None) -> str:
+        """The argument, else `$TURNSCOPE_STORE`, else the file's `store`, else `.turnscope`."""
+        if named := given or os.environ.get("TURNSCOPE_STORE"):
+            return os.fspath(named)
+        if "store" not in self.values:
+            return DEFAULT_STORE
+        configured = self.section("store", str)
+        if "://" in configured or self.path is None:
+            return configured
+        return str(self.path.parent / Path(configured).expanduser())
+
+
+def _read_toml(file: Path) -> dict[str, Any]:
+    try:
+        data = file.read_bytes()
+        # Windows editors add a byte-order mark, and PowerShell's `>` writes UTF-16.
+        is_utf16 = data[:2] in (b"\xff\xfe", b"\xfe\xff")
+        return tomllib.loads(data.decode("utf-16" if is_utf16 else "utf-8-sig"))
+    except OSError as error:
+        raise TurnscopeError(
+            f"Cannot read the settings in {file}: {error.strerror}. "
+            "Check --config and TURNSCOPE_CONFIG."
+        ) from None
+    except UnicodeDecodeError:
+        raise TurnscopeError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise TurnscopeError(f"{file} is not valid TOML: {error}. Correct that line.") from None

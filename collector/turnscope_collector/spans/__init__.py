@@ -1,0 +1,1 @@
+"""The one span table that every source is turned into."""

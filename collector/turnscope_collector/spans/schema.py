@@ -1,0 +1,103 @@
+"""The columns of a span: what its source sent, then what the dialects read from that."""
+
+import pyarrow as pa
+
+_TEXT, _COUNT, _MS, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
+
+SOURCE = pa.schema(
+    [
+        ("trace_id", _TEXT),  # 32 lower-case hex digits
+        ("span_id", _TEXT),  # 16 lower-case hex digits
+        ("parent_span_id", _TEXT),  # NULL for a root
+        ("name", _TEXT),
+        ("kind", pa.int8()),  # OTLP's SpanKind
+        ("started_at", pa.timestamp("us")),  # UTC
+        ("duration_ms", _MS),  # never negative
+        ("status_code", pa.int8()),  # OTLP's: 0 unset, 1 ok, 2 error
+        ("status_message", _TEXT),
+        ("scope_name", _TEXT),
+        ("scope_version", _TEXT),
+        # Keys are unique. A string stands as it is and any other value as JSON, so that a count
+        # reads the same whichever way it was sent.
+        ("attributes", pa.map_(_TEXT, _TEXT)),
+        ("dropped_attributes", _COUNT),
+        ("resource", _TEXT),  # a JSON object of the resource's attributes
+        # A JSON array of {"name", "time_unix_nano", "attributes": {…}}; NULL when there are none.
+        ("events", _TEXT),
+    ]
+)
+
+# The connector sends each of these as the attribute `turnscope.<column>`. Its span's name gives
+# the role, and its resource the service, environment and release. Unknown is NULL.
+TYPED = pa.schema(
+    [
+        # The connector's: turn, pass, attempt, tool, check, branch. A framework's: run, agent,
+        # model, model_wrapper, tool. NULL for a span that is none of them.
+        ("role", _TEXT),
+        ("dialect", _TEXT),
+        ("service", _TEXT),
+        ("environment", _TEXT),
+        ("release", _TEXT),
+        # The connector puts these on every span, so that a turn has them while it still runs.
+        ("turn_id", _TEXT),
+        ("turn_agent", _TEXT),  # the agent that the turn began with
+        ("turn_host_span_id", _TEXT),  # the host's span that was current when the turn began
+        ("session_id", _TEXT),
+        ("user_id", _TEXT),
+        ("labels", _TEXT),  # a JSON object of strings
+        ("agent", _TEXT),
+        ("host_span_id", _TEXT),  # the host's span that was current when this call began
+        # A model call: ok, error, cancelled, refused. A tool: ok, error, cancelled, paused,
+        # timeout, blocked. A check: ok, error, timeout. A branch: ok, error, timeout, escalated,
+        # circuit_open, cancelled.
+        ("status", _TEXT),
+        ("error_type", _TEXT),
+        # What one model request used. A pass carries its last attempt; each earlier attempt that
+        # used tokens is an `attempt` span whose parent is the pass. A judge's is on its check.
+        ("provider", _TEXT),
+        ("model", _TEXT),
+        ("response_id", _TEXT),
+        ("finish_reason", _TEXT),
+        ("input_tokens", _COUNT),  # includes cache reads and writes
+        ("cached_input_tokens", _COUNT),
+        ("cache_write_tokens", _COUNT),
+        ("output_tokens", _COUNT),  # includes thinking
+        ("thinking_tokens", _COUNT),
+        ("search_queries", _COUNT),
+        # A pass. The connector's span covers the model call and the tools that it asked for.
+        ("history_length", _COUNT),
+        ("requested_tools", _COUNT),  # calls asked for, less final-answer tools
+        ("attempts", _COUNT),
+        ("model_latency_ms", _MS),
+        ("provider_latency_ms", _MS),
+        ("first_chunk_ms", _MS),
+        ("callback_ms", _MS),
+        ("instruction_fingerprint", _TEXT),
+        ("tools_fingerprint", _TEXT),
+        # A tool call. The parent of the connector's span is its pass, or else its turn.
+        ("tool", _TEXT),
+        ("tool_call_id", _TEXT),
+        ("args_fingerprint", _TEXT),
+        ("result_fingerprint", _TEXT),
+        ("is_polling", _FLAG),
+        # A turn. On a framework's span, `outcome` is what that span alone shows of the turn's end.
+        ("outcome", _TEXT),
+        ("is_nested", _FLAG),  # a framework's run that says it is inside another
+        ("resumes_turn_id", _TEXT),
+        ("persist_failed", _FLAG),
+        ("reported_passes", _COUNT),
+        ("reported_tool_calls", _COUNT),
+        ("dropped_spans", _COUNT),  # lost by this exporter since it last said so
+        # A guard's verdict. The parent of its span is the pass that it judged, or else its turn.
+        ("check_name", _TEXT),
+        ("stage", _TEXT),  # input, output, budget, loop, tool, quorum
+        ("verdict", _TEXT),  # allow, block, regenerate, respond, escalate, nudge, stop
+        ("reason", _TEXT),
+        ("draft", _COUNT),  # which draft an output check read, from 1
+        # A parallel branch.
+        ("branch", _TEXT),
+        ("upstream", _TEXT),
+    ]
+)
+
+SPANS = pa.schema([*SOURCE, *TYPED])

@@ -1,0 +1,1 @@
+"""File access, and the inbox that writers drop spans into."""

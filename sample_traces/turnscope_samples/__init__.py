@@ -1,0 +1,1 @@
+"""OTLP traces recorded from the example apps."""

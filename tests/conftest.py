@@ -1,0 +1,29 @@
+import os
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from turnscope.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch, tmp_path):
+    """No test sees the developer's store, settings, exporters or model keys."""
+    for name in list(os.environ):
+        if name.startswith(("TURNSCOPE_", "OTEL_", "GOOGLE_", "GEMINI_", "ADK_", "K_")):
+            monkeypatch.delenv(name)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli():
+    """Run a command in this process. An error that would print a traceback fails the test."""
+
+    def run(*arguments, input=None):
+        return CliRunner().invoke(main, list(map(str, arguments)), input, catch_exceptions=False)
+
+    return run
