@@ -1,0 +1,175 @@
+"""The rules that every decoder shares: which spans are refused, and how values are written."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.spans.schema import SOURCE
+from turnscope_collector.text import counted
+
+MIB = 1 << 20
+# Four times the text of a million-token prompt.
+MAX_ATTRIBUTE_BYTES = 16 * MIB
+MAX_NESTING = 32
+# 2100-01-01. Leaves room for date arithmetic in engines that count nanoseconds in 64 bits.
+END_OF_TIME_NS = 4_102_444_800 * 10**9
+SPAN_KINDS = range(6)
+STATUS_CODES = range(3)
+_REASONS_SHOWN = 3
+
+Attributes = dict[str, Any]
+
+
+class DecodeError(TurnscopeError):
+    """A whole request or document cannot be read."""
+
+
+class Refused(Exception):
+    """One span cannot be kept. The message says why, and quotes none of its content."""
+
+
+@dataclass(frozen=True)
+class Decoded:
+    spans: pa.Table
+    refusals: Counter[str]  # how many spans were refused, by reason
+
+    @property
+    def refused(self) -> int:
+        return self.refusals.total()
+
+    @property
+    def message(self) -> str:
+        return describe_refusals(self.refusals)
+
+
+def describe_refusals(refusals: Counter[str]) -> str:
+    return "; ".join(
+        f"{reason} ({counted(count, 'span')})"
+        for reason, count in refusals.most_common(_REASONS_SHOWN)
+    )
+
+
+class Rows:
+    """Gathers spans one at a time."""
+
+    def __init__(self) -> None:
+        self.refusals: Counter[str] = Counter()
+        self._rows: list[tuple[Any, ...]] = []
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def refuse(self, reason: object, count: int = 1) -> None:
+        if count:
+            self.refusals[str(reason)] += count
+
+    def add(
+        self,
+        *,
+        trace_id: str,
+        span_id: str,
+        parent_span_id: str,
+        name: str,
+        kind: int,
+        start_ns: int,
+        end_ns: int,
+        status_code: int,
+        status_message: str,
+        scope_name: str,
+        scope_version: str,
+        attributes: Attributes,
+        dropped_attributes: int,
+        resource: str,
+        events: list[Attributes],
+    ) -> None:
+        """Keep one span, whose ids are lower-case hex, or raise `Refused`."""
+        _check_id("traceId", trace_id, 32)
+        _check_id("spanId", span_id, 16)
+        # A span that is its own parent would send a walk up the tree round for ever.
+        is_root = not parent_span_id.strip("0") or parent_span_id == span_id
+        if not is_root:
+            _check_id("parentSpanId", parent_span_id, 16)
+        start_ns = start_ns or end_ns
+        if not start_ns:
+            raise Refused("startTimeUnixNano is missing")
+        if not 0 < start_ns < END_OF_TIME_NS:
+            raise Refused("startTimeUnixNano is not between the years 1970 and 2100")
+        texts = [
+            (key, value if type(value) is str else to_json(value))
+            for key, value in attributes.items()
+            if value is not None
+        ]
+        events_json = to_json(events) if events else None
+        check_sizes([name, status_message, events_json or ""])
+        check_sizes(text for pair in texts for text in pair)
+        self._rows.append(
+            (
+                trace_id,
+                span_id,
+                None if is_root else parent_span_id,
+                name,
+                kind if kind in SPAN_KINDS else 0,
+                start_ns // 1000,
+                (end_ns - start_ns) / 1e6 if start_ns < end_ns < END_OF_TIME_NS else 0.0,
+                status_code if status_code in STATUS_CODES else 0,
+                status_message or None,
+                scope_name or None,
+                scope_version or None,
+                texts,
+                min(max(dropped_attributes, 0), 2**32 - 1),
+                resource,
+                events_json,
+            )
+        )
+
+    def finish(self) -> Decoded:
+        if not self._rows:
+            return Decoded(SOURCE.empty_table(), self.refusals)
+        columns = zip(*self._rows, strict=True)
+        arrays = [pa.array(each, field.type) for each, field in zip(columns, SOURCE, strict=True)]
+        return Decoded(pa.Table.from_arrays(arrays, schema=SOURCE), self.refusals)
+
+
+def event(name: str, time_ns: int, attributes: Attributes) -> Attributes:
+    time_ns = time_ns if 0 < time_ns < END_OF_TIME_NS else 0
+    return {"name": name, "time_unix_nano": time_ns, "attributes": attributes}
+
+
+def to_json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def number(value: float) -> int | float | str:
+    """A whole number as an integer, so that 12.0 counts as 12; what JSON lacks as text."""
+    if math.isnan(value):
+        return "NaN"
+    if math.isinf(value):
+        return "Infinity" if value > 0 else "-Infinity"
+    return int(value) if value.is_integer() and abs(value) < 2**53 else value
+
+
+def check_nesting(depth: int) -> None:
+    if depth >= MAX_NESTING:
+        raise Refused(f"an attribute is nested more than {MAX_NESTING} levels deep")
+
+
+def check_sizes(texts: Iterable[str]) -> None:
+    for text in texts:
+        # A character is at most four bytes, so short texts need no encoding.
+        if len(text) > MAX_ATTRIBUTE_BYTES // 4 and len(text.encode()) > MAX_ATTRIBUTE_BYTES:
+            raise Refused(f"an attribute is larger than {MAX_ATTRIBUTE_BYTES // MIB} MiB")
+
+
+def _check_id(field: str, digits: str, expected: int) -> None:
+    if not digits:
+        raise Refused(f"{field} is missing")
+    if len(digits) != expected:
+        raise Refused(f"{field} has {len(digits)} hex digits, expected {expected}")
+    if not digits.strip("0"):
+        raise Refused(f"{field} is all zeros")
