@@ -1,0 +1,61 @@
+-- One row per `key` of `totals`, whose sides are 'before' and 'after': the change in cost by factor.
+-- The factors take their new values one at a time, in the order below, and each is charged with
+-- the step in cost that it makes. So the parts add up, and traffic is valued at the old cost.
+with factors as (
+    select
+        key,
+        side,
+        turns,
+        cost_usd,
+        passes / turns as passes_per_turn,
+        input_tokens / passes as input_per_pass,
+        output_tokens / passes as output_per_pass,
+        coalesce(cached_input_tokens / nullif(input_tokens, 0), 0) as cached_share,
+        cost_usd / nullif(input_tokens + output_tokens, 0) as cost_per_token,
+        (input_cost_usd - cached_input_cost_usd)
+            / nullif(input_tokens - cached_input_tokens, 0) as uncached_rate,
+        cached_input_cost_usd / nullif(cached_input_tokens, 0) as cached_rate,
+        output_cost_usd / nullif(output_tokens, 0) as output_rate,
+        (cost_usd - input_cost_usd - output_cost_usd) / passes as fees_per_pass
+    from totals
+    where turns > 0 and passes > 0
+),
+
+-- A kind of token that was not used before has no old rate, so its new rate stands in.
+pairs as (
+    select
+        key,
+        b,
+        a,
+        coalesce(b.uncached_rate, a.uncached_rate, 0) as uncached_rate,
+        coalesce(b.cached_rate, a.cached_rate, 0) as cached_rate,
+        coalesce(b.output_rate, a.output_rate, 0) as output_rate,
+        a.turns * a.passes_per_turn as passes
+    from factors as b
+    join factors as a using (key)
+    where b.side = 'before' and a.side = 'after'
+)
+
+select
+    key,
+    b.cost_usd as baseline_cost_usd,
+    a.cost_usd as cost_usd,
+    a.cost_usd - b.cost_usd as excess_cost_usd,
+    (a.turns - b.turns) * b.cost_usd / b.turns as traffic_usd,
+    a.turns * (a.passes_per_turn - b.passes_per_turn) * b.cost_usd
+        / (b.turns * b.passes_per_turn) as passes_usd,
+    passes * (a.input_per_pass - b.input_per_pass)
+        * (b.cached_share * cached_rate + (1 - b.cached_share) * uncached_rate) as history_usd,
+    passes * (a.output_per_pass - b.output_per_pass) * output_rate as output_usd,
+    passes * a.input_per_pass * (b.cached_share - a.cached_share)
+        * (uncached_rate - cached_rate) as cache_usd,
+    excess_cost_usd - traffic_usd - passes_usd - history_usd - output_usd - cache_usd as price_usd,
+    {
+        'traffic': b.turns, 'passes': b.passes_per_turn, 'history': b.input_per_pass,
+        'output': b.output_per_pass, 'cache': b.cached_share, 'price': b.cost_per_token * 1e6
+    } as factors_before,
+    {
+        'traffic': a.turns, 'passes': a.passes_per_turn, 'history': a.input_per_pass,
+        'output': a.output_per_pass, 'cache': a.cached_share, 'price': a.cost_per_token * 1e6
+    } as factors_after
+from pairs
