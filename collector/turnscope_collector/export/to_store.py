@@ -1,0 +1,67 @@
+"""Writes spans to a store's inbox, with no server between."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from turnscope_collector.dialects import annotate
+from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.export.destination import UnavailableError
+from turnscope_collector.export.records import Record
+from turnscope_collector.settings import Settings
+from turnscope_collector.spans.schema import SOURCE
+from turnscope_collector.storage.inbox import MergingInbox
+
+_to_json = msgspec.json.Encoder().encode
+
+
+class StoreDestination:
+    # Most of a write's cost does not depend on its size.
+    batch_spans = 4096
+    # A disk answers or fails, so the wait is long only on a machine that is starved of CPU.
+    close_timeout = 30.0
+
+    def __init__(self, location: str, settings: Settings) -> None:
+        self._inbox = MergingInbox(location)
+        self._settings = settings
+        self._key: bytes | None = None
+
+    def send(self, records: Sequence[Record]) -> tuple[int, str]:
+        try:
+            self._key = self._key or self._inbox.fingerprint_key()
+            self._inbox.put(annotate(source_table(records), key=self._key, settings=self._settings))
+        except TurnscopeError as error:
+            raise UnavailableError(str(error)) from None
+        return 0, ""
+
+    def close(self) -> None:
+        """An inbox holds nothing open."""
+
+
+def source_table(records: Sequence[Record]) -> pa.Table:
+    columns: dict[str, Any] = {
+        "started_at": [record.start_ns // 1000 for record in records],
+        "duration_ms": [max(record.end_ns - record.start_ns, 0) / 1e6 for record in records],
+        "attributes": _attribute_map(records),
+        "events": [_to_json(record.events) if record.events else None for record in records],
+    }
+    for name in SOURCE.names:
+        if name not in columns:
+            columns[name] = [getattr(record, name) for record in records]
+    return pa.Table.from_pydict(columns, schema=SOURCE)
+
+
+def _attribute_map(records: Sequence[Record]) -> pa.Array:
+    offsets = [0]
+    keys: list[str] = []
+    values: list[Any] = []
+    for record in records:
+        keys += record.attributes
+        values += record.attributes.values()
+        offsets.append(len(keys))
+    texts = [value if isinstance(value, str) else _to_json(value) for value in values]
+    return pa.MapArray.from_arrays(
+        pa.array(offsets, pa.int32()), pa.array(keys, pa.string()), pa.array(texts, pa.string())
+    )

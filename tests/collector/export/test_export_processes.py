@@ -1,0 +1,59 @@
+"""Exits and forks, each in a process of its own."""
+
+import subprocess
+import sys
+import textwrap
+
+PRELUDE = """
+import multiprocessing, os, sys
+from opentelemetry.sdk.trace import TracerProvider
+from turnscope_collector.export import ExportConfig, Exporter
+
+exporter = Exporter(ExportConfig(endpoint=sys.argv[1], interval=600))
+provider = TracerProvider(shutdown_on_exit=False)
+provider.add_span_processor(exporter)
+
+def emit(name):
+    provider.get_tracer("test").start_span(name).end()
+"""
+
+
+def run(script, url):
+    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(script), url]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
+
+
+def test_each_process_sends_its_own_spans_once_by_the_time_it_exits(receiver):
+    run(
+        """
+        emit("sent before the fork")
+        exporter.force_flush()
+        emit("queued at the fork")
+        if os.fork() == 0:
+            emit("forked")
+            assert exporter.counters.queued == 1 and exporter.counters.exported == 0
+            sys.exit()
+        assert os.wait()[1] == 0
+        child = multiprocessing.get_context("fork").Process(target=emit, args=["pooled"])
+        child.start()
+        child.join()
+        assert not {"pyarrow", "grpc", "duckdb"} & set(sys.modules)
+        """,
+        receiver.url,
+    )
+    names = [span.name for span in receiver.spans]
+    assert names == ["sent before the fork", "forked", "pooled", "queued at the fork"]
+
+
+def test_spans_leave_when_no_thread_can_start(receiver):
+    run(
+        """
+        import threading
+        def refuse(thread):
+            raise RuntimeError("can't create new thread at interpreter shutdown")
+        threading.Thread.start = refuse
+        emit("last")
+        """,
+        receiver.url,
+    )
+    assert [span.name for span in receiver.spans] == ["last"]
