@@ -32,7 +32,7 @@ SOURCE = pa.schema(
 TYPED = pa.schema(
     [
         # The connector's: turn, pass, attempt, tool, check, branch. A framework's: run, agent,
-        # model, model_wrapper, tool. NULL for a span that is none of them.
+        # step, model, model_wrapper, request, tool. NULL for a span that is none of them.
         ("role", _TEXT),
         ("dialect", _TEXT),
         ("service", _TEXT),
@@ -83,6 +83,7 @@ TYPED = pa.schema(
         # A turn. On a framework's span, `outcome` is what that span alone shows of the turn's end.
         ("outcome", _TEXT),
         ("is_nested", _FLAG),  # a framework's run that says it is inside another
+        ("step_limit", _COUNT),  # after so many passes, the framework forces an answer
         ("resumes_turn_id", _TEXT),
         ("persist_failed", _FLAG),
         ("reported_passes", _COUNT),

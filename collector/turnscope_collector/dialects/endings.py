@@ -1,0 +1,59 @@
+"""How a span ended, and what that says of its turn. Errors look alike in every convention."""
+
+import re
+
+from turnscope_collector.dialects.dialect import Facts, Span
+from turnscope_collector.dialects.payloads import parsed
+from turnscope_collector.vocabulary import REFUSAL_REASONS
+
+FINISH_KEYS = (
+    "gen_ai.response.finish_reasons",
+    "llm.finish_reason",
+    "gen_ai.completion.0.finish_reason",
+    "llm.response.finish_reason",
+)
+MARKS = ("error.type", *FINISH_KEYS)
+
+_OUTCOME_OF_ERROR = {
+    "budget_exceeded": re.compile(
+        "LlmCallsLimitExceeded|UsageLimitExceeded|GraphRecursionError|MaxTurnsExceeded"
+        "|Max turns exceeded|Recursion limit of|AgentMaxStepsError|CallLimitExceededError"
+    ),
+    "cancelled": re.compile(r"\b(CancelledError|CancellationException|KeyboardInterrupt)\b"),
+    "paused": re.compile(r"\b(GraphInterrupt|NodeInterrupt|ApprovalRequired|CallDeferred)\b"),
+    "refused": re.compile("GuardrailTripwireTriggered|Guardrail tripwire triggered"),
+}
+_LEADING_CLASS = re.compile(r"(?:\w+\.)*([A-Z]\w*(?:Error|Exception|Exceeded|Group))[:(]")
+
+
+def finish_reason(span: Span) -> str | None:
+    text = next((span.attributes[key] for key in FINISH_KEYS if key in span.attributes), "")
+    reasons = parsed(text, list[str]) if text.startswith("[") else [text]
+    return reasons[-1].lower() or None if reasons else None
+
+
+def plain_ending(span: Span, role: str | None) -> Facts:
+    """What the marks alone show."""
+    failed = span.failed or "error.type" in span.attributes
+    facts: Facts = {"status": "error" if failed else "ok"}
+    if role in ("model", "model_wrapper"):
+        facts["finish_reason"] = reason = finish_reason(span)
+        if reason in REFUSAL_REASONS:
+            facts["status"] = "refused"
+    return facts
+
+
+def error_ending(span: Span) -> Facts:
+    """What a failed span's exception shows."""
+    raised = [str(name).rpartition(".")[2] for name in span.event_values("exception.type")]
+    leading = _LEADING_CLASS.match(span.status_message)
+    names = [*raised[-1:], span.attributes.get("error.type"), leading and leading[1]]
+    facts: Facts = {"error_type": next(filter(None, names), None)}
+    # Only the message's start: the rest may quote an error that was handled.
+    evidence = " ".join([*filter(None, names), span.status_message[:80]])
+    outcome = next((o for o, signs in _OUTCOME_OF_ERROR.items() if signs.search(evidence)), None)
+    if span.role not in ("model", "model_wrapper", "tool"):
+        facts["outcome"] = outcome or "failed"
+    elif outcome == "cancelled" or (outcome == "paused" and span.role == "tool"):
+        facts["status"] = outcome
+    return facts

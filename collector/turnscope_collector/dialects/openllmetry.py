@@ -1,0 +1,52 @@
+"""OpenLLMetry (Traceloop): its decorators, and its spans from before it used operation names."""
+
+import re
+
+from turnscope_collector.dialects.dialect import Dialect, Facts, Span
+from turnscope_collector.dialects.openinference import indexed_messages
+from turnscope_collector.dialects.payloads import tool_facts
+
+_ROLE_OF_KIND = {"workflow": "run", "agent": "agent", "task": "step", "tool": "tool"}
+_PROPERTY = "traceloop.association.properties."
+
+
+def _classify(span: Span) -> Facts | None:
+    if span.attributes.get("llm.request.type") in ("chat", "completion"):
+        return {"role": "model"}
+    role = _ROLE_OF_KIND.get(span.attributes.get("traceloop.span.kind", ""))
+    if role is None:
+        return None
+    name = span.attributes.get("traceloop.entity.name") or span.name.rpartition(".")[0] or None
+    return {"role": role} if role == "step" else {"role": role, _named(role): name}
+
+
+def _named(role: str) -> str:
+    return "tool" if role == "tool" else "agent"
+
+
+def _inspect(span: Span) -> Facts:
+    if span.role == "tool":
+        return tool_facts(*(span.attributes.get(f"traceloop.entity.{s}put") for s in ("in", "out")))
+    if span.role == "model" and not span.was_trimmed:
+        return indexed_messages(span, "gen_ai.prompt.", "gen_ai.completion.")
+    return {}
+
+
+OPENLLMETRY = Dialect(
+    name="openllmetry",
+    classify=_classify,
+    marks=("llm.request.type", "traceloop.span.kind", "traceloop.entity.name"),
+    keys={
+        "session_id": tuple(_PROPERTY + k for k in ("session_id", "thread_id", "conversation_id")),
+        "user_id": (_PROPERTY + "user_id",),
+        "agent": (_PROPERTY + "lc_agent_name",),
+        "total_tokens": ("llm.usage.total_tokens",),
+        "thinking_tokens": ("llm.usage.reasoning_tokens",),
+    },
+    inspect=_inspect,
+    reads=re.compile(
+        r"(traceloop\.entity\.(in|out)put|gen_ai\.(prompt|completion)\.\d+\.role"
+        r"|gen_ai\.completion\.\d+\.tool_calls\.\d+\.name)$"
+    ),
+    content=re.compile(r"traceloop\.(entity\.(in|out)put|prompt)|gen_ai\.task\.(in|out)put"),
+)

@@ -1,0 +1,53 @@
+"""Makes token counts mean one thing: input includes the cache, and output includes thinking."""
+
+import numpy as np
+import pyarrow as pa
+
+# Counts that dialects may give beside the typed columns, for this step alone.
+HINTS = pa.schema([("total_tokens", pa.int64()), ("extra_thinking_tokens", pa.int64())])
+
+
+def normalised(columns: dict[str, pa.Array], size: int) -> dict[str, pa.Array]:
+    if "input_tokens" not in columns and "output_tokens" not in columns:
+        return {}
+    # Unknown is NaN here, which spreads through sums and fails every comparison.
+    input_, output, cached, written, thinking, total, extra = (
+        columns[name].to_numpy(zero_copy_only=False).astype(float)
+        if name in columns
+        else np.full(size, np.nan)
+        for name in (
+            "input_tokens",
+            "output_tokens",
+            "cached_input_tokens",
+            "cache_write_tokens",
+            "thinking_tokens",
+            *HINTS.names,
+        )
+    )
+    # Instrumentors write zeros for a call that reported nothing. No real request is empty.
+    is_blank = (input_ == 0) & ~(output > 0) & ~(cached > 0) & ~(written > 0)
+
+    cache = np.nan_to_num(cached) + np.nan_to_num(written)
+    input_ += np.where((cache > input_) | (total == input_ + output + cache), cache, 0)
+
+    unexplained = total - input_ - output
+    left_out = np.select(
+        [
+            np.isnan(thinking) & (extra > 0),
+            np.isnan(thinking) & (unexplained > 0),
+            (thinking > output) | (unexplained >= thinking),
+        ],
+        [extra, unexplained, thinking],
+        default=0,
+    )
+    counts = {
+        "input_tokens": input_,
+        "cached_input_tokens": cached,
+        "cache_write_tokens": written,
+        "output_tokens": np.where(left_out > 0, np.nan_to_num(output) + left_out, output),
+        "thinking_tokens": np.where(left_out > 0, left_out, thinking),
+    }
+    return {
+        name: pa.array(np.nan_to_num(values).astype(np.int64), mask=np.isnan(values) | is_blank)
+        for name, values in counts.items()
+    }

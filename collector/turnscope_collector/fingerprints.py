@@ -1,0 +1,27 @@
+"""Short hashes that show whether two values are the same without keeping either."""
+
+from hashlib import blake2b
+from typing import Any
+
+import msgspec
+
+
+def _plain(value: Any) -> Any:
+    dump = getattr(value, "model_dump", None)
+    if callable(dump):
+        return dump()
+    # An array's repr leaves out its middle, which would hide a change there.
+    as_list = getattr(value, "tolist", None)
+    return as_list() if callable(as_list) else repr(value)
+
+
+_CANONICAL = msgspec.json.Encoder(order="sorted", enc_hook=_plain)
+
+
+def fingerprint(value: object, key: bytes = b"") -> str:
+    """16 hex digits, whatever the order of a mapping. With a key, guesses cannot be tested."""
+    try:
+        data = _CANONICAL.encode(value)
+    except (TypeError, ValueError, OverflowError, RecursionError):
+        data = repr(value).encode("utf-8", "backslashreplace")
+    return blake2b(data, key=key, digest_size=8).hexdigest()

@@ -1,0 +1,36 @@
+"""Judgements that the connector and the readers of other spans must make alike."""
+
+from collections.abc import Mapping
+
+# Calling one of these is how the model gives its answer, so the pass is terminal.
+FINAL_ANSWER_TOOLS = frozenset(
+    {"final_answer", "final_result", "finish_task", "set_model_response"}
+)
+# A turn that ends on one of these was answered.
+ENDING_TOOLS = FINAL_ANSWER_TOOLS | {"exit_loop"}
+# Finish reasons, in lower case, by which a provider's filter withholds the reply.
+REFUSAL_REASONS = frozenset(
+    {
+        "blocklist",
+        "content_filter",
+        "content_filtered",
+        "guardrail_intervened",
+        "image_prohibited_content",
+        "image_safety",
+        "jailbreak",
+        "model_armor",
+        "prohibited_content",
+        "recitation",
+        "refusal",
+        "safety",
+        "spii",
+    }
+)
+
+
+def is_error_result(result: object) -> bool:
+    """Whether a tool that did not raise reports a failure, in either of the usual ways."""
+    if not isinstance(result, Mapping):
+        return False
+    status = result.get("status")
+    return bool(result.get("error")) or (isinstance(status, str) and status.lower() == "error")
