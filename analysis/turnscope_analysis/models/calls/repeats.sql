@@ -1,0 +1,55 @@
+-- One row per tool call that the loop rule reads. Its twin is `LoopDetector`.
+--
+-- A call is evidence of a loop when its agent has made it, with the same result, three times since
+-- the turn last saw anything new; or has seen it fail the same way three times in all.
+with judged as (
+    select
+        trace_id,
+        turn_id,
+        call_index,
+        pass_index,
+        tool,
+        is_failed,
+        -- A call that cannot be seen is like no other, and so counts as progress.
+        if(
+            is_visible,
+            hash(agent, tool, args_fingerprint, result_fingerprint, is_failed),
+            hash(call_index)
+        ) as same
+    from tool_requests
+    where
+        is_finished
+        and not is_polling
+        and (trace_id, turn_id) in (
+            select (trace_id, turn_id) from tool_requests
+            where is_visible
+            group by trace_id, turn_id, agent, tool, args_fingerprint, result_fingerprint
+            having count(*) > 1
+        )
+    -- Copies within one pass were asked for before any of their results was known.
+    qualify row_number() over (partition by trace_id, turn_id, same, pass_index order by call_index) = 1
+),
+
+counted as (
+    select
+        *,
+        row_number() over (partition by trace_id, turn_id, same order by call_index) as times_in_turn
+    from judged
+),
+
+stretches as (
+    select
+        *,
+        count(*) filter (where times_in_turn = 1)
+            over (partition by trace_id, turn_id order by call_index) as stretch
+    from counted
+)
+
+select
+    *,
+    if(
+        is_failed,
+        times_in_turn,
+        row_number() over (partition by trace_id, turn_id, same, stretch order by call_index)
+    ) >= loop_repeats() as is_evidence
+from stretches

@@ -1,0 +1,2 @@
+-- One row per run of a guarded parallel branch.
+select * from own_spans where role = 'branch'

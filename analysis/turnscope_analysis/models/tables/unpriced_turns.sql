@@ -1,0 +1,141 @@
+-- One row per turn, without its cost. Totals come from the calls, never from a report of them.
+with first_passes as (
+    select
+        trace_id, turn_id, agent as first_agent, model,
+        context_tokens as first_input_tokens,
+        history_length as first_history_length,
+        instruction_fingerprint, tools_fingerprint
+    from unpriced_passes
+    where pass_index = 1
+),
+
+pass_totals as (
+    select
+        trace_id,
+        turn_id,
+        count(*) as pass_count,
+        count(*) filter (where is_terminal) as terminal_passes,
+        avg(is_terminal::int) as terminal_rate,
+        bool_or(tool_call_count is null) as are_tools_unseen,
+        count(*) filter (where agent is not distinct from first_agent) as first_agent_passes,
+        count(context_tokens) filter (where agent is not distinct from first_agent) as counted_passes,
+        arg_max(context_tokens, pass_index) filter (where agent is not distinct from first_agent)
+            as last_input_tokens,
+        sum(model_latency_ms) as model_ms,
+        sum(callback_ms) as callback_ms,
+        sum(tool_latency_ms) as pass_tool_ms
+    from unpriced_passes
+    join (select trace_id, turn_id, first_agent from first_passes) using (trace_id, turn_id)
+    group by trace_id, turn_id
+),
+
+token_totals as (
+    select
+        trace_id,
+        turn_id,
+        sum(input_tokens) as input_tokens,
+        sum(cached_input_tokens) as cached_input_tokens,
+        sum(cache_write_tokens) as cache_write_tokens,
+        sum(output_tokens) as output_tokens,
+        sum(thinking_tokens) as thinking_tokens
+    from unpriced_charges
+    group by all
+),
+
+tool_totals as (
+    select
+        trace_id,
+        turn_id,
+        count(*) as calls,
+        count(*) filter (where status in ('error', 'timeout')) as failed_calls,
+        sum(duration_ms) filter (where pass_index is null) as resumed_ms,
+        bool_and(is_visible) filter (where is_finished) as is_visible
+    from tool_requests
+    group by all
+),
+
+busiest_tools as (
+    select trace_id, turn_id, arg_min({'tool': tool, 'calls': calls}, (-calls, first_call)) as busiest
+    from (
+        select trace_id, turn_id, tool, count(*) as calls, min(call_index) as first_call
+        from tool_requests
+        semi join (
+            select * from turn_heads where outcome in ('budget_exceeded', 'stopped')
+        ) using (trace_id, turn_id)
+        group by all
+    )
+    group by all
+),
+
+guard_totals as (
+    select
+        trace_id,
+        turn_id,
+        count(*) filter (where role = 'check' and verdict = 'block') as blocked_checks,
+        count(*) filter (where role = 'check' and verdict = 'regenerate') as regenerations,
+        count(*) filter (where role = 'branch') as branch_count,
+        count(*) filter (where role = 'branch' and status <> 'ok') as failed_branches
+    from own_spans
+    where role in ('check', 'branch')
+    group by all
+),
+
+totalled as (
+    select
+        head.*,
+        first_passes.* exclude (trace_id, turn_id),
+        token_totals.* exclude (trace_id, turn_id),
+        coalesce(pass_count, 0) as passes,
+        coalesce(terminal_passes, 0) as terminal_passes,
+        terminal_rate,
+        last_input_tokens,
+        -- One count among several passes shows nothing about growth.
+        if(
+            counted_passes > 1 or first_agent_passes = 1,
+            last_input_tokens / nullif(first_input_tokens, 0),
+            null
+        ) as history_growth,
+        model_ms,
+        callback_ms,
+        if(are_tools_unseen, null, known_sum(pass_tool_ms, resumed_ms)) as tool_ms,
+        if(are_tools_unseen, null, coalesce(calls, 0)) as tool_call_count,
+        if(are_tools_unseen, null, coalesce(failed_calls, 0)) as failed_tool_calls,
+        coalesce(tool_totals.is_visible, false) as is_progress_visible,
+        coalesce(blocked_checks, 0) as blocked_checks,
+        coalesce(regenerations, 0) as regenerations,
+        coalesce(branch_count, 0) as branch_count,
+        coalesce(failed_branches, 0) as failed_branches
+    from turn_heads as head
+    left join first_passes using (trace_id, turn_id)
+    left join pass_totals using (trace_id, turn_id)
+    left join token_totals using (trace_id, turn_id)
+    left join tool_totals using (trace_id, turn_id)
+    left join guard_totals using (trace_id, turn_id)
+),
+
+judged as (
+    select
+        *,
+        -- Its twin is `hit_limit_unseen`.
+        coalesce(
+            not is_progress_visible
+            and (outcome = 'budget_exceeded' or (outcome = 'stopped' and passes >= loop_repeats())),
+            false
+        ) as hit_limit_unseen
+    from totalled
+)
+
+select
+    judged.* replace (label_map(labels) as labels),
+    passes as pass_count,
+    outcome is null as is_open,
+    loops.loop_kind is not null or hit_limit_unseen as is_runaway,
+    coalesce(loops.loop_kind, if(hit_limit_unseen, 'limit', null)) as loop_kind,
+    coalesce(loops.loop_tool, if(hit_limit_unseen, busiest.tool, null)) as loop_tool,
+    coalesce(loops.loop_count, if(hit_limit_unseen, busiest.calls, null)) as loop_count,
+    if(branch_count > 0, failed_branches > 0 and outcome = 'answered', null) as is_degraded,
+    coalesce(reported_passes <> passes or reported_tool_calls <> tool_call_count, false)
+        as is_incomplete
+from judged
+left join loops using (trace_id, turn_id)
+left join busiest_tools using (trace_id, turn_id)

@@ -1,0 +1,19 @@
+"""The public tables: the stored ones as they read now, and those that cross traces."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from duckdb import DuckDBPyConnection
+
+from turnscope_analysis.catalog import DERIVED_TABLES
+
+# Each view, and the stored table that it reads.
+VIEWS = {name: name for name in DERIVED_TABLES} | {"session_turns": "turns", "sessions": "turns"}
+
+
+def create_views(con: DuckDBPyConnection, names: Iterable[str] = VIEWS) -> None:
+    """Create the named views on the relations `stored_<name>`."""
+    for name in names:
+        model = Path(__file__).parent / f"{name}.sql"
+        query = model.read_text("utf-8") if model.exists() else f"from stored_{name}"
+        con.execute(f"create or replace view {name} as\n{query}")
