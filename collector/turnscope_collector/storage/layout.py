@@ -32,7 +32,12 @@ def unique_name() -> str:
 
 def waiting_files(files: Files) -> list[Entry]:
     """The inbox. Tiers are listed in the order that spans move, so a merge cannot hide any."""
-    tiers = INBOX_TIERS if files.root else (INBOX,)
+    return [entry for entry in files.scan(INBOX) if is_parquet(entry.name)] + merged_files(files)
+
+
+def merged_files(files: Files) -> list[Entry]:
+    """Where to look for the spans of an inbox file that has vanished."""
+    tiers = INBOX_TIERS[1:] if files.root else ()
     return [entry for tier in tiers for entry in files.scan(tier) if is_parquet(entry.name)]
 
 

@@ -1,0 +1,135 @@
+"""Adds a batch of spans to the tables. Absorbing the same spans again changes nothing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import date
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turnscope_analysis.store import forgotten
+from turnscope_analysis.store.damaged import Reject
+from turnscope_analysis.store.derivation import (
+    DATA_ERRORS,
+    MODEL_INPUT,
+    Tables,
+    derive_tables,
+    of_traces,
+    underivable_traces,
+    without_traces,
+)
+from turnscope_analysis.store.duplicates import best_positions, distinct_spans
+from turnscope_analysis.store.history import History, drop_traces, stored_copies
+from turnscope_analysis.store.manifest import Manifest
+from turnscope_analysis.store.segments import Segments, row_keys
+from turnscope_collector.prices import PriceBook
+from turnscope_collector.settings import Settings
+from turnscope_collector.storage.inbox import encode
+
+
+@dataclass(frozen=True)
+class Absorbed:
+    manifest: Manifest
+    ignored_spans: int = 0  # of forgotten or frozen traces
+    new_spans: int = 0
+    new_traces: int = 0
+    new_turns: int = 0
+    rejects: list[Reject] = field(default_factory=list)
+
+
+def absorb(
+    con: duckdb.DuckDBPyConnection,
+    segments: Segments,
+    manifest: Manifest,
+    arrived: pa.Table,
+    settings: Settings,
+) -> Absorbed:
+    settings = manifest.effective(settings)
+    arrived = distinct_spans(con, arrived)
+    history = History.load(segments, manifest, pc.unique(arrived["trace_id"]))
+    manifest, erased = forgotten.exclude(segments, manifest, history, arrived)
+    wanted = without_traces(arrived, pa.concat_arrays([erased, history.frozen_traces()]))
+    ignored = arrived.num_rows - wanted.num_rows
+    spans = _news(con, wanted, stored_copies(segments, history, wanted))
+    if not spans.num_rows:
+        return Absorbed(manifest, ignored)
+
+    spans, tables, rejects = _derive(con, spans, history, settings)
+    touched, keys = pc.unique(spans["trace_id"]), row_keys(spans)
+    replaced_spans = 0
+    for segment, rows in history.spans:
+        if (outdone := rows.filter(pc.is_in(row_keys(rows), keys))).num_rows:
+            manifest = segments.drop(manifest, segment, outdone)
+            replaced_spans += outdone.num_rows
+    manifest = drop_traces(segments, manifest, history.traces, touched)
+    for day, rows in _by_day({**tables, "spans": spans}, history):
+        # Spans of one trace share most values, so side by side they take far less room.
+        by_trace = rows.pop("spans").sort_by("trace_id")
+        written = segments.write(manifest.new_id(), "spans", day, [("spans", by_trace)])
+        written += segments.write(manifest.new_id(), "derived", day, rows.items())
+        manifest = manifest.replacing([], written)
+
+    before = [of_traces(rows, touched) for _, rows in history.traces]
+    return Absorbed(
+        manifest.remembering(settings, PriceBook(settings).name),
+        ignored,
+        new_spans=spans.num_rows - replaced_spans,
+        new_traces=len(touched) - sum(rows.num_rows for rows in before),
+        new_turns=tables["turns"].num_rows - sum(sum(r["turn_count"].to_pylist()) for r in before),
+        rejects=rejects,
+    )
+
+
+def _news(con: duckdb.DuckDBPyConnection, spans: pa.Table, stored: pa.Table) -> pa.Table:
+    """The spans that have no stored copy, or that outdo it."""
+    if not stored.num_rows:
+        return spans
+    is_stored = pc.is_in(row_keys(spans), row_keys(stored))
+    rivals = spans.filter(is_stored)
+    best = best_positions(con, pa.concat_tables([stored, rivals]))
+    better = pc.subtract(best.filter(pc.greater_equal(best, stored.num_rows)), stored.num_rows)
+    return pa.concat_tables([spans.filter(pc.invert(is_stored)), rivals.take(better)])
+
+
+def _derive(
+    con: duckdb.DuckDBPyConnection, spans: pa.Table, history: History, settings: Settings
+) -> tuple[pa.Table, Tables, list[Reject]]:
+    """The spans that can be derived, their traces' rows, and the spans that cannot."""
+    earlier = history.all_spans()
+
+    def attempt(new: pa.Table) -> Tables:
+        kept = of_traces(earlier, pc.unique(new["trace_id"]))
+        kept = kept.filter(pc.invert(pc.is_in(row_keys(kept), row_keys(new))))
+        return derive_tables(con, pa.concat_tables([kept, new.select(MODEL_INPUT.names)]), settings)
+
+    try:
+        return spans, attempt(spans), []
+    except DATA_ERRORS:
+        attempt(spans.slice(0, 0))  # if this fails too, the fault is not in the spans
+    faults = underivable_traces(attempt, spans)
+    rejects = [
+        Reject.of_spans(
+            encode(of_traces(spans, pa.array([trace_id]))),
+            f"trace {trace_id} cannot be analysed: {fault}",
+        )
+        for trace_id, fault in faults.items()
+    ]
+    sound = without_traces(spans, pa.array(faults, pa.string()))
+    return sound, attempt(sound), rejects
+
+
+def _by_day(tables: Tables, history: History) -> Iterator[tuple[date, Tables]]:
+    """A trace goes under the latest day that it has reached, so no span outlives its rows."""
+    traces = tables["traces"]
+    days = traces["started_at"].cast(pa.date32())
+    for segment, rows in history.traces:
+        was_there = pc.is_in(traces["trace_id"], rows["trace_id"].combine_chunks())
+        days = pc.if_else(was_there, pc.max_element_wise(days, pa.scalar(segment.day)), days)
+    distinct = sorted(pc.unique(days).to_pylist())
+    if len(distinct) == 1:
+        yield distinct[0], tables
+        return
+    for day in distinct:
+        trace_ids = traces["trace_id"].filter(pc.equal(days, day)).combine_chunks()
+        yield day, {name: of_traces(rows, trace_ids) for name, rows in tables.items()}

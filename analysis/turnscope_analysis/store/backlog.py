@@ -1,0 +1,77 @@
+"""Reads the inbox in bounded batches, and sets aside what cannot be used."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turnscope_analysis.store.damaged import Reject
+from turnscope_collector.spans.schema import SPANS
+from turnscope_collector.storage import Files
+from turnscope_collector.storage.inbox import DamagedFileError, decode, encode
+
+BATCH_ROWS = 100_000
+BATCH_BYTES = 64 << 20
+BATCH_FILES = 2_000
+# An Arrow table of one row weighs far more than its row, so tiny ones are joined as they come.
+_JOIN_EVERY = 100
+
+
+@dataclass
+class Batch:
+    spans: pa.Table
+    read: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)  # consumed, or merged into another file
+    rejects: list[Reject] = field(default_factory=list)
+
+
+def read_batch(files: Files, names: Iterable[str]) -> Batch:
+    """As many of the first files as fit in a batch."""
+    batch = Batch(SPANS.empty_table())
+    joined: list[pa.Table] = []
+    loose: list[pa.Table] = []
+    rows = size = 0
+    for name in names:
+        try:
+            data = files.read(name)
+        except FileNotFoundError:
+            batch.missing.append(name)
+            continue
+        batch.read.append(name)
+        try:
+            loose.append(decode(data, name))
+        except DamagedFileError as error:
+            batch.rejects.append(Reject(name.rpartition("/")[2], data, str(error)))
+            continue
+        rows += loose[-1].num_rows
+        size += loose[-1].get_total_buffer_size()
+        if len(loose) == _JOIN_EVERY:
+            joined, loose = [*joined, as_spans(loose).combine_chunks()], []
+        if rows >= BATCH_ROWS or size >= BATCH_BYTES or len(batch.read) >= BATCH_FILES:
+            break
+    batch.spans = as_spans([*joined, *loose])
+    _reject_unplaceable(batch)
+    return batch
+
+
+def as_spans(tables: Iterable[pa.Table], schema: pa.Schema = SPANS) -> pa.Table:
+    """One table with exactly these columns. Those that a table lacks are NULL."""
+    joined = pa.concat_tables([schema.empty_table(), *tables], promote_options="default")
+    return joined.select(schema.names).cast(schema)
+
+
+def _reject_unplaceable(batch: Batch) -> None:
+    spans = batch.spans
+    is_placeable = (
+        pc.field("trace_id").is_valid()
+        & pc.field("span_id").is_valid()
+        & pc.field("started_at").is_valid()
+        & (pc.field("started_at") >= datetime(1900, 1, 1))
+        & (pc.field("started_at") < datetime(9000, 1, 1))
+    )
+    if spans.select(["trace_id", "span_id", "started_at"]).filter(~is_placeable).num_rows:
+        reason = "its spans lack a trace id, a span id or a possible start time"
+        batch.rejects.append(Reject.of_spans(encode(spans.filter(~is_placeable)), reason))
+        batch.spans = spans.filter(is_placeable)

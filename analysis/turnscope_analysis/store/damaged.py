@@ -1,0 +1,49 @@
+"""What the maintainer could not use. It is kept, with the reason, and never blocks the rest."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from hashlib import blake2b
+
+from turnscope_collector.storage import Files, Location, layout, open_files
+from turnscope_collector.storage.files import explained
+
+_REASON = ".txt"
+
+
+@dataclass(frozen=True)
+class Reject:
+    name: str
+    data: bytes
+    reason: str
+
+    @classmethod
+    def of_spans(cls, data: bytes, reason: str) -> "Reject":
+        """Named by content, so that work done twice leaves one file."""
+        return cls(f"spans-{blake2b(data, digest_size=8).hexdigest()}.parquet", data, reason)
+
+
+@dataclass(frozen=True)
+class DamagedFile:
+    path: str
+    size: int
+    reason: str
+
+
+def set_aside(files: Files, reject: Reject) -> DamagedFile:
+    name = f"{layout.DAMAGED}/{reject.name}"
+    files.write(name + _REASON, reject.reason.encode(errors="replace"))
+    files.write(name, reject.data)
+    return DamagedFile(f"{files.location}/{name}", len(reject.data), reject.reason)
+
+
+def damaged_files(location: Location) -> list[DamagedFile]:
+    """Files whose spans are in no table. Moving one back into the inbox tries it again."""
+    files, found = open_files(location), []
+    with explained(files, "read"):
+        for entry in files.scan(layout.DAMAGED):
+            if layout.is_parquet(entry.name):
+                reason = "the reason was not recorded"
+                with suppress(FileNotFoundError):
+                    reason = files.read(entry.name + _REASON).decode(errors="replace")
+                found.append(DamagedFile(f"{files.location}/{entry.name}", entry.size, reason))
+    return found

@@ -1,0 +1,98 @@
+"""Runs the SQL models on whole traces."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turnscope_analysis.catalog import DERIVED_TABLES
+from turnscope_analysis.derive import derive, reprice
+from turnscope_collector.settings import Settings
+from turnscope_collector.spans.schema import SPANS
+from turnscope_collector.storage.layout import unique_name
+
+Tables = dict[str, pa.Table]
+
+# What the models read. The rest can be large, and stays on disk when a trace is derived again.
+MODEL_INPUT = pa.schema(f for f in SPANS if f.name not in ("attributes", "resource", "events"))
+
+# The store's own table. Fewer stored spans than span_count means that the rows are frozen.
+_TRACES = """
+    select trace_id, started_at, span_count, coalesce(turn_count, 0) as turn_count
+    from (select trace_id, max(started_at) started_at, count(*) span_count from spans group by all)
+    left join (select trace_id, count(*) turn_count from derived_turns group by all)
+        using (trace_id)
+    order by started_at
+"""
+# Faults that one trace's values can cause. Any other is ours, and must not be blamed on data.
+DATA_ERRORS = (duckdb.DataError, duckdb.InvalidInputException)
+
+
+@contextmanager
+def workbench(scratch: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+    spill = str(scratch / f"spill-{unique_name()}")
+    with duckdb.connect(config={"temp_directory": spill}) as con:
+        con.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
+        yield con
+
+
+def derive_tables(con: duckdb.DuckDBPyConnection, spans: pa.Table, settings: Settings) -> Tables:
+    with _loaded(con, {"spans": spans.select(MODEL_INPUT.names)}):
+        derive(con, "spans", settings)
+        return {"traces": con.sql(_TRACES).to_arrow_table(), **_results(con)}
+
+
+def reprice_tables(con: duckdb.DuckDBPyConnection, stored: Tables, settings: Settings) -> Tables:
+    with _loaded(con, {f"stored_{name}": stored[name] for name in DERIVED_TABLES}):
+        reprice(con, settings)
+        return {"traces": stored["traces"], **_results(con)}
+
+
+def underivable_traces(attempt: Callable[[pa.Table], object], spans: pa.Table) -> dict[str, str]:
+    """The traces that make `attempt` fail, each with its error, found by halving."""
+    try:
+        attempt(spans)
+    except DATA_ERRORS as error:
+        trace_ids = pc.unique(spans["trace_id"])
+        if len(trace_ids) == 0:
+            raise
+        if len(trace_ids) == 1:
+            return {trace_ids[0].as_py(): str(error).partition("\n")[0]}
+        first = trace_ids[: len(trace_ids) // 2]
+        halves = of_traces(spans, first), without_traces(spans, first)
+        return underivable_traces(attempt, halves[0]) | underivable_traces(attempt, halves[1])
+    return {}
+
+
+def of_traces(rows: pa.Table, trace_ids: pa.Array) -> pa.Table:
+    return rows.filter(pc.is_in(rows["trace_id"], trace_ids))
+
+
+def without_traces(rows: pa.Table, trace_ids: pa.Array) -> pa.Table:
+    if not len(trace_ids):
+        return rows
+    return rows.filter(pc.invert(pc.is_in(rows["trace_id"], trace_ids)))
+
+
+@contextmanager
+def _loaded(con: duckdb.DuckDBPyConnection, tables: Tables) -> Iterator[None]:
+    """Rolling back drops all that the models made, so a batch never sees the one before."""
+    con.begin()
+    try:
+        for name, rows in tables.items():
+            con.register("incoming", rows)
+            con.execute(f"create temp table {name} as from incoming")
+            con.unregister("incoming")
+        yield
+    finally:
+        con.rollback()
+
+
+def _results(con: duckdb.DuckDBPyConnection) -> Tables:
+    return {
+        name: con.sql(f"from derived_{name} order by started_at").to_arrow_table()
+        for name in DERIVED_TABLES
+    }

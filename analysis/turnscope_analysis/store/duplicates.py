@@ -1,0 +1,48 @@
+"""Chooses one copy of each span. The choice rests on content alone, never on order of arrival."""
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turnscope_analysis.store.segments import row_keys
+from turnscope_collector.spans.schema import SOURCE, TYPED
+
+
+def _digest(schema: pa.Schema) -> str:
+    return f"md5_number(to_json(row({', '.join(f'copies.{name}' for name in schema.names)})))"
+
+
+# The longer copy is the later word on a span, and the fuller one says more. The hashes only make
+# the order total. The source's comes first, so that a rebuild cannot change the choice.
+_BEST_COPIES = f"""
+    select position from copies
+    qualify 1 = row_number() over (
+        partition by trace_id, span_id
+        order by duration_ms desc nulls last, cardinality(attributes) desc nulls last,
+            {_digest(SOURCE)}, {_digest(TYPED)}, position
+    )
+    order by position
+"""
+
+
+def best_positions(con: duckdb.DuckDBPyConnection, spans: pa.Table) -> pa.Array:
+    """The row to keep for each span. Of identical copies, the first."""
+    con.register("copies", spans.append_column("position", pa.array(np.arange(spans.num_rows))))
+    try:
+        return con.sql(_BEST_COPIES).to_arrow_table()["position"].combine_chunks()
+    finally:
+        con.unregister("copies")
+
+
+def distinct_spans(con: duckdb.DuckDBPyConnection, spans: pa.Table) -> pa.Table:
+    keys = row_keys(spans)
+    counts = pc.value_counts(keys)
+    if len(counts) == len(keys):
+        return spans
+    is_repeated = pc.is_in(
+        keys, counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+    )
+    repeated = spans.filter(is_repeated)
+    chosen = repeated.take(best_positions(con, repeated))
+    return pa.concat_tables([spans.filter(pc.invert(is_repeated)), chosen])

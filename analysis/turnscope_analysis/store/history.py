@@ -1,0 +1,83 @@
+"""What the store already holds of some traces."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turnscope_analysis.store.backlog import as_spans
+from turnscope_analysis.store.derivation import MODEL_INPUT
+from turnscope_analysis.store.manifest import Kind, Manifest, Segment
+from turnscope_analysis.store.segments import Segments, row_keys
+
+Found = list[tuple[Segment, pa.Table]]
+
+
+@dataclass(frozen=True)
+class History:
+    traces: Found  # their rows of the `traces` table
+    spans: Found  # their spans, without the large columns
+
+    @classmethod
+    def load(cls, segments: Segments, manifest: Manifest, trace_ids: pa.Array) -> "History":
+        return cls.of(segments, manifest, list(find(segments, manifest, "derived", trace_ids)))
+
+    @classmethod
+    def of(cls, segments: Segments, manifest: Manifest, traces: Found) -> "History":
+        if not traces:
+            return cls([], [])
+        known = pa.concat_tables(rows for _, rows in traces)["trace_id"].combine_chunks()
+        return cls(traces, list(find(segments, manifest, "spans", known, MODEL_INPUT.names)))
+
+    def all_spans(self) -> pa.Table:
+        return as_spans((rows for _, rows in self.spans), MODEL_INPUT)
+
+    def frozen_traces(self) -> pa.Array:
+        """Traces that have lost spans to retention, and so must never be derived again."""
+        counts = pc.value_counts(self.all_spans()["trace_id"])
+        stored = dict(zip(*(part.to_pylist() for part in counts.flatten()), strict=True))
+        frozen = [
+            trace_id
+            for _, rows in self.traces
+            for trace_id, count in zip(
+                rows["trace_id"].to_pylist(), rows["span_count"].to_pylist(), strict=True
+            )
+            if stored.get(trace_id, 0) < count
+        ]
+        return pa.array(frozen, pa.string())
+
+
+def find(
+    segments: Segments,
+    manifest: Manifest,
+    kind: Kind,
+    trace_ids: pa.Array,
+    columns: list[str] | None = None,
+) -> Iterator[tuple[Segment, pa.Table]]:
+    """The live rows of `spans` or `traces` for these traces, segment by segment."""
+    table = "spans" if kind == "spans" else "traces"
+    for segment in segments.index.holding(manifest.of_kind(kind), trace_ids.to_pylist()):
+        if chunks := list(segments.read(segment, table, columns, where=("trace_id", trace_ids))):
+            yield segment, pa.concat_tables(chunks)
+
+
+def stored_copies(segments: Segments, history: History, spans: pa.Table) -> pa.Table:
+    """The whole stored rows of those of `spans` that are stored already."""
+    keys, copies = row_keys(spans), []
+    for segment, rows in history.spans:
+        span_ids = rows["span_id"].filter(pc.is_in(row_keys(rows), keys)).combine_chunks()
+        if len(span_ids):
+            chunks = segments.read(segment, "spans", where=("span_id", span_ids))
+            copies += [chunk.filter(pc.is_in(row_keys(chunk), keys)) for chunk in chunks]
+    return as_spans(copies)
+
+
+def drop_traces(
+    segments: Segments, manifest: Manifest, found: Found, trace_ids: pa.Array
+) -> Manifest:
+    for segment, rows in found:
+        doomed = rows.filter(pc.is_in(rows["trace_id"], trace_ids))
+        if doomed.num_rows:
+            manifest = segments.drop(manifest, segment, doomed)
+    return manifest

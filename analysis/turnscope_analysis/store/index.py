@@ -1,0 +1,48 @@
+"""The trace index: for each segment, the sorted 64-bit hashes of its trace ids.
+
+A match only says where to look. The rows are then chosen by their full trace id.
+"""
+
+from collections.abc import Iterable
+from hashlib import blake2b
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from turnscope_analysis.store.directory import Directory
+from turnscope_analysis.store.manifest import Segment
+
+Keys = NDArray[np.uint64]
+_KEY = np.dtype("<u8")
+
+
+def trace_keys(trace_ids: Iterable[str]) -> Keys:
+    digests = b"".join(blake2b(id_.encode(), digest_size=8).digest() for id_ in trace_ids)
+    return np.sort(np.frombuffer(digests, _KEY))
+
+
+class TraceIndex:
+    """Maps the key files rather than loading them, so memory does not grow with the store."""
+
+    def __init__(self, directory: Directory, cache: Path) -> None:
+        self._directory, self._cache = directory, cache
+
+    def holding(self, segments: list[Segment], trace_ids: Iterable[str]) -> list[Segment]:
+        wanted = trace_keys(trace_ids)
+        return [segment for segment in segments if len(wanted) and self._holds(segment, wanted)]
+
+    def keep_only(self, segments: Iterable[Segment]) -> None:
+        live = {f"{segment.id}.keys" for segment in segments}
+        for copy in self._cache.glob("*.keys"):
+            if copy.name not in live:
+                copy.unlink()
+
+    def _holds(self, segment: Segment, wanted: Keys) -> bool:
+        path = self._directory.local_path(segment.index_file)
+        if path is None:
+            path = self._cache / f"{segment.id}.keys"
+            if not path.exists():
+                path.write_bytes(self._directory.store.read(segment.index_file))
+        keys = np.memmap(path, _KEY, mode="r")
+        return bool((keys.take(keys.searchsorted(wanted), mode="clip") == wanted).any())

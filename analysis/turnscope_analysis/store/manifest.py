@@ -1,0 +1,172 @@
+"""The manifest: the one file that says which files are the store's tables."""
+
+import re
+from collections.abc import Iterable
+from datetime import date, datetime
+from typing import Any, Literal
+
+import msgspec
+
+from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.settings import Settings
+from turnscope_collector.storage import Entry, Files, layout
+
+Kind = Literal["spans", "derived"]
+
+# Settings that decide what is stored. A process without a settings file goes on with these.
+REMEMBERED_SECTIONS = ("attributes", "loops", "prices")
+# Written before any manifest is deleted, so that a listing with none is not taken for a new store.
+PRUNED_MARKER = f"{layout.MANIFESTS}/pruned"
+
+_NAME = re.compile(rf"{layout.MANIFESTS}/(\d{{12}})\.json")
+_LOAD_ATTEMPTS = 10
+
+
+class TableFile(msgspec.Struct, frozen=True):
+    rows: int
+    size: int
+    shape: str  # a checksum of its columns: files that share one are read as one
+    earliest: datetime | None  # the range of started_at, or None if a row has none
+    latest: datetime | None
+
+
+class Segment(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Immutable files written together: some spans, or every derived row of some traces."""
+
+    id: str
+    kind: Kind
+    day: date
+    written_at: float
+    tables: dict[str, TableFile]
+    # Rows that a later segment has replaced are listed in a file, until a merge leaves them out.
+    dropped_id: str | None = None
+    dropped_keys: int = 0
+
+    @property
+    def rows(self) -> int:
+        return sum(file.rows for file in self.tables.values())
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.tables.values())
+
+    @property
+    def key_columns(self) -> list[str]:
+        return ["trace_id", "span_id"] if self.kind == "spans" else ["trace_id"]
+
+    @property
+    def keys(self) -> int:
+        """How many spans or traces it was written with."""
+        return self.tables["spans" if self.kind == "spans" else "traces"].rows
+
+    @property
+    def index_file(self) -> str:
+        return f"{layout.TABLES}/index/{self.id}.keys"
+
+    @property
+    def dropped_file(self) -> str | None:
+        return self.dropped_id and table_file("dropped", self.dropped_id)
+
+    def file_names(self) -> list[str]:
+        names = [self.index_file, *(table_file(table, self.id) for table in self.tables)]
+        return [*names, self.dropped_file] if self.dropped_file else names
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    format: int = layout.FORMAT_VERSION
+    number: int = 0
+    segments: tuple[Segment, ...] = ()
+    forgotten_id: str | None = None
+    price_table: str | None = None
+    settings: dict[str, Any] = {}
+
+    @property
+    def forgotten_file(self) -> str | None:
+        return self.forgotten_id and table_file("forgotten", self.forgotten_id)
+
+    def of_kind(self, kind: Kind) -> list[Segment]:
+        return [segment for segment in self.segments if segment.kind == kind]
+
+    def file_names(self) -> set[str]:
+        names = {name for segment in self.segments for name in segment.file_names()}
+        return names | {self.forgotten_file} if self.forgotten_file else names
+
+    def new_id(self) -> str:
+        """Names a file after the only manifest that can introduce it: this one's successor."""
+        return f"{self.number + 1:012d}-{layout.unique_name()[-12:]}"
+
+    def replacing(self, old: Iterable[Segment], new: Iterable[Segment] = ()) -> "Manifest":
+        gone = {segment.id for segment in old}
+        kept = (segment for segment in self.segments if segment.id not in gone)
+        return msgspec.structs.replace(self, segments=(*kept, *new))
+
+    def effective(self, settings: Settings) -> Settings:
+        if settings.path is not None or settings.values.keys() & REMEMBERED_SECTIONS:
+            return settings
+        return Settings({**settings.values, **self.settings})
+
+    def remembering(self, settings: Settings, price_table: str) -> "Manifest":
+        kept = {name: settings.values.get(name) for name in REMEMBERED_SECTIONS}
+        values = {name: section for name, section in kept.items() if section}
+        return msgspec.structs.replace(self, settings=values, price_table=price_table)
+
+
+class LostRaceError(Exception):
+    """Another maintainer published first. Load its manifest and do the work again."""
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def table_file(table: str, file_id: str) -> str:
+    return f"{layout.TABLES}/{table}/{file_id}.parquet"
+
+
+def manifest_file(number: int) -> str:
+    return f"{layout.MANIFESTS}/{number:012d}.json"
+
+
+def list_manifests(files: Files) -> dict[int, Entry]:
+    found = ((_NAME.fullmatch(entry.name), entry) for entry in files.scan(layout.MANIFESTS))
+    return {int(match[1]): entry for match, entry in found if match}
+
+
+def read_manifest(files: Files, number: int) -> Manifest:
+    name = manifest_file(number)
+    data = files.read(name)
+    try:
+        version = msgspec.json.decode(data, type=_Versioned).format
+        layout.require_supported(version, f"The store {files.location}")
+        return msgspec.json.decode(data, type=Manifest)
+    except msgspec.DecodeError as error:
+        raise TurnscopeError(
+            f"{files.location}/{name} is damaged: {error}. Restore the store from a backup."
+        ) from None
+
+
+def latest_manifest(files: Files) -> Manifest:
+    for _ in range(_LOAD_ATTEMPTS):
+        numbers = list_manifests(files)
+        if not numbers and not files.exists(PRUNED_MARKER):
+            return Manifest()
+        try:
+            if numbers:
+                return read_manifest(files, max(numbers))
+        except FileNotFoundError:
+            continue  # pruned since the listing, so there is a newer one
+    raise TurnscopeError(
+        f"The store {files.location} has lost its manifests. Restore it from a backup."
+    )
+
+
+def publish(files: Files, changed: Manifest) -> Manifest:
+    """Make `changed` the successor of the manifest that it was made from."""
+    successor = msgspec.structs.replace(changed, number=changed.number + 1)
+    if not files.create(manifest_file(successor.number), msgspec.json.encode(successor)):
+        raise LostRaceError
+    # A stalled maintainer can find its number free because it was pruned. No reader will take
+    # that manifest, so the work counts as done only if nothing newer exists.
+    if max(list_manifests(files), default=0) != successor.number:
+        raise LostRaceError
+    return successor

@@ -1,0 +1,50 @@
+"""The SQL that presents a manifest's files as tables."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import datetime
+
+from turnscope_analysis import catalog
+from turnscope_analysis.store.manifest import Manifest, Segment, table_file
+
+# Each branch of a view states its time range, and DuckDB skips the files of a branch that a
+# filter rules out. Each also costs planning time, which is why there is not one for every file.
+_BRANCHES = 16
+
+
+def stored_select(manifest: Manifest, table: str, url: Callable[[str], str]) -> str:
+    """The live rows of one stored table. `url` says where DuckDB finds a file."""
+    holders = [segment for segment in manifest.segments if table in segment.tables]
+    holders.sort(key=lambda segment: (segment.tables[table].latest or datetime.max, segment.id))
+    per_branch = max(4, math.ceil(len(holders) / _BRANCHES))
+    branches = defaultdict(list)
+    for position, segment in enumerate(holders):
+        key = position // per_branch, segment.tables[table].shape, segment.dropped_id is None
+        branches[key].append(segment)
+    # Matching by name lets files from a release with fewer columns read as NULL there.
+    selects = (_branch(segments, table, url) for segments in branches.values())
+    return "\nunion all by name\n".join([empty_select(table), *selects])
+
+
+def empty_select(table: str) -> str:
+    columns = (f'null::{c.type} as "{c.name}"' for c in catalog.table(table).columns)
+    return f"select {', '.join(columns)} where false"
+
+
+def _branch(segments: list[Segment], table: str, url: Callable[[str], str]) -> str:
+    urls = [url(table_file(table, segment.id)) for segment in segments]
+    sql = f"select * exclude (_segment) from {_read(urls)}"
+    if dropped := [url(segment.dropped_file) for segment in segments if segment.dropped_file]:
+        keys = ", ".join(segments[0].key_columns)
+        sql += f" anti join {_read(dropped)} as dropped using (_segment, {keys})"
+    files = [segment.tables[table] for segment in segments]
+    times = [time for file in files for time in (file.earliest, file.latest) if time]
+    if len(times) == 2 * len(files):
+        sql += f" where started_at between timestamp '{min(times)}' and timestamp '{max(times)}'"
+    return sql
+
+
+def _read(urls: list[str]) -> str:
+    quoted = ("'" + url.replace("'", "''") + "'" for url in urls)
+    return f"read_parquet([{', '.join(quoted)}], hive_partitioning = false)"

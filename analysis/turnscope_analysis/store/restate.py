@@ -1,0 +1,102 @@
+"""Restates the past when asked: from the spans (a rebuild), or only its costs."""
+
+from collections.abc import Iterator
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turnscope_analysis import catalog
+from turnscope_analysis.store.backlog import BATCH_ROWS, as_spans
+from turnscope_analysis.store.derivation import (
+    Tables,
+    derive_tables,
+    reprice_tables,
+    without_traces,
+)
+from turnscope_analysis.store.history import History
+from turnscope_analysis.store.manifest import Manifest, Segment
+from turnscope_analysis.store.relations import empty_select
+from turnscope_analysis.store.segments import Segments
+from turnscope_collector.content import POLICY_ATTRIBUTE
+from turnscope_collector.dialects import annotate
+from turnscope_collector.settings import Settings
+from turnscope_collector.spans.schema import SOURCE, TYPED
+
+_FROM_RESOURCE = ("service", "environment", "release")
+
+
+def decode_again(
+    segments: Segments, segment: Segment, new_id: str, key: bytes, settings: Settings
+) -> list[Segment]:
+    def decoded() -> Iterator[tuple[str, pa.Table]]:
+        for chunk in segments.read(segment, "spans"):
+            yield "spans", annotate_again(as_spans([chunk]), key, settings)
+
+    return segments.write(new_id, "spans", segment.day, decoded())
+
+
+def annotate_again(stored: pa.Table, key: bytes, settings: Settings) -> pa.Table:
+    """A span that lost content can no longer give all that was read from it, so that stays."""
+    fresh = annotate(stored.select(SOURCE.names), key=key, settings=settings)
+    was_edited = pc.match_substring(stored["resource"], f'"{POLICY_ATTRIBUTE}"').fill_null(False)
+    if not pc.any(was_edited).as_py():
+        return fresh
+    for name in TYPED.names:
+        first, second = (fresh, stored) if name in _FROM_RESOURCE else (stored, fresh)
+        kept = pc.if_else(was_edited, pc.coalesce(first[name], second[name]), fresh[name])
+        fresh = fresh.set_column(fresh.schema.get_field_index(name), name, kept)
+    return fresh
+
+
+def derive_again(
+    con: duckdb.DuckDBPyConnection,
+    segments: Segments,
+    manifest: Manifest,
+    segment: Segment,
+    settings: Settings,
+) -> list[Segment]:
+    """The segment's traces from their spans. Frozen traces keep their rows, in a segment apart."""
+    frozen: list[str] = []
+
+    def derived() -> Iterator[tuple[str, pa.Table]]:
+        for traces in _in_batches(segments, segment):
+            history = History.of(segments, manifest, [(segment, traces)])
+            lacking_spans = history.frozen_traces()
+            frozen.extend(lacking_spans.to_pylist())
+            spans = without_traces(history.all_spans(), lacking_spans)
+            if spans.num_rows:
+                yield from derive_tables(con, spans, settings).items()
+
+    written = segments.write(manifest.new_id(), "derived", segment.day, derived())
+    if not written:
+        return [segment]
+    if frozen:
+        where = ("trace_id", pa.array(frozen))
+        rows = ((t, c) for t in segment.tables for c in segments.read(segment, t, where=where))
+        written += segments.write(manifest.new_id(), "derived", segment.day, rows)
+    return written
+
+
+def price_again(
+    con: duckdb.DuckDBPyConnection,
+    segments: Segments,
+    manifest: Manifest,
+    segment: Segment,
+    settings: Settings,
+) -> list[Segment]:
+    stored: Tables = {"traces": pa.concat_tables(segments.read(segment, "traces"))}
+    for name in catalog.DERIVED_TABLES:
+        columns = con.sql(empty_select(name)).to_arrow_table()
+        chunks = [columns, *segments.read(segment, name)]
+        stored[name] = pa.concat_tables(chunks, promote_options="permissive")
+    tables = reprice_tables(con, stored, settings)
+    return segments.write(manifest.new_id(), "derived", segment.day, tables.items())
+
+
+def _in_batches(segments: Segments, segment: Segment) -> Iterator[pa.Table]:
+    """Its rows of `traces`, cut so that each part has about a batch of spans."""
+    traces = pa.concat_tables(segments.read(segment, "traces"))
+    parts = pc.divide(pc.cumulative_sum(traces["span_count"]), 2 * BATCH_ROWS)
+    for part in pc.unique(parts):
+        yield traces.filter(pc.equal(parts, part))

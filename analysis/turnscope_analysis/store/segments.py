@@ -1,0 +1,220 @@
+"""Reads and writes the Parquet files of segments."""
+
+import time
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
+from pathlib import Path
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from turnscope_analysis.store.directory import Directory, RangedFile
+from turnscope_analysis.store.index import TraceIndex, trace_keys
+from turnscope_analysis.store.manifest import Kind, Manifest, Segment, TableFile, table_file
+from turnscope_collector.errors import TurnscopeError
+
+# Each file repeats its segment's id in this column, so that SQL can leave out dropped rows.
+SEGMENT_COLUMN = "_segment"
+
+_GROUP_ROWS = 64_000
+_GROUP_BYTES = 32 << 20
+# Nearly every value of these is new, so a dictionary only costs time.
+_UNIQUE_COLUMNS = ("span_id", "response_id", "tool_call_id", "events", "started_at")
+
+
+class Segments:
+    """The segment files of one store. `scratch` is a local folder for drafts and caches."""
+
+    def __init__(self, directory: Directory, scratch: Path) -> None:
+        self.directory, self.scratch = directory, scratch
+        self.index = TraceIndex(directory, scratch)
+
+    def read(
+        self,
+        segment: Segment,
+        table: str,
+        columns: Sequence[str] | None = None,
+        *,
+        where: tuple[str, pa.Array] | None = None,
+    ) -> Iterator[pa.Table]:
+        """A table's live rows, a row group at a time. `where` is a column and its wanted values."""
+        if table not in segment.tables:
+            return
+        name = table_file(table, segment.id)
+        dropped = self._dropped(segment)
+        try:
+            with self._open(name, segment.tables[table].size) as file:
+                present = [c for c in file.schema_arrow.names if c != SEGMENT_COLUMN]
+                chosen = present if columns is None else [c for c in columns if c in present]
+                for group in range(file.num_row_groups):
+                    rows = _read_group(file, group, chosen, where)
+                    if rows is not None and dropped is not None:
+                        keys = row_keys(rows, segment.key_columns)
+                        rows = rows.filter(pc.invert(pc.is_in(keys, dropped)))
+                    if rows is not None and rows.num_rows:
+                        yield rows
+        except (pa.ArrowInvalid, OSError) as error:
+            if isinstance(error, OSError) and (error.errno or error.__cause__):
+                raise  # the storage failed, which says nothing about the file
+            raise TurnscopeError(
+                f"{self.directory.store.location}/{name} is damaged: {error}. "
+                "Restore it from a backup."
+            ) from None
+
+    def drop(self, manifest: Manifest, segment: Segment, rows: pa.Table) -> Manifest:
+        """The manifest with these live rows left out of `segment`, and no table rewritten."""
+        [segment] = (current for current in manifest.segments if current.id == segment.id)
+        keys = rows.select(segment.key_columns)
+        if segment.dropped_file:
+            earlier = self.read_small(segment.dropped_file).select(segment.key_columns)
+            keys = pa.concat_tables([earlier, keys])
+        if keys.num_rows == segment.keys:
+            return manifest.replacing([segment])
+        dropped_id = manifest.new_id()
+        self.write_small(table_file("dropped", dropped_id), _stamped(keys, segment.id))
+        changed = msgspec.structs.replace(
+            segment, dropped_id=dropped_id, dropped_keys=keys.num_rows
+        )
+        return manifest.replacing([segment], [changed])
+
+    def write(
+        self, segment_id: str, kind: Kind, day: date, rows: Iterable[tuple[str, pa.Table]]
+    ) -> list[Segment]:
+        """One segment from a stream of (table name, rows), or none if the stream is empty."""
+        writers: dict[str, _TableWriter] = {}
+        trace_ids: set[str] = set()
+        try:
+            for table, chunk in rows:
+                if not chunk.num_rows:
+                    continue
+                if table not in writers:
+                    draft = self.scratch / f"{segment_id}.{table}"
+                    writers[table] = _TableWriter(draft, segment_id, chunk.schema)
+                writers[table].add(chunk)
+                if table in ("spans", "traces"):
+                    trace_ids.update(pc.unique(chunk["trace_id"]).to_pylist())
+            tables = {table: writer.finish() for table, writer in writers.items()}
+            for table, writer in writers.items():
+                self.directory.writable.adopt(table_file(table, segment_id), writer.path)
+        finally:
+            for writer in writers.values():
+                writer.discard()
+        if not tables:
+            return []
+        segment = Segment(segment_id, kind, day, time.time(), tables)
+        self.directory.writable.write(segment.index_file, trace_keys(trace_ids).tobytes())
+        return [segment]
+
+    def merge(self, manifest: Manifest, sources: list[Segment]) -> Manifest:
+        """The manifest with one segment that holds the live rows of `sources`, in their order."""
+        tables = sorted({table for source in sources for table in source.tables})
+        rows = ((t, chunk) for t in tables for source in sources for chunk in self.read(source, t))
+        merged = self.write(manifest.new_id(), sources[0].kind, sources[0].day, rows)
+        return manifest.replacing(sources, merged)
+
+    def read_small(self, name: str) -> pa.Table:
+        return pq.ParquetFile(pa.BufferReader(self.directory.holder(name).read(name))).read()
+
+    def write_small(self, name: str, rows: pa.Table) -> None:
+        sink = pa.BufferOutputStream()
+        pq.write_table(rows, sink, compression="zstd", store_schema=False)
+        self.directory.writable.write(name, sink.getvalue().to_pybytes())
+
+    def _dropped(self, segment: Segment) -> pa.Array | None:
+        if segment.dropped_file is None:
+            return None
+        return row_keys(self.read_small(segment.dropped_file), segment.key_columns)
+
+    def _open(self, name: str, size: int) -> pq.ParquetFile:
+        path = self.directory.local_path(name)
+        source = path or RangedFile(self.directory.store, name, size)
+        return pq.ParquetFile(source, pre_buffer=path is None, page_checksum_verification=True)
+
+
+def row_keys(rows: pa.Table, columns: Sequence[str] = ("trace_id", "span_id")) -> pa.Array:
+    return pc.binary_join_element_wise(*(rows[name] for name in columns), "/").combine_chunks()
+
+
+def _read_group(
+    file: pq.ParquetFile, group: int, columns: list[str], where: tuple[str, pa.Array] | None
+) -> pa.Table | None:
+    if where is None:
+        return file.read_row_group(group, columns, use_threads=False)
+    column, values = where
+    is_wanted = pc.is_in(file.read_row_group(group, [column])[column], values)
+    if not pc.any(is_wanted).as_py():
+        return None
+    return file.read_row_group(group, columns, use_threads=False).filter(is_wanted)
+
+
+def _stamped(rows: pa.Table, segment_id: str) -> pa.Table:
+    return rows.append_column(SEGMENT_COLUMN, pa.repeat(segment_id, rows.num_rows))
+
+
+class _TableWriter:
+    """Gathers small chunks into row groups, in the order given, holding one group at a time."""
+
+    def __init__(self, path: Path, segment_id: str, schema: pa.Schema) -> None:
+        self.path, self._segment_id, self._schema = path, segment_id, schema
+        self._waiting: list[pa.Table] = []
+        self._waiting_rows = self._waiting_bytes = self._rows = 0
+        self._times: list[object] = []
+        self._writer = pq.ParquetWriter(
+            path,
+            schema.append(pa.field(SEGMENT_COLUMN, pa.string())),
+            compression="zstd",
+            use_dictionary=[
+                *(
+                    f.name
+                    for f in schema
+                    if f.name not in _UNIQUE_COLUMNS and f.type != pa.float64()
+                ),
+                SEGMENT_COLUMN,
+                *(f"{name}.key_value.key" for name in ("attributes", "labels")),
+            ],
+            column_encoding={"started_at": "DELTA_BINARY_PACKED"},
+            store_schema=False,
+            write_page_checksum=True,
+        )
+
+    def add(self, rows: pa.Table) -> None:
+        self._waiting.append(rows)
+        self._waiting_rows += rows.num_rows
+        self._waiting_bytes += rows.nbytes
+        times = rows["started_at"]
+        self._times += [None] if times.null_count else pc.min_max(times).as_py().values()
+        if self._waiting_rows >= _GROUP_ROWS / 2 or self._waiting_bytes >= _GROUP_BYTES / 2:
+            self._flush()
+
+    def finish(self) -> TableFile:
+        self._flush()
+        self._writer.close()
+        columns = ",".join(f"{field.name} {_type_name(field.type)}" for field in self._schema)
+        times = pa.array(self._times, pa.timestamp("us"))
+        bounds = pc.min_max(times, skip_nulls=False).as_py()
+        shape = f"{zlib.crc32(columns.encode()):08x}"
+        return TableFile(self._rows, self.path.stat().st_size, shape, bounds["min"], bounds["max"])
+
+    def discard(self) -> None:
+        self._writer.close()
+        self.path.unlink(missing_ok=True)
+
+    def _flush(self) -> None:
+        if not self._waiting:
+            return
+        rows = pa.concat_tables(chunk.cast(self._schema) for chunk in self._waiting)
+        fitting = rows.num_rows * _GROUP_BYTES // max(self._waiting_bytes, 1)
+        self._writer.write_table(
+            _stamped(rows, self._segment_id), max(1, min(_GROUP_ROWS, fitting))
+        )
+        self._rows += rows.num_rows
+        self._waiting, self._waiting_rows, self._waiting_bytes = [], 0, 0
+
+
+def _type_name(type_: pa.DataType) -> str:
+    """Parquet renames the inner fields of maps and lists, which must not change the shape."""
+    inner = ",".join(_type_name(type_.field(i).type) for i in range(type_.num_fields))
+    return f"{type_.id}<{inner}>" if inner else str(type_)

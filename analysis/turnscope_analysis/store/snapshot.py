@@ -1,0 +1,220 @@
+"""A fixed view of a store: all that was acknowledged before it was opened, and nothing twice."""
+
+import glob
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from tempfile import TemporaryDirectory
+from typing import Any, Self
+
+import duckdb
+import msgspec
+
+from turnscope_analysis import catalog
+from turnscope_analysis.store.directory import Directory
+from turnscope_analysis.store.manifest import Manifest, latest_manifest, manifest_file, table_file
+from turnscope_analysis.store.relations import stored_select
+from turnscope_analysis.views import VIEWS, create_views
+from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.settings import Settings
+from turnscope_collector.storage import Files, Location, layout, open_files
+from turnscope_collector.storage.files import explained
+
+Parameters = Sequence[object] | Mapping[str, object] | None
+
+_INCIDENT_TABLES = {"incidents", "incident_series", "incident_coverage"}
+_LISTS_TABLES = re.compile(r"\b(show|information_schema|(duckdb|sqlite|pg|pragma)_\w+)\b", re.I)
+
+
+class ExpiredError(TurnscopeError):
+    """Files of the snapshot have been replaced and deleted."""
+
+
+class _Description(msgspec.Struct):
+    location: str
+    overlay: str | None
+    manifest: Manifest
+    settings: dict[str, Any]
+
+
+class Snapshot:
+    """For one thread at a time. Tables are made when a query first names them."""
+
+    def __init__(self, directory: Directory, manifest: Manifest, settings: Settings) -> None:
+        self._given_settings, self._resources = settings, ExitStack()
+        self._directory, self._manifest = directory, manifest
+        self._views: set[str] = set()
+        self._has_incidents = False
+        self._con = duckdb.connect(config={"python_enable_replacements": False})
+        self._con.execute("set global TimeZone = 'UTC'; set enable_progress_bar = false")
+
+    @classmethod
+    def from_description(cls, description: Mapping[str, Any]) -> "Snapshot":
+        """The same snapshot in another process, for as long as the original stays open."""
+        described = msgspec.convert(description, _Description)
+        overlay = open_files(described.overlay) if described.overlay else None
+        directory = Directory(open_files(described.location), overlay)
+        return cls(directory, described.manifest, Settings(described.settings))
+
+    def description(self) -> dict[str, Any]:
+        """Plain values that JSON can carry."""
+        overlay = self._directory.overlay.location if self._directory.overlay else None
+        described = _Description(self.location, overlay, self._manifest, dict(self.settings.values))
+        plain: dict[str, Any] = msgspec.to_builtins(described)
+        return plain
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._con.close()
+        self._resources.close()
+
+    @property
+    def location(self) -> str:
+        return self._directory.store.location
+
+    @property
+    def settings(self) -> Settings:
+        """The caller's, with the store's own sections if the caller has no settings file."""
+        return self._manifest.effective(self._given_settings)
+
+    @property
+    def version(self) -> str:
+        """Differs whenever the tables may differ, so it can key a cache."""
+        ids = ((segment.id, segment.dropped_id or "") for segment in self._manifest.segments)
+        return f"{self._manifest.number}-{max((max(pair) for pair in ids), default='')[-12:]}"
+
+    @property
+    def price_table(self) -> str | None:
+        """The name of the prices last used."""
+        return self._manifest.price_table
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._manifest.segments
+
+    @property
+    def is_expired(self) -> bool:
+        # Clean-up deletes a manifest before the files that it names.
+        with explained(self._directory.store, "read"):
+            return not self._directory.store.exists(
+                manifest_file(self._manifest.number)
+            ) and not all(self._directory.holder(n).exists(n) for n in self._manifest.file_names())
+
+    @property
+    def connection(self) -> duckdb.DuckDBPyConnection:
+        """With every table but the incident tables, which `prepare` computes."""
+        return self._with_views({"spans", *VIEWS})
+
+    def prepare(self, sql: str) -> duckdb.DuckDBPyConnection:
+        """The connection, with at least the tables that `sql` names."""
+        words = set(re.findall(r"\w+", sql.lower()))
+        if _LISTS_TABLES.search(sql):
+            words |= {"spans", *VIEWS, *_INCIDENT_TABLES}
+        if words & _INCIDENT_TABLES and not self._has_incidents:
+            from turnscope_analysis.incidents import create_incidents
+
+            create_incidents(self._with_views(set(VIEWS)), self.settings)
+            self._has_incidents = True
+        return self._with_views(words & {"spans", *VIEWS})
+
+    def execute(self, sql: str, parameters: Parameters = None) -> duckdb.DuckDBPyConnection:
+        try:
+            return self.prepare(sql).execute(sql, parameters)
+        except duckdb.Error:
+            self.require_unexpired()
+            raise
+
+    def rows(self, sql: str, parameters: Parameters = None) -> list[dict[str, Any]]:
+        result = self.execute(sql, parameters)
+        names = [column[0] for column in result.description]
+        try:
+            return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+        except duckdb.Error:
+            self.require_unexpired()
+            raise
+
+    def require_unexpired(self) -> None:
+        if self.is_expired:
+            raise ExpiredError(
+                f"This snapshot of {self.location} has expired: maintenance has replaced its "
+                "files. Refresh it, or run the command again."
+            )
+
+    def paths(self) -> list[str]:
+        """Every file that a query may need, as DuckDB names it."""
+        names = [table_file(t, s.id) for s in self._manifest.segments for t in s.tables]
+        names += [s.dropped_file for s in self._manifest.segments if s.dropped_file]
+        return [self._path(name) for name in names]
+
+    def refresh(self) -> None:
+        """Move on to all that has been acknowledged by now. The connection stays the same."""
+        before = self._manifest
+        with ExitStack() as resources:
+            self._directory, self._manifest = _current(
+                self._directory.store, self._given_settings, resources
+            )
+            self._resources.close()
+            self._resources = resources.pop_all()
+        if self._has_incidents:  # they also depend on the time
+            for name in _INCIDENT_TABLES:
+                self._con.execute(f"drop table if exists {name}")
+            self._has_incidents = False
+        if self._manifest != before:
+            stale, self._views = self._views, set()
+            self._with_views(stale)
+
+    def _with_views(self, names: set[str]) -> duckdb.DuckDBPyConnection:
+        missing = names - self._views
+        if "spans" in missing:
+            columns = ", ".join(f'"{column.name}"' for column in catalog.table("spans").columns)
+            stored = stored_select(self._manifest, "spans", self._url)
+            self._con.execute(f"create or replace view spans as select {columns} from ({stored})")
+        derived = [name for name in VIEWS if name in missing]
+        for table in {VIEWS[name] for name in derived} - set(map(VIEWS.get, self._views)):
+            stored = stored_select(self._manifest, table, self._url)
+            self._con.execute(f"create or replace view stored_{table} as {stored}")
+        create_views(self._con, derived)
+        self._views |= missing
+        return self._con
+
+    def _path(self, name: str) -> str:
+        return str(self._directory.local_path(name))
+
+    def _url(self, name: str) -> str:
+        return glob.escape(self._path(name))  # DuckDB takes every path for a pattern
+
+
+def open_snapshot(location: Location, settings: Settings) -> Snapshot:
+    snapshot = Snapshot(Directory(open_files(location)), Manifest(), settings)
+    try:
+        snapshot.refresh()
+    except BaseException:
+        snapshot.close()
+        raise
+    return snapshot
+
+
+def _current(files: Files, settings: Settings, resources: ExitStack) -> tuple[Directory, Manifest]:
+    with explained(files, "read"):
+        layout.require_store(files)
+        # In this order: a file leaves the inbox only after a manifest holds its spans.
+        backlog = {entry.name for entry in layout.waiting_files(files)}
+        if not backlog:
+            return Directory(files), latest_manifest(files)
+
+        from turnscope_analysis.store.catch_up import catch_up
+
+        overlay = None
+
+        def new_overlay() -> Files:
+            nonlocal overlay
+            overlay = open_files(resources.enter_context(TemporaryDirectory(prefix="turnscope-")))
+            return overlay
+
+        manifest = catch_up(files, backlog, settings, new_overlay)
+        return Directory(files, overlay), manifest

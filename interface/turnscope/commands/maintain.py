@@ -1,0 +1,121 @@
+"""`turnscope maintain`: compaction, retention, clean-up, and restating the past."""
+
+import signal
+import threading
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import click
+import msgspec
+
+from turnscope.options import store_options
+from turnscope_collector.settings import Settings
+from turnscope_collector.storage import StorageError
+from turnscope_collector.text import counted, printable
+
+if TYPE_CHECKING:
+    from turnscope_analysis.store import Maintained, Maintainer
+
+
+@click.command("maintain")
+@store_options
+@click.option(
+    "--rebuild", is_flag=True, help="Decode the stored spans and derive every table again."
+)
+@click.option("--reprice", is_flag=True, help="Price every stored call again. Needs no spans.")
+@click.option("--compact", is_flag=True, help="Merge into the fewest files, today's too.")
+@click.option(
+    "--grace",
+    type=click.FloatRange(min=0),
+    metavar="MINUTES",
+    help="Keep replaced files this long for readers. Default: [retention] grace_minutes, or 15.",
+)
+@click.option("--watch", is_flag=True, help="Keep maintaining until stopped.")
+@click.option(
+    "--interval",
+    type=click.FloatRange(min=0.01),
+    default=2.0,
+    show_default=True,
+    metavar="SECONDS",
+    help="The pause between rounds of --watch.",
+)
+@click.option("--format", "output_format", type=click.Choice(["text", "json"]), default="text")
+def command(
+    store: str,
+    settings: Settings,
+    rebuild: bool,
+    reprice: bool,
+    compact: bool,
+    grace: float | None,
+    watch: bool,
+    interval: float,
+    output_format: str,
+) -> None:
+    """Turn the inbox into tables, merge small files, and apply retention.
+
+    \b
+    turnscope maintain --reprice
+    """
+    from turnscope_analysis.store import Maintainer
+
+    with Maintainer(store, settings, progress=_show_progress) as maintainer:
+        if grace is not None:
+            maintainer.retention = msgspec.structs.replace(
+                maintainer.retention, grace_minutes=grace
+            )
+        with maintainer.session():
+            maintainer.drain()
+            maintainer.expire()
+            if rebuild:
+                maintainer.rebuild()
+            if reprice:
+                maintainer.reprice()
+            maintainer.compact(fully=compact)
+            maintainer.clean_up(maintainer.retention.grace_minutes * 60)
+        _report(maintainer.done, output_format)
+        if watch:
+            _watch(maintainer, interval, output_format)
+
+
+def _watch(maintainer: "Maintainer", interval: float, output_format: str) -> None:
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopping.set())
+    while not stopping.wait(interval):
+        try:
+            done = maintainer.run()
+        except StorageError as error:
+            click.echo(f"{printable(str(error))} Trying again.", err=True)
+        else:
+            if _sentences(done):
+                _report(done, output_format)
+
+
+def _show_progress(doing: str, done: int, total: int) -> None:
+    if done:  # what takes one step is over too soon to need any
+        click.echo(f"{doing}: {done:,} of {total:,}", err=True)
+
+
+def _report(done: "Maintained", output_format: str) -> None:
+    for file in done.damaged:
+        click.echo(printable(f"Set aside {file.path}: {file.reason}."), err=True)
+    if output_format == "json":
+        click.echo(msgspec.json.encode(asdict(done)))
+    else:
+        click.echo(" ".join(_sentences(done)) or "The store is up to date.")
+
+
+def _sentences(done: "Maintained") -> list[str]:
+    news = f"{counted(done.new_spans, 'new span')} and {counted(max(0, done.turns), 'new turn')}"
+    parts = [
+        (done.files, f"Read {counted(done.files, 'inbox file')}: {news}."),
+        (
+            done.ignored_spans,
+            f"Ignored {counted(done.ignored_spans, 'span')} of forgotten or expired traces.",
+        ),
+        (done.expired_segments, f"Expired {counted(done.expired_segments, 'segment')}."),
+        (done.restated_segments, f"Restated {counted(done.restated_segments, 'segment')}."),
+        (done.merged_segments, f"Merged {counted(done.merged_segments, 'segment')}."),
+        (done.deleted_files, f"Deleted {counted(done.deleted_files, 'replaced file')}."),
+    ]
+    return [sentence for count, sentence in parts if count]
