@@ -8,18 +8,23 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from turnscope_collector.otlp.lenient_json import parse, repair
+from turnscope_collector.otlp.lenient_json import T, parse, repair
 from turnscope_collector.otlp.rows import (
     Attributes,
     Decoded,
     Refused,
     Rows,
+    TooLargeError,
     check_nesting,
+    check_repeated,
     check_sizes,
     event,
     number,
     to_json,
 )
+
+# Each value takes some fifty bytes once parsed. 64 MiB of real spans have half as many.
+MAX_VALUES = 5_000_000
 
 _KINDS = {"INTERNAL": 1, "SERVER": 2, "CLIENT": 3, "PRODUCER": 4, "CONSUMER": 5}
 _CODES = {"OK": 1, "ERROR": 2}
@@ -111,15 +116,18 @@ _SPAN = msgspec.json.Decoder(_Span)
 
 
 def decode_json(body: bytes) -> Decoded:
+    if len(body) > MAX_VALUES and body.count(b",") > MAX_VALUES:
+        raise TooLargeError(f"too large: it has more than {MAX_VALUES:,} values")
     request = parse(body, _REQUEST)
     if request.in_snake_case:
         request = parse(repair(body), _REQUEST)
     rows = Rows()
-    add_resource_spans(rows, request.resource_spans or [])
-    return rows.finish()
+    add_resource_spans(rows, request.resource_spans or [], len(body))
+    return rows.take()
 
 
-def add_resource_spans(rows: Rows, groups: list[ResourceSpans]) -> None:
+def add_resource_spans(rows: Rows, groups: list[ResourceSpans], body_bytes: int) -> None:
+    repeated = 0
     for group in groups:
         scopes = group.scope_spans or group.instrumentation_library_spans or []
         try:
@@ -130,16 +138,19 @@ def add_resource_spans(rows: Rows, groups: list[ResourceSpans]) -> None:
             continue
         for scoped in scopes:
             scope = scoped.scope or scoped.instrumentation_library or _Scope()
+            shared = len(resource) + len(scope.name or "") + len(scope.version or "")
+            repeated += shared * len(scoped.spans or ())
+            check_repeated(repeated, body_bytes)
             for encoded in scoped.spans or ():
                 try:
-                    _add_span(rows, _parse_span(encoded), scope, resource)
+                    _add_span(rows, parse_span(encoded, _SPAN), scope, resource)
                 except Refused as reason:
                     rows.refuse(reason)
 
 
-def _parse_span(encoded: Raw) -> _Span:
+def parse_span(encoded: Raw, decoder: msgspec.json.Decoder[T]) -> T:
     try:
-        return _SPAN.decode(encoded)
+        return decoder.decode(encoded)
     except msgspec.DecodeError as error:
         raise Refused(f"a field has the wrong type: {error}") from None
     except RecursionError:
@@ -225,9 +236,9 @@ def _value(value: _Value | None, depth: int) -> Any:
     if type(value.string_value) is str:
         return value.string_value
     if value.int_value is not None:
-        return _numeric(value.int_value)
+        return numeric(value.int_value)
     if value.double_value is not None:
-        return _numeric(value.double_value)
+        return numeric(value.double_value)
     if value.bool_value is not None:
         flag = value.bool_value
         return flag if isinstance(flag, bool) else flag.lower() == "true"
@@ -240,7 +251,7 @@ def _value(value: _Value | None, depth: int) -> Any:
     return value.bytes_value if value.string_value is None else value.string_value
 
 
-def _numeric(written: int | float | str) -> int | float | str:
+def numeric(written: int | float | str) -> int | float | str:
     """The number, or the text as it stands when it is none: the span is worth keeping."""
     if isinstance(written, float):
         return number(written)

@@ -1,15 +1,53 @@
 """Decodes an `ExportTraceServiceRequest`, or a `TracesData`, which has the same bytes."""
 
+from typing import Any
+
 from google.protobuf.message import DecodeError as ProtobufError
 
 from turnscope_collector.otlp import messages
+from turnscope_collector.otlp.protobuf_columns import read_columns
 from turnscope_collector.otlp.protobuf_rows import read_rows
-from turnscope_collector.otlp.rows import Decoded, DecodeError
+from turnscope_collector.otlp.rows import (
+    MAX_ATTRIBUTE_BYTES,
+    Decoded,
+    DecodeError,
+    check_repeated,
+    combine,
+)
+from turnscope_collector.otlp.wire import DAMAGED, PIECE_BYTES, split_request
+
+# Below this, the fixed cost of the columnar path outweighs what it saves.
+_MIN_SPANS_FOR_COLUMNS = 64
+# Written as JSON a value can grow sixfold, and the columnar path checks no sizes.
+_MAX_BYTES_FOR_COLUMNS = MAX_ATTRIBUTE_BYTES // 7
+# Two ids and a time alone take 39 bytes.
+_MAX_MESSAGES_PER_PIECE = PIECE_BYTES // 32
 
 
 def decode_protobuf(body: bytes) -> Decoded:
-    try:
-        request = messages.Request.FromString(body)
-    except ProtobufError:
-        raise DecodeError("not OTLP protobuf: the message is damaged or cut short") from None
-    return read_rows(request)
+    parts, repeated = [], 0
+    for piece in split_request(body):
+        try:
+            request = messages.Request.FromString(piece)
+        except ProtobufError:
+            raise DecodeError(DAMAGED) from None
+        spans, shared_bytes = _measure(request)
+        repeated += shared_bytes
+        check_repeated(repeated, len(body))
+        suits_columns = spans >= _MIN_SPANS_FOR_COLUMNS and len(piece) < _MAX_BYTES_FOR_COLUMNS
+        parts.append((suits_columns and read_columns(piece)) or read_rows(request))
+    return combine(parts)
+
+
+def _measure(request: Any) -> tuple[int, int]:
+    """How many spans there are, and the bytes of resource and scope that they have together."""
+    spans = parents = shared_bytes = 0
+    for group in request.resource_spans:
+        parents += 1 + len(group.scope_spans)
+        resource_bytes = len(group.resource)
+        for scoped in group.scope_spans[:_MAX_MESSAGES_PER_PIECE]:
+            spans += len(scoped.spans)
+            shared_bytes += (resource_bytes + scoped.scope.ByteSize()) * len(scoped.spans)
+        if max(spans, parents) > _MAX_MESSAGES_PER_PIECE:
+            raise DecodeError("not OTLP protobuf: it is mostly empty messages")
+    return spans, shared_bytes

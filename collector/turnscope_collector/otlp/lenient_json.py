@@ -15,9 +15,10 @@ _SNAKE = re.compile("_([a-z])")
 
 
 class JsonSyntaxError(DecodeError):
-    def __init__(self, fault: str, line: int = 1) -> None:
+    def __init__(self, fault: str, line: int = 1, *, has_more: bool = False) -> None:
         super().__init__(f"not valid JSON: {fault}")
         self.line = line
+        self.has_more = has_more  # whether a whole value came before the fault
 
 
 def parse(body: bytes, decoder: msgspec.json.Decoder[T]) -> T:
@@ -45,8 +46,9 @@ def repair(body: bytes) -> bytes:
         return _SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)).encode()
     except json.JSONDecodeError as error:
         is_cut = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
-        fault = "it is cut short" if is_cut else f"{error.msg.lower()} (column {error.colno})"
-        raise JsonSyntaxError(fault, error.lineno) from None
+        fault = "it is cut short" if is_cut else error.msg.lower().removesuffix(" at")
+        has_more = error.msg == "Extra data"
+        raise JsonSyntaxError(fault, error.lineno, has_more=has_more) from None
     except RecursionError:
         raise JsonSyntaxError("it is nested too deeply") from None
     except ValueError:

@@ -8,6 +8,8 @@ from google.protobuf.message import DecodeError as ProtobufError
 
 from turnscope_collector.otlp import messages
 from turnscope_collector.otlp.rows import (
+    MAX_ATTRIBUTE_BYTES,
+    TOO_LARGE,
     Attributes,
     Decoded,
     Refused,
@@ -51,7 +53,7 @@ def read_rows(request: Any) -> Decoded:
                     )
                 except Refused as reason:
                     rows.refuse(reason)
-    return rows.finish()
+    return rows.take()
 
 
 def read_resource(encoded: bytes) -> str:
@@ -96,6 +98,8 @@ def _text(encoded: bytes) -> str:
 
 
 def _parse(message: Any, encoded: bytes) -> Any:
+    if len(encoded) > MAX_ATTRIBUTE_BYTES:
+        raise Refused(TOO_LARGE)
     try:
         return message.FromString(encoded)
     except ProtobufError:

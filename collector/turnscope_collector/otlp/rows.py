@@ -16,18 +16,25 @@ from turnscope_collector.text import counted
 MIB = 1 << 20
 # Four times the text of a million-token prompt.
 MAX_ATTRIBUTE_BYTES = 16 * MIB
+TOO_LARGE = f"an attribute is larger than {MAX_ATTRIBUTE_BYTES // MIB} MiB"
 MAX_NESTING = 32
 # 2100-01-01. Leaves room for date arithmetic in engines that count nanoseconds in 64 bits.
 END_OF_TIME_NS = 4_102_444_800 * 10**9
 SPAN_KINDS = range(6)
 STATUS_CODES = range(3)
 _REASONS_SHOWN = 3
+# Python's objects take several times the room of Arrow's columns, so few are held at once.
+_ROWS_HELD = 2048
 
 Attributes = dict[str, Any]
 
 
 class DecodeError(TurnscopeError):
     """A whole request or document cannot be read."""
+
+
+class TooLargeError(DecodeError):
+    """A request would take more memory than one request may."""
 
 
 class Refused(Exception):
@@ -48,6 +55,13 @@ class Decoded:
         return describe_refusals(self.refusals)
 
 
+def combine(parts: list[Decoded]) -> Decoded:
+    if len(parts) == 1:
+        return parts[0]
+    spans = pa.concat_tables([SOURCE.empty_table(), *(part.spans for part in parts)])
+    return Decoded(spans, sum((part.refusals for part in parts), Counter()))
+
+
 def describe_refusals(refusals: Counter[str]) -> str:
     return "; ".join(
         f"{reason} ({counted(count, 'span')})"
@@ -61,9 +75,7 @@ class Rows:
     def __init__(self) -> None:
         self.refusals: Counter[str] = Counter()
         self._rows: list[tuple[Any, ...]] = []
-
-    def __len__(self) -> int:
-        return len(self._rows)
+        self._batches: list[pa.RecordBatch] = []
 
     def refuse(self, reason: object, count: int = 1) -> None:
         if count:
@@ -127,13 +139,22 @@ class Rows:
                 events_json,
             )
         )
+        if len(self._rows) >= _ROWS_HELD:
+            self._pack()
 
-    def finish(self) -> Decoded:
-        if not self._rows:
-            return Decoded(SOURCE.empty_table(), self.refusals)
-        columns = zip(*self._rows, strict=True)
-        arrays = [pa.array(each, field.type) for each, field in zip(columns, SOURCE, strict=True)]
-        return Decoded(pa.Table.from_arrays(arrays, schema=SOURCE), self.refusals)
+    def take(self) -> Decoded:
+        """All that was added and refused since the last call."""
+        self._pack()
+        taken = Decoded(pa.Table.from_batches(self._batches, SOURCE), self.refusals)
+        self._batches, self.refusals = [], Counter()
+        return taken
+
+    def _pack(self) -> None:
+        if self._rows:
+            columns = zip(zip(*self._rows, strict=True), SOURCE.types, strict=True)
+            arrays = [pa.array(column, kind) for column, kind in columns]
+            self._batches.append(pa.RecordBatch.from_arrays(arrays, schema=SOURCE))
+            self._rows = []
 
 
 def event(name: str, time_ns: int, attributes: Attributes) -> Attributes:
@@ -163,7 +184,13 @@ def check_sizes(texts: Iterable[str]) -> None:
     for text in texts:
         # A character is at most four bytes, so short texts need no encoding.
         if len(text) > MAX_ATTRIBUTE_BYTES // 4 and len(text.encode()) > MAX_ATTRIBUTE_BYTES:
-            raise Refused(f"an attribute is larger than {MAX_ATTRIBUTE_BYTES // MIB} MiB")
+            raise Refused(TOO_LARGE)
+
+
+def check_repeated(repeated_bytes: int, body_bytes: int) -> None:
+    """Each span gets a copy of its resource and scope, which a small request could abuse."""
+    if repeated_bytes > 128 * MIB + 2 * body_bytes:
+        raise TooLargeError("too large: its resources, copied to each span, exceed 128 MiB")
 
 
 def _check_id(field: str, digits: str, expected: int) -> None:

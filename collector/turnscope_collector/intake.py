@@ -1,0 +1,60 @@
+"""The steps between decoding and the inbox, which `serve` and `ingest` share."""
+
+import logging
+
+import pyarrow as pa
+
+from turnscope_collector.content import ContentPolicy
+from turnscope_collector.dialects import annotate
+from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.settings import Settings
+from turnscope_collector.spans.schema import SOURCE, SPANS, TYPED
+from turnscope_collector.storage import Location
+from turnscope_collector.storage.inbox import Inbox
+
+_log = logging.getLogger("turnscope.intake")
+
+
+class Intake:
+    def __init__(
+        self, store: Location, settings: Settings, content: ContentPolicy | None = None
+    ) -> None:
+        self.inbox = Inbox(store)
+        self.content = content or ContentPolicy(settings)
+        self.has_seen_content = False  # in what is to be stored
+        self._settings = settings
+        self._key = b""
+        annotate(SOURCE.empty_table(), key=b"", settings=settings)  # bad settings fail here
+
+    def open(self) -> bytes:
+        """Create the store if it is missing, and give its fingerprint key."""
+        self._key = self._key or self.inbox.fingerprint_key()
+        return self._key
+
+    def prepare(self, source: pa.Table) -> pa.Table:
+        """SOURCE columns in, SPANS as they are to be stored out."""
+        key = self.open()
+        spans = self.content.apply(self._annotate(source, key), key)
+        if not self.has_seen_content and self.content.mode != "fingerprints":
+            self.has_seen_content = self.content.finds_content(spans)
+        return spans
+
+    def _annotate(self, source: pa.Table, key: bytes) -> pa.Table:
+        """A span that trips a dialect is stored unread, and costs its neighbours nothing."""
+        try:
+            return annotate(source, key=key, settings=self._settings)
+        except (TurnscopeError, MemoryError):
+            raise
+        except Exception as error:
+            if len(source) > 1:
+                halves = source[: len(source) // 2], source[len(source) // 2 :]
+                return pa.concat_tables(self._annotate(half, key) for half in halves)
+            # Only the error's type: its text may quote content.
+            _log.warning(
+                "Span %s of trace %s is stored but not analysed: reading it raised %s.",
+                source["span_id"][0],
+                source["trace_id"][0],
+                type(error).__name__,
+            )
+            unread = [pa.nulls(1, kind) for kind in TYPED.types]
+            return pa.Table.from_arrays([*source.columns, *unread], schema=SPANS)

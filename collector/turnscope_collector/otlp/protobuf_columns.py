@@ -1,0 +1,192 @@
+"""Reads a protobuf request a column at a time, several times faster than span by span.
+
+It handles well-formed requests only. Anything that needs a decision (a bad id, invalid UTF-8, a
+repeated key) sends the request to `protobuf_rows`, and tests hold the two results equal.
+"""
+
+import binascii
+from collections import Counter
+from collections.abc import Callable
+from functools import cache
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+from ptars import HandlerPool
+
+from turnscope_collector.otlp import messages
+from turnscope_collector.otlp.protobuf_rows import read_events, read_resource, read_value
+from turnscope_collector.otlp.rows import (
+    END_OF_TIME_NS,
+    SPAN_KINDS,
+    STATUS_CODES,
+    Decoded,
+    Refused,
+    to_json,
+)
+from turnscope_collector.spans.schema import SOURCE
+
+Indexes = npt.NDArray[Any]
+
+
+class _Irregular(Exception):
+    pass
+
+
+def read_columns(request: bytes) -> Decoded | None:
+    """The spans of a request, or None if it is irregular.
+
+    ptars is lax about damage, so the caller has parsed the request already, and has seen that it
+    is too small to hold an attribute over the limit.
+    """
+    try:
+        batch = _handler().list_to_record_batch([request])
+        return Decoded(_table(batch.column("resource_spans").flatten()), Counter())
+    except (_Irregular, Refused, ValueError):  # Arrow's and ptars's errors are ValueErrors
+        return None
+
+
+@cache
+def _handler() -> Any:
+    descriptor = messages.Request.DESCRIPTOR
+    return HandlerPool([descriptor.file]).get_for_message(descriptor)
+
+
+def _table(groups: pa.StructArray) -> pa.Table:
+    scopes, group_of_scope = _children(groups, "scope_spans")
+    spans, scope_of_span = _children(scopes, "spans")
+    start = _numbers(spans, "start_ns")
+    end = _numbers(spans, "end_ns")
+    if not len(spans) or start.min() == 0 or start.max() >= END_OF_TIME_NS:
+        raise _Irregular
+    span_id = _ids(_field(spans, "span_id"), 8)
+    has_ended = (start < end) & (end < END_OF_TIME_NS)
+    resources = _convert_distinct(pc.fill_null(_field(groups, "resource"), b""), read_resource)
+    columns = {
+        "trace_id": _ids(_field(spans, "trace_id"), 16),
+        "span_id": span_id,
+        "parent_span_id": _parent_ids(_field(spans, "parent_span_id"), span_id),
+        "name": pc.fill_null(_field(spans, "name"), b"").cast(pa.string()),
+        "kind": _enum(_numbers(spans, "kind"), SPAN_KINDS),
+        "started_at": pa.array((start // 1000).astype(np.int64), pa.timestamp("us")),
+        "duration_ms": pa.array(np.where(has_ended, end - start, 0) / 1e6),
+        "status_code": _enum(_numbers(spans, "status", "code"), STATUS_CODES),
+        "status_message": _optional_text(_field(spans, "status", "message")),
+        "scope_name": _optional_text(_field(scopes, "scope", "name")).take(scope_of_span),
+        "scope_version": _optional_text(_field(scopes, "scope", "version")).take(scope_of_span),
+        "attributes": _attributes(spans),
+        "dropped_attributes": pa.array(_numbers(spans, "dropped_attributes").astype(np.int64)),
+        "resource": resources.take(group_of_scope[scope_of_span]),
+        "events": _events(_field(spans, "events")),
+    }
+    return pa.Table.from_pydict(columns, SOURCE)
+
+
+def _field(structs: pa.StructArray, *path: str) -> pa.Array:
+    return pc.struct_field(structs, list(path))
+
+
+def _children(structs: pa.StructArray, name: str) -> tuple[pa.StructArray, Indexes]:
+    """The items of a repeated field, and for each the index of its owner."""
+    lists = _field(structs, name)
+    return lists.flatten(), pc.list_parent_indices(lists).to_numpy()
+
+
+def _numbers(structs: pa.StructArray, *path: str) -> Indexes:
+    numbers: Indexes = pc.fill_null(_field(structs, *path), 0).to_numpy()
+    return numbers
+
+
+def _enum(numbers: Indexes, known: range) -> pa.Array:
+    return pa.array(np.where((numbers >= 0) & (numbers < known.stop), numbers, 0).astype(np.int8))
+
+
+def _optional_text(encoded: pa.Array) -> pa.Array:
+    return pc.if_else(pc.equal(encoded, b""), None, encoded).cast(pa.string())
+
+
+def _hex(ids: pa.Array, size: int) -> pa.Array:
+    packed = ids.cast(pa.binary(size))  # raises if any has another length
+    digits = binascii.hexlify(packed.buffers()[1][packed.offset * size :][: len(ids) * size])
+    offsets = np.arange(len(ids) + 1, dtype=np.int32) * size * 2
+    return pa.StringArray.from_buffers(len(ids), pa.py_buffer(offsets), pa.py_buffer(digits))
+
+
+def _ids(ids: pa.Array, size: int) -> pa.Array:
+    if ids.null_count or pc.any(pc.equal(ids, bytes(size))).as_py():
+        raise _Irregular
+    return _hex(ids, size)
+
+
+def _parent_ids(ids: pa.Array, span_ids: pa.Array) -> pa.Array:
+    is_empty = pc.fill_null(pc.equal(ids, b""), True)
+    digits = _hex(pc.if_else(is_empty, bytes(8), ids), 8)
+    is_root = pc.or_(pc.equal(digits, "0" * 16), pc.equal(digits, span_ids))
+    return pc.if_else(is_root, None, digits)
+
+
+def _attributes(spans: pa.StructArray) -> pa.MapArray:
+    pairs, span_of_pair = _children(spans, "attributes")
+    keys = pc.fill_null(_field(pairs, "key"), b"").cast(pa.string())
+    distinct = keys.dictionary_encode()
+    places = np.sort(span_of_pair * len(distinct.dictionary) + distinct.indices.to_numpy())
+    if (places[1:] == places[:-1]).any():
+        raise _Irregular
+    values = _values(_field(pairs, "value"))
+    if values.null_count:
+        has_value = values.is_valid().to_numpy(zero_copy_only=False)
+        keys, values, span_of_pair = (
+            keys.filter(has_value),
+            values.drop_null(),
+            span_of_pair[has_value],
+        )
+    offsets = np.searchsorted(span_of_pair, np.arange(len(spans) + 1)).astype(np.int32)
+    return pa.MapArray.from_arrays(offsets, keys, values)
+
+
+def _values(values: pa.StructArray) -> pa.Array:
+    """Each AnyValue as text, or NULL if it is empty."""
+    texts = [pa.nulls(1, pa.string())]
+    places = np.zeros(len(values), np.int64)
+    for kind, contents in zip(values.type.names, values.flatten(), strict=True):
+        if contents.null_count == len(contents):
+            continue
+        first = sum(map(len, texts))
+        is_kind = contents.is_valid().to_numpy(zero_copy_only=False)
+        if kind == "text":  # the bulk of the bytes, so it is not copied here
+            texts.append(contents.cast(pa.string()))
+            places[is_kind] = first + np.flatnonzero(is_kind)
+        else:
+            texts.append(_texts(kind, contents.drop_null()))
+            places[is_kind] = np.arange(first, first + len(texts[-1]))
+    return pa.concat_arrays(texts).take(places)
+
+
+def _texts(kind: str, contents: pa.Array) -> pa.Array:
+    if kind in ("integer", "flag"):
+        return contents.cast(pa.string())
+
+    def write(content: Any) -> str:
+        value = read_value(kind, content)
+        return value if isinstance(value, str) else to_json(value)
+
+    return _convert_distinct(contents, write)
+
+
+def _convert_distinct(contents: pa.Array, convert: Callable[[Any], str]) -> pa.Array:
+    distinct = contents.dictionary_encode()
+    converted = [convert(content) for content in distinct.dictionary.to_pylist()]
+    return pa.array(converted, pa.string()).take(distinct.indices)
+
+
+def _events(lists: pa.ListArray) -> pa.Array:
+    counts = pc.fill_null(pc.list_value_length(lists), 0).to_numpy()
+    owners = np.flatnonzero(counts)
+    encoded = iter(lists.flatten().to_pylist())
+    written: list[str | None] = [None] * len(lists)
+    for owner, count in zip(owners.tolist(), counts[owners].tolist(), strict=True):
+        written[owner] = to_json(read_events(islice(encoded, count)))
+    return pa.array(written, pa.string())
