@@ -1,0 +1,52 @@
+-- One row per candidate whose evidence reached the threshold: Page's cumulative sum (CUSUM) test.
+-- It began after the sum's lowest point and ended at its highest. It has recovered once as much
+-- evidence has come against it as raised the alarm.
+with totals as (
+    select *, sum(evidence) over so_far as total
+    from evidence
+    window so_far as (partition by candidate order by hour rows unbounded preceding)
+),
+
+rises as materialized (
+    select *, total - least(min(total) over so_far, 0) as rise
+    from totals
+    window so_far as (partition by candidate order by hour rows unbounded preceding)
+),
+
+alarms as (
+    select candidate, min(hour) as alarm_hour from rises where rise >= $evidence group by candidate
+),
+
+onsets as (
+    select candidate, alarm_hour, max(hour) as first_hour
+    from rises
+    join alarms using (candidate)
+    where hour <= alarm_hour and rise - evidence < 1e-9
+    group by candidate, alarm_hour, candidate_hour
+    -- A later onset has a candidate of its own, with a fresher baseline.
+    having first_hour < candidate_hour + interval 1 day
+),
+
+falls as materialized (
+    select *, max(total) over so_far - total as fall
+    from rises
+    join onsets using (candidate)
+    where hour >= alarm_hour
+    window so_far as (partition by candidate order by hour rows unbounded preceding)
+),
+
+recoveries as (
+    select candidate, min(hour) as recovery_hour from falls where fall >= $evidence group by candidate
+)
+
+select
+    scope,
+    metric,
+    first_hour,
+    greatest(alarm_hour, known_at) as detected_hour,
+    arg_max(fall, hour) >= $evidence / 2 as has_recovered,
+    if(has_recovered, arg_max(hour, total), max(hour)) as last_hour
+from falls
+left join recoveries using (candidate)
+where recovery_hour is null or hour <= recovery_hour
+group by candidate, scope, metric, first_hour, alarm_hour, known_at

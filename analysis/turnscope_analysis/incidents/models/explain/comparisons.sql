@@ -1,0 +1,65 @@
+-- One row per period whose metric is clearly above its baseline when both are summed plainly.
+with sums as (
+    select
+        incident_id,
+        side,
+        sum(turns) as turns,
+        sum(amount) / sum(base) as value,
+        min(hour) as first_hour,
+        bool_or(is_same_hours) as is_same_hours,
+        sum(fully_priced_turns) / nullif(sum(model_turns), 0) as priced_share,
+        greatest(sum(model_turns) - sum(fully_priced_turns), 0) as unpriced_turns,
+        sum(turn_count) as all_turns,
+        sum(passes) / sum(settled_turns) as passes_per_turn,
+        sum(priced_output_tokens) / nullif(sum(priced_passes), 0) as output_per_pass,
+        sum(columns('^(duration|model|tool|callback)_ms$')) / nullif(sum(passes), 0) as '\1_per_pass'
+    from compared_hours
+    join (select incident_id, metric from periods) using (incident_id)
+    left join readings using (scope, metric, hour)
+    group by incident_id, side
+),
+
+compared as (
+    select
+        periods.* exclude (priced_share, model_turns),
+        b as before,
+        a as after,
+        cost_split as split,
+        -- Passes go first, at the old time per pass; the rest is time per pass, at the new passes.
+        {
+            'passes': (a.passes_per_turn - b.passes_per_turn) * b.duration_per_pass,
+            'provider': a.passes_per_turn * (a.model_per_pass - b.model_per_pass),
+            'tool': a.passes_per_turn * (a.tool_per_pass - b.tool_per_pass),
+            'callback': a.passes_per_turn * (a.callback_per_pass - b.callback_per_pass)
+        } as slowdown
+    from periods
+    join sums as b on b.incident_id = periods.incident_id and b.side = 'before'
+    join sums as a on a.incident_id = periods.incident_id and a.side = 'after'
+    left join cost_split on cost_split.key = periods.incident_id
+    where b.turns >= $min_baseline_turns
+)
+
+select
+    *,
+    case metric
+        when 'cost' then list_max([
+            (split.price_usd, 'price'), (split.cache_usd, 'cache'), (split.output_usd, 'output'),
+            (split.history_usd, 'history'), (split.passes_usd, 'passes'),
+            (split.traffic_usd, 'traffic')
+        ])[2]
+        when 'duration' then nullif(list_max([
+            (slowdown.passes, 'passes'), (slowdown.provider, 'provider'), (slowdown.tool, 'tool'),
+            (slowdown.callback, 'callback'), ((after.value - before.value) / 4, 'other')
+        ])[2], 'other')
+    end as cause
+from compared
+where case metric
+    -- Turns that lost their price may have been the cheap ones: it must hold even if they were free.
+    when 'cost' then split.cost_usd * least(after.priced_share / nullif(before.priced_share, 0), 1)
+            >= sqrt($cost_ratio) * split.baseline_cost_usd
+        and split.excess_cost_usd > $min_excess_usd
+    when 'duration' then after.value >= sqrt($duration_ratio) * before.value
+    when 'terminal' then after.value * sqrt($terminal_ratio) <= before.value
+    when 'history' then after.value >= sqrt($history_ratio) * before.value
+    else after.value >= before.value + $burst_share and after.value * after.turns >= 5
+end

@@ -1,0 +1,21 @@
+-- One row per hour of a change in cost: what it cost, and how many priced turns were expected.
+-- Traffic counts as usual, and so costs nothing extra, outside the hours when it clearly surged.
+with grid as (
+    select *, unnest(generate_series(first_hour, last_hour, interval 1 hour)) as hour
+    from periods
+    where metric = 'cost'
+)
+
+select
+    incident_id,
+    hour,
+    coalesce(priced_cost_usd, 0) as cost_usd,
+    if(
+        hour between surge_first_hour and surge_last_hour,
+        usual * sum(priced_turns) over (partition by incident_id)
+            / sum(turn_count) over (partition by incident_id),
+        coalesce(priced_turns, 0)
+    ) as expected_turns
+from grid
+left join hours using (scope, hour)
+left join traffic using (scope, hour)

@@ -1,0 +1,13 @@
+-- One row per suspect turn, with its dollars. A long turn inside a cost spike is part of that
+-- spike's sum, so it adds nothing here. A runaway turn is never part of one.
+select
+    folded_turns.* replace (if(is_in_spike, 0, excess_cost_usd) as excess_cost_usd),
+    is_in_spike
+from folded_turns, lateral (
+    select not is_runaway and not is_open and unpriced_passes = 0 and exists (
+        from change_findings as spike
+        where spike.kind = 'cost_spike'
+            and spike.scope = folded_turns.scope
+            and hour between spike.first_hour and spike.last_hour
+    ) as is_in_spike
+)

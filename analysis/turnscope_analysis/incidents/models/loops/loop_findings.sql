@@ -1,0 +1,42 @@
+-- One row per loop or run of long turns, with all that its sentences need.
+with folded as (
+    select
+        incident_id,
+        scope,
+        kind,
+        service,
+        environment,
+        agent,
+        loop_tool as subject,
+        mode(loop_kind order by started_at) as cause,
+        min(started_at) as started_at,
+        max(greatest(last_seen_at, started_at)) as ended_at,
+        min(hour) as first_hour,
+        max(hour) as last_hour,
+        count(*) as turn_count,
+        count(*) filter (outcome = 'running') as running_turns,
+        count(*) filter (outcome in ('stopped', 'budget_exceeded')) as stopped_turns,
+        count(*) filter (is_in_spike) as spike_turns,
+        bool_or(tool_call_count > 0) as has_tools,
+        max(loop_count) as loop_count,
+        min(pass_count) as fewest_passes,
+        max(pass_count) as most_passes,
+        if(kind = 'long_turn', 'long', 'loop') as metric,
+        avg(pass_count) as value,
+        if(kind = 'long_turn', avg(usual_passes), null) as baseline,
+        sum(cost_usd) as cost_usd,
+        sum(excess_cost_usd) as excess_cost_usd,
+        count(*) filter (cost_usd is null or unpriced_passes > 0) as unpriced_turns,
+        arg_max(turn_id, (pass_count, turn_id), 5) as example_turn_ids
+    from loop_excess
+    group by incident_id, scope, kind, service, environment, agent, loop_tool
+)
+
+select
+    *,
+    cost_usd - excess_cost_usd as baseline_cost_usd,
+    -- A loop that strikes every few hours is not over after one quiet hour.
+    running_turns > 0 or epoch($now - ended_at) <= least(
+        greatest(3600, 3 * epoch(ended_at - started_at) / greatest(turn_count - 1, 1)), 86400
+    ) as is_ongoing
+from folded

@@ -1,0 +1,97 @@
+"""The `[incidents]` section of `turnscope.toml`."""
+
+from datetime import UTC, date, datetime, time
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from turnscope_collector.settings import Section
+
+Kind = Literal[
+    "runaway_loop",
+    "long_turn",
+    "cost_spike",
+    "slow_passes",
+    "slow_provider",
+    "slow_tool",
+    "slow_callback",
+    "slow_turns",
+    "terminal_collapse",
+    "untrimmed_history",
+    "failure_burst",
+    "tool_failure_burst",
+    "block_burst",
+    "regeneration_burst",
+    "degraded_burst",
+    "silence",
+]
+Cause = Literal[
+    "traffic",
+    "passes",
+    "history",
+    "output",
+    "cache",
+    "price",
+    "repeat",
+    "cycle",
+    "failure",
+    "limit",
+    "provider",
+    "tool",
+    "callback",
+]
+Ratio = Annotated[float, msgspec.Meta(gt=1, le=1000)]
+Dollars = Annotated[float, msgspec.Meta(ge=0)]
+
+
+class Mute(Section, frozen=True):
+    """Hides the incidents that match every field given. Names take `*` and `?`."""
+
+    kind: Kind | None = None
+    cause: Cause | None = None
+    service: str | None = None
+    environment: str | None = None
+    agent: str | None = None
+    subject: str | None = None
+    # A TOML date or date-time, which msgspec cannot declare as one union.
+    since: Any = None
+    until: Any = None
+    reason: str | None = None
+
+    def __post_init__(self) -> None:
+        for bound in ("since", "until"):
+            msgspec.structs.force_setattr(self, bound, _utc(bound, getattr(self, bound)))
+        if not any(getattr(self, name) for name in self.__struct_fields__ if name != "reason"):
+            raise ValueError("A mute with no kind, name or time would hide every incident")
+        if self.since and self.until and self.since >= self.until:
+            raise ValueError("`since` must be before `until`")
+
+
+class IncidentSettings(Section, frozen=True):
+    cost_ratio: Ratio = 1.4
+    duration_ratio: Ratio = 1.6
+    terminal_ratio: Ratio = 1.5
+    history_ratio: Ratio = 1.4
+    burst_share: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.05
+    evidence: Annotated[float, msgspec.Meta(ge=1, le=1000)] = 7.0
+    min_baseline_turns: Annotated[int, msgspec.Meta(ge=1)] = 30
+    long_turn_passes: Annotated[int, msgspec.Meta(ge=2)] = 15
+    long_turn_ratio: Ratio = 5.0
+    min_excess_usd: Dollars = 0.0
+    critical_usd: Dollars = 10.0
+    mute: tuple[Mute, ...] = ()
+
+
+def _utc(name: str, moment: object) -> datetime | None:
+    if isinstance(moment, str):
+        try:
+            moment = datetime.fromisoformat(moment)
+        except ValueError:
+            raise ValueError(f"`{name}` must be a date such as 2027-01-31") from None
+    if isinstance(moment, datetime):
+        return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    if isinstance(moment, date):
+        return datetime.combine(moment, time())
+    if moment is not None:
+        raise ValueError(f"`{name}` must be a date such as 2027-01-31")
+    return None
