@@ -1,0 +1,14 @@
+-- Models that were sent prompts long enough to cache, and never came with a count of cache reads.
+select
+    service,
+    model as detail,
+    count(*) as count,
+    'turn ' || arg_max(turn_id, started_at) as example
+from passes
+where
+    started_at >= $since
+    and cost_usd is not null
+    -- ADK and the connector pass on Gemini's count, which is absent when it is 0.
+    and turn_id in (select turn_id from turns where source not in ('adk', 'turnscope'))
+group by all
+having count(cached_input_tokens) = 0 and count(*) filter (where input_tokens >= 1024 and pass_index > 1) > 0

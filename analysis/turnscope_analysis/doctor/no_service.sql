@@ -1,0 +1,5 @@
+-- Turns with no service.
+select service, count(*) as count, 'turn ' || arg_max(turn_id, started_at) as example
+from turns
+where started_at >= $since and service is null
+group by all

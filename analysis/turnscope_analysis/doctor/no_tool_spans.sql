@@ -1,0 +1,5 @@
+-- Turns that asked for tools and recorded none.
+select service, count(*) as count, 'turn ' || arg_max(turn_id, started_at) as example
+from turns
+where started_at >= $since and tool_call_count is null and not is_open
+group by all

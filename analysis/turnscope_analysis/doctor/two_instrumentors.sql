@@ -1,0 +1,25 @@
+-- Passes from different instrumentors with the same usage, one within the other's time.
+with recorded as (
+    select
+        passes.service,
+        passes.turn_id,
+        passes.started_at,
+        epoch_us(passes.started_at) + passes.model_latency_ms * 1000 as ended_us,
+        spans.scope_name,
+        lag({'scope_name': spans.scope_name, 'ended_us': ended_us}) over (
+            partition by passes.service, passes.input_tokens, passes.output_tokens
+            order by passes.started_at, ended_us desc
+        ) as earlier
+    from passes
+    join spans using (trace_id, span_id)
+    where passes.started_at >= $since and spans.started_at >= $since and passes.input_tokens > 0
+)
+
+select
+    service,
+    earlier.scope_name || ' and ' || scope_name as detail,
+    count(*) as count,
+    'turn ' || arg_max(turn_id, started_at) as example
+from recorded
+where earlier.scope_name <> scope_name and earlier.ended_us >= ended_us
+group by all

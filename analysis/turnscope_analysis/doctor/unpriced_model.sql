@@ -1,0 +1,9 @@
+-- Requests with usage and no price.
+select
+    service,
+    coalesce(model, 'An unnamed model') as detail,
+    count(*) as count,
+    'turn ' || arg_max(turn_id, started_at) as example
+from charges
+where started_at >= $since and cost_usd is null
+group by all

@@ -1,0 +1,118 @@
+"""One turn, pass by pass, with its repeats folded."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from turnscope_analysis.store import Snapshot
+from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.text import UNKNOWN
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Step:
+    """A pass, or a run of passes that only repeated. Each has `tool_calls` and `checks` too."""
+
+    passes: list[Row]
+
+    @property
+    def is_folded(self) -> bool:
+        return len(self.passes) > 1
+
+    @property
+    def label(self) -> str:
+        first, last = self.passes[0]["pass_index"], self.passes[-1]["pass_index"]
+        return f"{first}–{last}" if self.is_folded else str(first)
+
+    @property
+    def tools(self) -> str:
+        return describe_calls([call for each in self.passes for call in each["tool_calls"]])
+
+    def total(self, column: str) -> Any:
+        known = [each[column] for each in self.passes if each[column] is not None]
+        return sum(known) if known else None
+
+    def names(self, column: str) -> str:
+        return ", ".join(dict.fromkeys(each[column] or UNKNOWN for each in self.passes))
+
+
+@dataclass(frozen=True)
+class Timeline:
+    turn: Row
+    steps: list[Step]
+    resumed_calls: list[Row]  # tool calls that no pass of this turn asked for
+    checks: list[Row]  # verdicts on the turn, not on one of its passes
+    branches: list[Row]
+    previous_turn_id: str | None
+    next_turn_id: str | None
+
+
+def describe_calls(calls: list[Row]) -> str:
+    """Such as `get_order ×3, refund (paused)`."""
+    counts: dict[str, int] = defaultdict(int)
+    for call in calls:
+        ending = "" if call["status"] in ("ok", None) else f" ({call['status']})"
+        counts[f"{call['tool'] or UNKNOWN}{ending}"] += 1
+    return ", ".join(name + (f" ×{count}" if count > 1 else "") for name, count in counts.items())
+
+
+def load_timeline(snapshot: Snapshot, turn_id: str, *, fold: bool = True) -> Timeline:
+    """`turn_id` may be the start of a turn's id, or the id of a trace that holds one turn."""
+    turn = _find_turn(snapshot, turn_id)
+    # The times let the store skip every other day's files.
+    key = [turn[name] for name in ("turn_id", "trace_id", "started_at", "last_seen_at")]
+
+    def rows_of(table: str, order: str) -> list[Row]:
+        where = "turn_id = ? and trace_id = ? and started_at between ? and ?"
+        return snapshot.rows(f"from {table} where {where} order by {order}", key)
+
+    calls = _by_pass(rows_of("tool_calls", "call_index"))
+    checks = _by_pass(rows_of("checks", "started_at, span_id"))
+    passes = [
+        row | {"tool_calls": calls[row["pass_index"]], "checks": checks[row["pass_index"]]}
+        for row in rows_of("passes", "pass_index")
+    ]
+    runs = groupby(passes, lambda row: None if fold and row["is_repeat"] else row["pass_index"])
+    neighbours = snapshot.rows(
+        "select previous_turn_id, next_turn_id from session_turns "
+        "where session_id = ? and turn_id = ?",
+        [turn["session_id"], turn["turn_id"]],
+    )
+    return Timeline(
+        turn,
+        [Step(list(run)) for _, run in runs],
+        calls[None],
+        checks[None],
+        rows_of("branches", "started_at, span_id"),
+        *(neighbours[0].values() if neighbours else (None, None)),
+    )
+
+
+def _by_pass(rows: list[Row]) -> dict[int | None, list[Row]]:
+    grouped = defaultdict(list)
+    for row in rows:
+        grouped[row["pass_index"]].append(row)
+    return grouped
+
+
+def _find_turn(snapshot: Snapshot, turn_id: str) -> Row:
+    wanted = turn_id.strip().lower()
+    for condition in ("turn_id = ?", "starts_with(turn_id, ?)", "trace_id = ?"):
+        found = snapshot.rows(f"from turns where {condition} order by started_at limit 6", [wanted])
+        if len(found) == 1:
+            return found[0]
+        if found:
+            ids = ", ".join(turn["turn_id"] for turn in found[:5]) + (", …" if found[5:] else "")
+            raise TurnscopeError(f"'{turn_id}' matches several turns: {ids}. Give one of those.")
+    if snapshot.is_empty:
+        raise TurnscopeError(
+            f"The store at {snapshot.location} holds no turns yet. "
+            "Load traces with `turnscope ingest FILE`, or try `turnscope demo`."
+        )
+    raise TurnscopeError(
+        f"No turn in {snapshot.location} has the id '{turn_id}'. List the latest with: turnscope "
+        'sql "select turn_id, agent, outcome from turns order by started_at desc limit 10"'
+    )

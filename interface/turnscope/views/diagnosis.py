@@ -1,0 +1,35 @@
+"""The doctor's findings as text, or as JSON."""
+
+import json
+import textwrap
+from dataclasses import asdict
+from datetime import datetime
+
+from turnscope_analysis.doctor import Diagnosis, Finding
+from turnscope_collector.text import counted, printable
+
+
+def diagnosis_json(diagnosis: Diagnosis) -> str:
+    return json.dumps(asdict(diagnosis), indent=2, default=lambda at: datetime.isoformat(at) + "Z")
+
+
+def diagnosis_text(diagnosis: Diagnosis) -> str:
+    blocks = [_finding(finding) for finding in diagnosis.findings]
+    if diagnosis.since:
+        read = (
+            f"{counted(diagnosis.span_count, 'span')} and {counted(diagnosis.turn_count, 'turn')}"
+        )
+        blocks.insert(0, f"Read {read} since {diagnosis.since:%Y-%m-%d %H:%M} UTC.")
+    if all(finding.severity == "note" for finding in diagnosis.findings):
+        blocks.append("Nothing limits the analysis.")
+    return "\n\n".join(blocks)
+
+
+def _finding(finding: Finding) -> str:
+    where = f" in {finding.service}" if finding.service else ""
+    details = [finding.effect, f"To mend it: {finding.remedy}"]
+    if finding.example:
+        details.append(f"Example: {finding.example}")
+    wrapper = textwrap.TextWrapper(96, "  ", "  ", break_long_words=False, break_on_hyphens=False)
+    heading = printable(f"{finding.severity.upper()}{where}: {finding.title}")
+    return "\n".join([heading, *(wrapper.fill(printable(line)) for line in details)])
