@@ -1,1 +1,58 @@
-"""Find the runaway loop or the cost spike in an LLM agent, and its cause."""
+"""Find the runaway loop or the cost spike in an LLM agent, and its cause.
+
+Each name is loaded when it is first used, so that an agent loads no DuckDB and a command no ADK.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from turnscope_collector.branches import GuardedBranch, Upstream, quorum
+    from turnscope_collector.chatomon import ChatomonSink
+    from turnscope_collector.connector import GuardedConnector, ObserverPlugin, TurnReport
+    from turnscope_collector.errors import TurnscopeError
+    from turnscope_collector.export import ExportConfig
+    from turnscope_collector.guards.budget import Budget
+    from turnscope_collector.guards.builtin import JudgeCheck, LengthCheck, PatternCheck
+    from turnscope_collector.guards.checks import Check, CheckContext, Verdict
+
+__all__ = [
+    "Budget",
+    "ChatomonSink",
+    "Check",
+    "CheckContext",
+    "ExportConfig",
+    "GuardedBranch",
+    "GuardedConnector",
+    "JudgeCheck",
+    "LengthCheck",
+    "ObserverPlugin",
+    "PatternCheck",
+    "TurnReport",
+    "TurnscopeError",
+    "Upstream",
+    "Verdict",
+    "quorum",
+]
+
+_HOMES = {
+    "turnscope_collector.branches": ("GuardedBranch", "Upstream", "quorum"),
+    "turnscope_collector.chatomon": ("ChatomonSink",),
+    "turnscope_collector.connector": ("GuardedConnector", "ObserverPlugin", "TurnReport"),
+    "turnscope_collector.errors": ("TurnscopeError",),
+    "turnscope_collector.export": ("ExportConfig",),
+    "turnscope_collector.guards.budget": ("Budget",),
+    "turnscope_collector.guards.builtin": ("JudgeCheck", "LengthCheck", "PatternCheck"),
+    "turnscope_collector.guards.checks": ("Check", "CheckContext", "Verdict"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(home), name)
+    raise AttributeError(f"module 'turnscope' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,33 @@
+"""What the connector needs from ADK that ADK does not make public."""
+
+from google.adk.agents.invocation_context import InvocationContext
+from google.adk.agents.readonly_context import ReadonlyContext
+from google.adk.version import __version__ as installed_version
+from google.genai.types import Content
+
+from turnscope_collector.connector.faults import warn_once
+
+NEWEST_TESTED = (2, 17)
+
+
+def warn_if_untested() -> None:
+    if tuple(map(int, installed_version.split(".")[:2])) > NEWEST_TESTED:
+        warn_once(
+            f"turnscope was tested with google-adk up to {'.'.join(map(str, NEWEST_TESTED))}, and "
+            f"{installed_version} is installed. It carries on; upgrade turnscope when you can."
+        )
+
+
+def invocation_of(context: InvocationContext | ReadonlyContext) -> InvocationContext:
+    """One object for all the callbacks of one agent's run. The public getter makes a copy."""
+    return context if isinstance(context, InvocationContext) else context._invocation_context
+
+
+def runs_in_own_task(context: InvocationContext) -> bool:
+    """True under a root LlmAgent or Workflow. Other roots run in the caller's task."""
+    return getattr(context, "_event_queue", None) is not None
+
+
+def visible_text(content: Content | None) -> str:
+    parts = (content.parts if content else None) or ()
+    return "".join(part.text for part in parts if part.text and not part.thought)

@@ -1,0 +1,107 @@
+"""Lets the connector stand around one model request or one tool call.
+
+Plugin callbacks cannot tell a slow hook from a slow model, do not say whether the model was called
+at all, and on some versions miss a cancellation. So the two public methods that do the work are
+wrapped, once for each class, as OpenTelemetry's instrumentors do it. The wrappers pass through any
+request or tool context that was not registered here, and no agent, model or tool object changes.
+"""
+
+import time
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextvars import ContextVar
+from functools import wraps
+from typing import Any, Protocol
+from weakref import WeakKeyDictionary
+
+from google.adk.models.base_llm import BaseLlm
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
+from google.adk.tools.base_tool import BaseTool
+from google.adk.tools.tool_context import ToolContext
+from google.genai import _api_client
+
+Responses = AsyncGenerator[LlmResponse, None]
+Generate = Callable[[LlmRequest], Responses]
+RunTool = Callable[[], Awaitable[Any]]
+
+
+class ModelWatcher(Protocol):
+    def intercept(self, model: BaseLlm, request: LlmRequest, generate: Generate) -> Responses: ...
+
+
+class ToolWatcher(Protocol):
+    async def intercept(self, run: RunTool) -> Any: ...
+
+
+# By id, since a request cannot be hashed. Its watcher keeps it alive while it is listed.
+watched_requests: dict[int, ModelWatcher] = {}
+watched_tools: WeakKeyDictionary[ToolContext, ToolWatcher] = WeakKeyDictionary()
+# Gathers the start and end of each HTTP request for content that Google's client makes.
+client_requests: ContextVar[list[tuple[int, int]] | None] = ContextVar("requests", default=None)
+
+
+def wrap_model_class(kind: type[BaseLlm]) -> None:
+    _wrap(kind, "generate_content_async", _model_wrapper)
+
+
+def wrap_tool_class(kind: type[BaseTool]) -> None:
+    _wrap(kind, "run_async", _tool_wrapper)
+
+
+def wrap_google_client() -> None:
+    """Its retries happen below ADK. Where this private method is gone, they are not seen."""
+    _wrap(_api_client.BaseApiClient, "_async_request_once", _client_wrapper)
+
+
+def _wrap(kind: type, name: str, wrapper: Callable[[Any], Any]) -> None:
+    if getattr(getattr(kind, name, None), "_turnscope", None) is True:
+        return
+    owner = next((base for base in kind.__mro__ if name in vars(base)), None)
+    if owner and hasattr(original := vars(owner)[name], "__get__"):
+        wrapped: Any = wraps(original)(wrapper(original))
+        wrapped._turnscope = True
+        setattr(owner, name, wrapped)
+
+
+# cloudpickle copies a class from __main__ with its wrapper and the globals that this names. So a
+# wrapper names only a function, which is pickled by reference.
+def _model_wrapper(original: Any) -> Any:
+    def generate_content_async(self: BaseLlm, *args: Any, **kwargs: Any) -> Any:
+        return _generate(self, original.__get__(self, type(self)), args, kwargs)
+
+    return generate_content_async
+
+
+def _tool_wrapper(original: Any) -> Any:
+    async def run_async(self: BaseTool, *args: Any, **kwargs: Any) -> Any:
+        return await _run_tool(original.__get__(self, type(self)), args, kwargs)
+
+    return run_async
+
+
+def _generate(model: BaseLlm, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if args and (watcher := watched_requests.get(id(args[0]))):
+        return watcher.intercept(model, args[0], lambda sent: method(sent, *args[1:], **kwargs))
+    return method(*args, **kwargs)
+
+
+def _run_tool(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    context = kwargs.get("tool_context")
+    # Popped, so that a tool that calls its base class or another tool is watched once.
+    if isinstance(context, ToolContext) and (watcher := watched_tools.pop(context, None)):
+        return watcher.intercept(lambda: method(*args, **kwargs))
+    return method(*args, **kwargs)
+
+
+def _client_wrapper(original: Any) -> Any:
+    async def request_once(self: Any, *args: Any, **kwargs: Any) -> Any:
+        requests, start = client_requests.get(), time.time_ns()
+        try:
+            return await original(self, *args, **kwargs)
+        finally:
+            # Making a context cache is no attempt at the answer.
+            url = str(getattr(args[0], "url", "")) if args else ""
+            if requests is not None and "generatecontent" in url.lower():
+                requests.append((start, time.time_ns()))
+
+    return request_once

@@ -1,0 +1,46 @@
+"""What the user asked of the observer. Plain values, so that an attached app pickles."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from google.adk.agents.readonly_context import ReadonlyContext
+from opentelemetry.sdk.trace.id_generator import IdGenerator
+
+from turnscope_collector.connector.report import TurnReport
+from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.export import ExportConfig
+
+Labels = Mapping[str, Any] | Callable[[ReadonlyContext], Mapping[str, Any] | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    export: ExportConfig
+    service: str | None
+    release: str | None
+    environment: str | None
+    labels: Labels | None
+    label_keys: tuple[str, ...]
+    hash_user_ids: bool | str = field(repr=False)
+    capture_content: bool
+    redact: Callable[[str], str] | None
+    polling_tools: tuple[str, ...]
+    on_turn: Callable[[TurnReport], object] | None
+    id_generator: IdGenerator | None
+
+    def __post_init__(self) -> None:
+        for name in ("redact", "on_turn"):
+            if not ((value := getattr(self, name)) is None or callable(value)):
+                raise TurnscopeError(f"`{name}` is a {type(value).__name__}. Give a function.")
+        if not (self.labels is None or isinstance(self.labels, Mapping) or callable(self.labels)):
+            raise TurnscopeError(
+                '`labels` must be a dict, such as {"team": "support"}, or a function that returns '
+                "one. To copy keys from the state, use `label_keys`."
+            )
+        if not isinstance(self.capture_content, bool):
+            raise TurnscopeError(
+                f"`capture_content` is {self.capture_content!r}. Give True or False."
+            )
+        if not isinstance(self.hash_user_ids, bool | str):
+            raise TurnscopeError("`hash_user_ids` must be True, False, or a secret key as text.")

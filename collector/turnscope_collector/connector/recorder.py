@@ -1,0 +1,123 @@
+"""What one connector shares among its turns in one process: exporter, prices, ids, `on_turn`."""
+
+import asyncio
+import inspect
+import json
+import os
+from collections.abc import Awaitable
+from importlib import import_module
+from importlib.metadata import version
+
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace.id_generator import IdGenerator
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from pydantic_core import to_jsonable_python
+
+from turnscope_collector.connector.faults import describe, warn_once
+from turnscope_collector.connector.options import Options
+from turnscope_collector.connector.report import TurnReport
+from turnscope_collector.connector.resource import describe_service
+from turnscope_collector.export import Exporter, is_switched_off
+from turnscope_collector.loops import LoopSettings
+from turnscope_collector.prices import PriceBook
+from turnscope_collector.settings import Settings
+
+SCOPE = InstrumentationScope("turnscope", version("turnscope"))
+MAX_CONTENT = 16_384  # characters of one captured value
+
+
+class SystemIds(IdGenerator):
+    """The SDK's ids come from `random`, which apps seed and whose sequence is theirs."""
+
+    def generate_span_id(self) -> int:
+        return int.from_bytes(os.urandom(8)) or 1
+
+    def generate_trace_id(self) -> int:
+        return int.from_bytes(os.urandom(16)) or 1
+
+
+class Recorder:
+    def __init__(self, options: Options, *, needs_prices: bool) -> None:
+        settings = Settings.load()
+        self.options = options
+        self.ids = options.id_generator or SystemIds()
+        self.exporter = None if is_switched_off() else Exporter(options.export, settings)
+        configured = settings.section("loops", LoopSettings).polling_tools
+        self.polling_tools = frozenset((*options.polling_tools, *configured))
+        self.prices: PriceBook | None = None
+        if needs_prices or options.on_turn:
+            self.prices = PriceBook(settings)
+            import_module("turnscope_collector.prices.listed")  # slow, so not inside a turn
+        self._resources: dict[str, Resource] = {}
+        self._deliveries: set[asyncio.Task[None]] = set()
+
+    def resource(self, app_name: str) -> Resource:
+        if app_name not in self._resources:
+            self._resources[app_name] = describe_service(self.options, app_name)
+        return self._resources[app_name]
+
+    def content(self, value: object) -> str | None:
+        """Redacted before it is cut, so that a cut cannot hide a secret from the redactor."""
+        try:
+            text = _as_text(value)
+            if text and self.options.redact:
+                text = self.options.redact(text)
+            if not isinstance(text, str):
+                raise TypeError("a redactor returns text")
+        except Exception as error:
+            warn_once(f"turnscope left out content that it could not redact: {describe(error)}.")
+            return "[redaction failed]"
+        return text[:MAX_CONTENT] or None
+
+    async def deliver(self, report: TurnReport | None) -> None:
+        try:
+            if pending := self._call_on_turn(report):
+                await _await_on_turn(pending)
+        finally:
+            if self.exporter:
+                await self.exporter.turn_ended()
+
+    def deliver_soon(self, report: TurnReport | None) -> None:
+        """From code that cannot wait."""
+        if self.exporter and self.exporter.flushes_each_turn:
+            self.exporter.wake()
+        if pending := self._call_on_turn(report):
+            try:
+                loop = asyncio.get_running_loop()
+            except RuntimeError:
+                asyncio.run(_await_on_turn(pending))
+            else:
+                self._deliveries.add(task := loop.create_task(_await_on_turn(pending)))
+                task.add_done_callback(self._deliveries.discard)
+
+    def shutdown(self) -> None:
+        if self.exporter:
+            self.exporter.shutdown()
+
+    def _call_on_turn(self, report: TurnReport | None) -> Awaitable[object] | None:
+        if report is None or self.options.on_turn is None:
+            return None
+        try:
+            result = self.options.on_turn(report)
+        except Exception as error:
+            _on_turn_failed(error)
+            return None
+        return result if inspect.isawaitable(result) else None
+
+
+async def _await_on_turn(pending: Awaitable[object]) -> None:
+    try:
+        await pending
+    except Exception as error:
+        _on_turn_failed(error)
+
+
+def _on_turn_failed(error: Exception) -> None:
+    warn_once(f"turnscope's `on_turn` raised {describe(error)}. The turn was still recorded.")
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, str | BaseException):
+        return str(value)
+    plain = to_jsonable_python(value, bytes_mode="base64", serialize_unknown=True)
+    return json.dumps(plain, ensure_ascii=False)

@@ -1,0 +1,293 @@
+"""One `Runner.run_async` call: a turn's own, or that of an agent tool inside it."""
+
+import asyncio
+import atexit
+import os
+import sys
+import time
+import weakref
+from typing import TYPE_CHECKING, Any
+
+from google.adk.agents.invocation_context import InvocationContext
+from google.adk.agents.readonly_context import ReadonlyContext
+from google.adk.events import Event
+from google.adk.workflow import BaseNode
+from google.genai.types import Content
+
+from turnscope_collector.connector import ending, identity
+from turnscope_collector.connector.adk import invocation_of, visible_text
+from turnscope_collector.connector.calls import Calls
+from turnscope_collector.connector.faults import contained
+from turnscope_collector.connector.recorder import Recorder
+from turnscope_collector.connector.report import TurnReport
+from turnscope_collector.connector.summary import summarize
+from turnscope_collector.connector.tool_calls import running_call
+from turnscope_collector.connector.turn import Turn
+
+if TYPE_CHECKING:
+    from turnscope_collector.guards.enforcer import RunGuard
+
+AnyContext = InvocationContext | ReadonlyContext
+
+_open_runs: dict[tuple[str, str, str], "Run"] = {}
+
+
+class Run:
+    """It holds no context and no task: their collection is how an abandoned run is noticed."""
+
+    def __init__(
+        self, plugin: object, recorder: Recorder, root: BaseNode | None, context: InvocationContext
+    ) -> None:
+        self.plugin = plugin
+        call = running_call.get()
+        is_inner = call and call.status is None and call.turn.recorder is recorder
+        self.caller = call if is_inner else None
+        self.root = context.agent or (None if self.caller else root)
+        self.turn = self.caller.turn if self.caller else Turn(recorder, context.app_name)
+        self.calls = Calls(self.turn, context, plugin)
+        self.ending = ending.Ending()
+        self.guard: RunGuard | None = None
+        self.has_started = False
+        self.has_message = False
+        self._is_open = True
+        self._top_lane: int | None = None
+        self._session = context.session
+        self._events_before = len(context.session.events)
+        self._key = _key(context)
+        self._context = weakref.ref(context, self._collected)
+        self._callers_exception = id(sys.exception())
+        self._loop = asyncio.get_running_loop()
+        if task := asyncio.current_task():
+            task.add_done_callback(self._task_done)
+        self._task = task and weakref.ref(task)
+        # A resumed run reuses the id of one whose stream may never have been closed.
+        if earlier := _open_runs.get(self._key):
+            earlier.abandon()
+        _open_runs[self._key] = self
+
+    def began_with(self, context: InvocationContext) -> bool:
+        return self._context() is context
+
+    @contained
+    def receive(self, context: InvocationContext, message: Content) -> None:
+        self.has_message = True
+        if not self.caller:
+            self.turn.columns["resumes_turn_id"] = identity.resumed_turn_id(context, message)
+
+    @contained
+    def start(self, context: InvocationContext) -> None:
+        """By now the message is stored, its state applied, and the agent chosen."""
+        self.has_started = True
+        if self.caller:
+            return
+        if not self.has_message:
+            self.turn.columns["resumes_turn_id"] = identity.resumed_turn_id(context, None)
+        self._identify(context)
+
+    @contained
+    def agent_began(self, context: InvocationContext) -> None:
+        self._top_lane = self._top_lane or id(context)
+        self.ending.agent_began()
+        self._name_turn(context.node_path)
+
+    def is_top(self, context: InvocationContext) -> bool:
+        return self._top_lane == id(context)
+
+    @contained
+    def read(self, event: Event) -> None:
+        self.calls.on_event(event)
+        if not self.caller:
+            self.ending.read(event)
+            self._name_turn(event.node_info.path)
+
+    @contained
+    def is_answer(self, event: Event) -> bool:
+        """Whether a caller that has read `event` has read all that matters."""
+        return not self.caller and not event.partial and self.ending.is_over(self.root)
+
+    def _name_turn(self, node_path: str | None) -> None:
+        """A plugin that was not attached learns a root Workflow's name from its first node."""
+        known = self.turn.identity
+        if node_path and known and not known["turn_agent"]:
+            self.turn.identify(known | {"turn_agent": node_path.partition("@")[0]})
+
+    def interruption(self) -> BaseException | None:
+        """ADK's last callbacks run in `finally` blocks, and are not told what is unwinding them."""
+        error = sys.exception()
+        is_ours = id(error) != self._callers_exception
+        return error if is_ours and not isinstance(error, Exception) else None
+
+    @contained
+    def end(
+        self, *, error: Exception | None = None, is_interrupted: bool = False, is_late: bool = False
+    ) -> TurnReport | None:
+        """The first call counts. `is_late` means that the run stopped some time before it."""
+        if not self._is_open:
+            return None
+        self._forget()
+        if self.caller:
+            self.calls.close()
+            return None
+        turn = self.turn
+        turn.close_calls()
+        if turn.identity is None:
+            self._identify(self._context())
+        outcome, error_type = self._outcome(error, is_interrupted)
+        answer = self.ending.answer
+        turn.columns |= {
+            "agent": turn.identity and turn.identity["turn_agent"],
+            "outcome": outcome,
+            "error_type": error_type,
+            "persist_failed": self._has_lost_event(error),
+            "reported_passes": len(turn.passes),
+            "reported_tool_calls": len(turn.tool_calls),
+            "content.output": answer and turn.captured(visible_text(answer.content)),
+            "content.error_message": error and turn.captured(error),
+        }
+        end = turn.last_seen_ns if is_late else max(turn.last_seen_ns, time.time_ns())
+        turn.write("turn", turn.started_ns, end, turn.columns, turn.span_id)
+        return summarize(turn) if turn.recorder.options.on_turn else None
+
+    def abandon(self) -> None:
+        """End a run for which ADK will call nothing more, from wherever that was noticed."""
+        if self._is_open:
+            report = self.end(is_interrupted=True, is_late=True)
+            self.turn.recorder.deliver_soon(report)
+
+    def _outcome(self, error: Exception | None, is_interrupted: bool) -> ending.Outcome:
+        if (guard := self.turn.guard) and guard.halt:
+            return guard.halt.outcome, None
+        if error:
+            return ending.on_error(error)
+        if not is_interrupted:
+            return self.ending.on_completion()
+        if self.calls.was_cut_off():
+            return "cancelled", None
+        return self.ending.on_interruption(self._session, self.root)
+
+    def _has_lost_event(self, error: Exception | None) -> bool:
+        if self.has_message and self._stored_message() is None:
+            return True
+        if error is None:
+            return False
+        is_missing = not self.ending.is_latest_event_in(self._session)
+        return is_missing or ending.came_from_session_store(error)
+
+    def _stored_message(self) -> Event | None:
+        added = self._session.events[self._events_before :] if self.has_message else ()
+        return next(filter(identity.is_message, added), None)
+
+    def _identify(self, context: InvocationContext | None) -> None:
+        turn, session = self.turn, self._session
+        options = turn.recorder.options
+        if message := self._stored_message():
+            turn_id = identity.turn_id_of(session, message)
+            turn.columns["content.input"] = turn.captured(visible_text(message.content))
+        else:
+            turn_id = f"{turn.recorder.ids.generate_trace_id():032x}"
+        agent = (context and context.agent) or self.root
+        turn.identify(
+            {
+                "turn_id": turn_id,
+                "turn_agent": agent and agent.name,
+                "session_id": session.id,
+                "user_id": identity.user_id_of(session, options),
+                "labels": context and identity.labels_of(context, options),
+            }
+        )
+
+    def _forget(self) -> None:
+        self._is_open = False
+        if _open_runs.get(self._key) is self:
+            del _open_runs[self._key]
+        if self._task and (task := self._task()):
+            task.remove_done_callback(self._task_done)
+
+    def _task_done(self, task: "asyncio.Task[Any]") -> None:
+        # A task that ends normally may have read one event, and left the rest to others.
+        if task.cancelled():
+            self.abandon()
+
+    def _collected(self, _: object) -> None:
+        """The collector can interrupt any code on any thread, so the work goes to the loop."""
+        if self._is_open and self._loop.is_running():
+            self._loop.call_soon_threadsafe(self.abandon)
+        else:
+            self.abandon()
+
+
+def find_run(context: AnyContext) -> Run | None:
+    return _open_runs.get(_key(invocation_of(context)))
+
+
+def record_check(
+    context: AnyContext,
+    *,
+    name: str,
+    stage: str,
+    verdict: str,
+    reason: str | None = None,
+    agent: str | None = None,
+) -> None:
+    """Add a row to `checks` and to the TurnReport. Does nothing without a connector."""
+    if run := find_run(context):
+        contained(run.turn.add_check)(name, stage, verdict, agent=agent, reason=reason)
+
+
+def record_branch(
+    context: AnyContext,
+    *,
+    branch: str,
+    status: str,
+    start_ns: int,
+    end_ns: int,
+    agent: str | None = None,
+    upstream: str | None = None,
+    error_type: str | None = None,
+) -> None:
+    """Add a row to `branches` and to the TurnReport. Does nothing without a connector."""
+    if run := find_run(context):
+        if status != "ok":
+            run.ending.failure_absorbed()
+        contained(run.turn.add_branch)(
+            start_ns,
+            end_ns,
+            branch=branch,
+            agent=agent,
+            upstream=upstream,
+            status=status,
+            error_type=error_type,
+        )
+
+
+def is_stopped(context: AnyContext) -> bool:
+    """Whether a guard has ended this turn, so that nothing should absorb what ends it."""
+    run = find_run(context)
+    return bool(run and run.turn.guard and run.turn.guard.halt)
+
+
+def abandon_runs(recorder: Recorder) -> None:
+    for run in reversed(list(_open_runs.values())):  # inner runs first
+        if run.turn.recorder is recorder:
+            run.abandon()
+
+
+def _key(context: InvocationContext) -> tuple[str, str, str]:
+    return context.invocation_id, context.session.id, context.session.user_id
+
+
+def _close_at_exit() -> None:
+    for recorder in {run.turn.recorder for run in _open_runs.values()}:
+        abandon_runs(recorder)
+        recorder.shutdown()
+
+
+def _forget_parent() -> None:
+    """A forked child must not report the turns that were open in its parent."""
+    for run in list(_open_runs.values()):
+        run._forget()
+
+
+atexit.register(_close_at_exit)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parent)

@@ -1,0 +1,103 @@
+"""Runs checks in order, each under its timeout, and records their verdicts."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from types import MappingProxyType
+from typing import Any
+
+from google.adk.agents.invocation_context import InvocationContext
+
+from turnscope_collector.connector.charges import Charge, provider_of
+from turnscope_collector.connector.faults import describe, warn_once
+from turnscope_collector.connector.passes import Pass
+from turnscope_collector.connector.turn import Turn
+from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.guards.checks import Check, CheckContext, Verdict
+from turnscope_collector.guards.limits import Halt
+from turnscope_collector.guards.policy import Policy
+
+ESCALATION_REPLY = "This needs a person to look at it, so I can't go on with it here."
+
+
+@dataclass(frozen=True)
+class Objection:
+    check: str
+    verdict: Verdict
+
+    def halt(self, policy: Policy) -> Halt:
+        action = self.verdict.action
+        usual = ESCALATION_REPLY if action == "escalate" else policy.refusal_reply
+        outcome = "answered" if action == "respond" else "refused"
+        return Halt(self.check, action, outcome, self.verdict.reply or usual)
+
+
+def check_context(context: InvocationContext, **fields: Any) -> CheckContext:
+    session = context.session
+    state = MappingProxyType(session.state)
+    return CheckContext(session_id=session.id, user_id=session.user_id, state=state, **fields)
+
+
+async def run_checks(
+    checks: Iterable[Check],
+    text: str,
+    context: CheckContext,
+    turn: Turn,
+    *,
+    judged: Pass | None = None,
+    can_regenerate: bool = False,
+    guidance: list[str] | None = None,
+) -> Objection | None:
+    """The first verdict other than allow. The guidance of those before it joins `guidance`."""
+    for check in checks:
+        if not check.reads(context.agent):
+            continue
+        own_context, started_ns = replace(context), time.time_ns()
+        verdict, status, error = await _judge(check, text, own_context)
+        regenerates = can_regenerate and verdict.action == "block" and verdict.guidance
+        turn.add_check(
+            check.name,
+            context.stage,
+            "regenerate" if regenerates else verdict.action,
+            agent=context.agent,
+            reason=verdict.reason,
+            draft=context.draft,
+            status=status,
+            error=error,
+            started_ns=started_ns,
+            judged=judged,
+            charge=_charge(own_context, started_ns),
+        )
+        if verdict.action != "allow":
+            return Objection(check.name, verdict)
+        if verdict.guidance and guidance is not None:
+            guidance.append(verdict.guidance)
+    return None
+
+
+async def _judge(
+    check: Check, text: str, context: CheckContext
+) -> tuple[Verdict, str, Exception | None]:
+    limit = asyncio.timeout(check.timeout)
+    try:
+        async with limit:
+            return await check.judge(text, context), "ok", None
+    except Exception as error:
+        status = "timeout" if limit.expired() else "error"
+        if status == "timeout":
+            fault = f"it took over {check.timeout:g} s."
+        else:
+            fault = str(error) if isinstance(error, TurnscopeError) else f"{describe(error)}."
+        warn_once(f"The check {check.name} failed, which counts as `{check.on_error}`: {fault}")
+        return Verdict(check.on_error, f"check_{status}"), status, error
+
+
+def _charge(context: CheckContext, started_ns: int) -> Charge | None:
+    if not context.asked:
+        return None
+    [(model, responses)] = context.asked
+    charge = Charge(started_ns, provider_of(model), model.model)
+    for response in responses:
+        charge.read(response)
+    return charge

@@ -1,0 +1,116 @@
+"""Holds back the model's responses until the output checks accept them."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
+
+from turnscope_collector.connector.adk import visible_text
+from turnscope_collector.connector.interception import Generate, Responses
+from turnscope_collector.connector.passes import Pass
+from turnscope_collector.guards.chain import run_checks
+from turnscope_collector.guards.checks import Check, CheckContext
+from turnscope_collector.guards.limits import Halt, TurnGuard
+from turnscope_collector.guards.policy import Policy
+
+
+@dataclass(frozen=True)
+class ModelGuard:
+    """Stands inside the model call: ADK, its spans and other callbacks see no rejected draft."""
+
+    judged: Pass
+    guard: TurnGuard
+    policy: Policy
+    checks: list[Check]
+    context: CheckContext
+    reply: Callable[[Halt], LlmResponse]
+
+    async def __call__(self, request: LlmRequest, generate: Generate) -> Responses:
+        source = self._checked if self.checks else self._in_time
+        try:
+            async with aclosing(source(request, generate)) as responses:
+                async for response in responses:
+                    if self.judged.turn.captures and not response.partial:
+                        self.judged.capture_output(response)
+                    yield response
+        except _Halted as halted:
+            response = self.reply(halted.halt)
+            response.usage_metadata = halted.last.usage_metadata if halted.last else None
+            yield response
+
+    async def _in_time(self, request: LlmRequest, generate: Generate) -> Responses:
+        async with aclosing(generate(request)) as responses:
+            is_whole = False
+            while True:
+                # After a whole response and its tools, this only learns that there is no more.
+                limit = asyncio.timeout(None if is_whole else self.guard.seconds_left)
+                try:
+                    async with limit:
+                        response = await anext(responses)
+                except StopAsyncIteration:
+                    return
+                except TimeoutError:
+                    if not limit.expired():
+                        raise
+                    self.guard.time_is_up(self.judged.agent)
+                    raise _Halted(self.guard.halt) from None
+                is_whole = not response.partial
+                yield response
+
+    async def _checked(self, request: LlmRequest, generate: Generate) -> Responses:
+        pristine = _copy(request)  # a model may change what it is given, as when it caches
+        guidance: list[str] = []
+        for draft in range(1, self.policy.max_regenerations + 2):
+            responses = [response async for response in self._in_time(request, generate)]
+            text = _draft_text(responses)
+            can_regenerate = draft <= self.policy.max_regenerations
+            objection = text and await run_checks(
+                self.checks,
+                text,
+                replace(self.context, draft=draft),
+                self.judged.turn,
+                judged=self.judged,
+                can_regenerate=can_regenerate,
+            )
+            if not objection:
+                for response in responses:
+                    yield response
+                return
+            verdict = objection.verdict
+            if can_regenerate and verdict.action == "block" and verdict.guidance:
+                guidance += [] if verdict.guidance in guidance else [verdict.guidance]
+                request = _copy(pristine)
+                request.append_instructions(guidance)
+                self.guard.check_spending(self.judged.agent)
+            else:
+                self.guard.halt = self.guard.halt or objection.halt(self.policy)
+            if self.guard.halt:
+                raise _Halted(self.guard.halt, responses[-1])
+
+
+class _Halted(Exception):
+    def __init__(self, halt: Halt | None, last: LlmResponse | None = None) -> None:
+        assert halt
+        self.halt, self.last = halt, last
+
+
+def _draft_text(responses: list[LlmResponse]) -> str:
+    """All that the user would read: text beside a tool call too, and a structured answer."""
+    whole = [response for response in responses if not response.partial]
+    text = "".join(visible_text(response.content) for response in whole)
+    chunks = "".join(visible_text(each.content) for each in responses if each.partial)
+    pieces = [text] if chunks in text else [chunks] if text in chunks else [chunks, text]
+    for response in whole:
+        for call in response.get_function_calls():
+            if call.name == "set_model_response":
+                pieces.append(json.dumps(call.args, ensure_ascii=False, default=str))
+    return "\n".join(filter(None, pieces))
+
+
+def _copy(request: LlmRequest) -> LlmRequest:
+    contents = [content.model_copy(deep=True) for content in request.contents]
+    return request.model_copy(update={"contents": contents, "config": request.config.model_copy()})

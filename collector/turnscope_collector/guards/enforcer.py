@@ -1,0 +1,169 @@
+"""Applies a policy to one run, callback by callback."""
+
+from functools import partial
+from typing import Any
+
+from google.adk.agents import BaseAgent, LlmAgent
+from google.adk.agents.callback_context import CallbackContext
+from google.adk.agents.invocation_context import InvocationContext
+from google.adk.events import Event
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
+from google.genai.types import Content, Part
+
+from turnscope_collector.connector.adk import invocation_of, visible_text
+from turnscope_collector.connector.passes import Pass
+from turnscope_collector.connector.runs import Run
+from turnscope_collector.connector.tool_calls import ToolCall
+from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.guards import messages
+from turnscope_collector.guards.budget import for_tool
+from turnscope_collector.guards.chain import check_context, run_checks
+from turnscope_collector.guards.checks import Check
+from turnscope_collector.guards.coverage import require_guarded_tool
+from turnscope_collector.guards.drafts import ModelGuard
+from turnscope_collector.guards.limits import Halt, TurnGuard
+from turnscope_collector.guards.policy import Policy
+from turnscope_collector.guards.timeouts import ToolGuard
+from turnscope_collector.guards.wind_down import WindDown, mark, say
+
+
+class RunGuard:
+    def __init__(self, run: Run, policy: Policy) -> None:
+        self.policy = policy
+        self._run, self._turn = run, run.turn
+        self._guard = run.turn.guard = run.turn.guard or TurnGuard(run.turn, policy)
+        self._wind_down = WindDown(run)
+        self._guidance: list[str] = []
+        self._model_words_refusal = False
+        self._llm_agents: set[str] = set()
+        # An agent tool's reply goes to its caller's model, unless that is told to pass it on.
+        is_read = not run.caller or getattr(run.caller.tool, "skip_summarization", False)
+        self._output_checks = policy.output_checks if is_read else ()
+
+    async def on_message(self, context: InvocationContext, message: Content) -> Content | None:
+        """Before the message is stored. Returns what is stored in place of a blocked one."""
+        if self._run.caller or not self.policy.input_checks:
+            return None
+        text, is_resume = messages.text_of(message, context.session), messages.is_resume(message)
+        if is_resume and not text:
+            return None
+        agent = self._run.root and self._run.root.name
+        about = check_context(
+            context, stage="input", agent=agent, message=message, is_resume=is_resume
+        )
+        objection = await run_checks(
+            self.policy.input_checks, text, about, self._turn, guidance=self._guidance
+        )
+        if objection is None:
+            return None
+        self._guard.halt = objection.halt(self.policy)
+        if objection.verdict.action != "block":
+            return None
+        # Anything but a lone model call could act on the turn before the refusal is worded.
+        root = self._run.root
+        can_word_it = isinstance(root, LlmAgent) and not root.output_schema and not is_resume
+        if (guidance := objection.verdict.guidance) and can_word_it:
+            self._guidance, self._model_words_refusal = [guidance], True
+        context.user_content = Content(role="user", parts=[Part(text=messages.REMOVED)])
+        return context.user_content
+
+    async def before_run(self, context: InvocationContext) -> Content | None:
+        if self._run.caller:
+            return None
+        # ADK announces no message for an invocation that it already has one for.
+        if not self._run.has_message and self.policy.input_checks and context.user_content:
+            if visible_text(context.user_content) == messages.REMOVED:
+                self._guard.halt = Halt("resume", "block", "refused", self.policy.refusal_reply)
+                self._turn.add_check("resume", "input", "block", reason="blocked_earlier")
+            else:
+                await self.on_message(context, context.user_content)
+                self._model_words_refusal = False
+        halt = self._guard.halt
+        return say(halt.reply) if halt and not self._model_words_refusal else None
+
+    def before_agent(self, agent: BaseAgent, context: CallbackContext) -> Content | None:
+        if isinstance(agent, LlmAgent):
+            self._llm_agents.add(agent.name)
+        self._guard.check_time(agent.name)  # a loop may never ask a model
+        halt = self._guard.halt
+        return self._wind_down.before_agent(halt, agent, context) if halt else None
+
+    def after_agent(self, agent: BaseAgent, context: InvocationContext) -> None:
+        self._wind_down.after_agent(agent, context)
+
+    def before_model(
+        self, begun: Pass | None, context: CallbackContext, request: LlmRequest
+    ) -> LlmResponse | None:
+        invocation, name = invocation_of(context), context.agent_name
+        reply = partial(self._wind_down.reply, agent=invocation.agent, actions=context.actions)
+        nudge = self._guard.before_pass(name, begun)
+        if self._model_words_refusal:
+            self._model_words_refusal = False
+            request.config.tools = request.config.tool_config = None
+        elif self._guard.halt:
+            if begun:
+                begun.close()
+            return reply(self._guard.halt)
+        if instructions := [*self._guidance, *filter(None, [nudge])]:
+            request.append_instructions(instructions)
+        checks = self._checks_on(name)
+        if begun and (checks or self._guard.seconds_left is not None):
+            message = invocation.user_content
+            about = check_context(invocation, stage="output", agent=name, message=message)
+            begun.guard = ModelGuard(begun, self._guard, self.policy, checks, about, reply)
+        return None
+
+    def after_model(self, context: InvocationContext) -> None:
+        """Fail closed if a response did not come by way of the checks."""
+        if context.agent and self._checks_on(context.agent.name):
+            current = self._run.calls.open_pass(context)
+            if not (current and current.is_intercepted):
+                raise TurnscopeError(
+                    f"Output checks could not reach the model of {context.agent.name}. Give that "
+                    "agent a BaseLlm whose class defines generate_content_async, or a model name."
+                )
+
+    def before_tool(self, call: ToolCall) -> dict[str, Any] | None:
+        require_guarded_tool(call.tool, self.policy)  # a toolset's tools are only known by now
+        self._guard.before_tool(call)
+        if self._guard.halt:
+            result = {"error": "This call was not made, because the turn has ended."}
+            call.end("blocked", result)
+            return result
+        timeout = for_tool(self.policy.tool_timeout, call.tool.name)
+        if timeout is not None or self._guard.seconds_left is not None:
+            call.guard = ToolGuard(call, self._guard, timeout)
+        return None
+
+    async def on_event(self, context: InvocationContext, event: Event) -> None:
+        """Events are changed in place, since returning one would hide it from later plugins."""
+        halt = self._guard.halt
+        if halt and self._wind_down.finish_event(halt, event):
+            if event.author == "model" and self._run.root:
+                event.author = self._run.root.name  # else later turns read it as a stranger's
+        elif event.author not in self._llm_agents and (checks := self._checks_on(event.author)):
+            await self._check_event(context, event, checks)
+
+    async def _check_event(
+        self, context: InvocationContext, event: Event, checks: list[Check]
+    ) -> None:
+        """The text of a remote or custom agent or a function node, which cannot be redrafted."""
+        if not (text := visible_text(event.content)):
+            return
+        if event.partial:
+            event.content = None
+            return
+        about = check_context(
+            context, stage="output", agent=event.author, message=context.user_content, draft=1
+        )
+        if objection := await run_checks(checks, text, about, self._turn):
+            halt = self._guard.halt = self._guard.halt or objection.halt(self.policy)
+            event.content, event.output = say(halt.reply), None
+            written = event.actions.state_delta
+            written.update({key: halt.reply for key, value in written.items() if value == text})
+            mark(event, halt)
+            self._wind_down.has_replied = event.actions.escalate = True
+
+    def _checks_on(self, agent: str) -> list[Check]:
+        return [check for check in self._output_checks if check.reads(agent)]
