@@ -1,4 +1,24 @@
 -- Small expressions that the models share.
+-- Joins on 64-bit keys take a fraction of the time that joins on two hex ids do.
+create or replace temp macro span_key(trace_id, span_id) as
+if(span_id is null, null, hash(trace_id, span_id));
+
+-- Sort keys that never tie, so that no result depends on how the spans were batched.
+create or replace temp macro in_order(started_at, depth, id) as
+(cast(epoch_us(started_at) * 1024 + least(depth, 1023) as hugeint) << 64) + id;
+
+create or replace temp macro in_order_of_depth(depth, microseconds, id) as
+(((cast(depth as hugeint) << 54) + microseconds + (1::bigint << 53)) << 48) + (id >> 16);
+
+create or replace temp macro key_of(place) as cast(place & 18446744073709551615 as ubigint);
+
+create or replace temp macro can_be_root(role) as role = 'run' or role = 'agent' or role = 'step';
+create or replace temp macro is_scope(role) as role = 'run' or role = 'agent' or role = 'tool';
+create or replace temp macro is_model(role) as role = 'model' or role = 'model_wrapper';
+
+create or replace temp macro end_of(started_at, duration_ms) as
+make_timestamp(epoch_us(started_at) + cast(duration_ms * 1000 as bigint));
+
 create or replace temp macro ms_between(earlier, later) as
 (epoch_us(later) - epoch_us(earlier)) / 1000;
 

@@ -1,6 +1,10 @@
 -- One row per span of the connector.
 select
-    * exclude (kind, status_code, dialect),
-    started_at + to_microseconds(cast(duration_ms * 1000 as bigint)) as ended_at
+    *,
+    span_key(trace_id, span_id) as id,
+    span_key(trace_id, parent_span_id) as parent_id,
+    span_key(trace_id, host_span_id) as host_id,
+    hash(trace_id, turn_id, 'turn') as turn,
+    end_of(started_at, duration_ms) as ended_at
 from trace_spans
 where dialect = 'turnscope' and turn_id is not null

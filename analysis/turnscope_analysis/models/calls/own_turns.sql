@@ -1,33 +1,43 @@
 -- One row per turn that the connector saw. Its TurnReport is the span with the role `turn`.
-with ranked as (
-    select *, (role = 'turn', started_at, span_id) as report_last from own_spans
+with described as (
+    select
+        turn,
+        arg_max(
+            columns([
+                'trace_id', 'turn_id', 'turn_host_span_id', 'session_id', 'user_id', 'labels',
+                'service', 'environment', 'release'
+            ]),
+            report_last
+        ),
+        arg_max(coalesce(turn_agent, agent), report_last) as agent,
+        min(started_at) as started_at,
+        max(ended_at) as last_seen_at,
+        arg_max(id, report_last) as report_id
+    from (
+        select *, in_order_of_depth((role = 'turn')::int, epoch_us(started_at), id) as report_last
+        from own_spans
+    )
+    group by turn
+),
+
+reports as (
+    select
+        id as report_id,
+        duration_ms,
+        coalesce(outcome, 'unknown') as outcome,
+        error_type,
+        resumes_turn_id,
+        coalesce(persist_failed, false) as persist_failed,
+        reported_passes,
+        reported_tool_calls
+    from own_spans
+    where role = 'turn'
 )
 
 select
-    trace_id,
-    turn_id,
-    arg_max(turn_host_span_id, report_last) as turn_host_span_id,
-    arg_max(session_id, report_last) as session_id,
-    arg_max(user_id, report_last) as user_id,
-    arg_max(labels, report_last) as labels,
-    arg_max(service, report_last) as service,
-    arg_max(environment, report_last) as environment,
-    arg_max(release, report_last) as release,
-    arg_max(coalesce(turn_agent, agent), report_last) as agent,
-    min(started_at) as started_at,
-    max(ended_at) as last_seen_at,
-    not bool_or(role = 'turn') as is_open,
-    arg_max(
-        {
-            'duration_ms': duration_ms,
-            'outcome': coalesce(outcome, 'unknown'),
-            'error_type': error_type,
-            'resumes_turn_id': resumes_turn_id,
-            'persist_failed': coalesce(persist_failed, false),
-            'passes': reported_passes,
-            'tool_calls': reported_tool_calls
-        },
-        report_last
-    ) filter (where role = 'turn') as report
-from ranked
-group by trace_id, turn_id
+    * exclude (report_id, turn_host_span_id),
+    hash(trace_id) as trace,
+    span_key(trace_id, turn_host_span_id) as host_id,
+    outcome is null as is_open
+from described
+left join reports using (report_id)

@@ -4,12 +4,12 @@ with intervals as (
         *,
         -- Only what reaches past the earlier calls adds time, so parallel tools count once.
         max(ended_at) over (
-            partition by trace_id, turn_id, pass_index
+            partition by turn, pass_index
             order by call_index
             rows between unbounded preceding and 1 preceding
         ) as covered_until
     from (
-        select trace_id, turn_id, pass_index, call_index, tool, started_at, ended_at
+        select turn, pass_index, call_index, tool, started_at, ended_at
         from tool_requests
         where pass_index is not null
     )
@@ -17,8 +17,7 @@ with intervals as (
 
 tools as (
     select
-        trace_id,
-        turn_id,
+        turn,
         pass_index,
         count(*) as tool_call_count,
         bool_and(coalesce(list_contains(final_answer_tools(), tool), false)) as are_final_answers,
@@ -32,11 +31,12 @@ tools as (
 -- ADK's only sign of a cancelled call is a missing finish reason, yet some models never give one.
 -- A call without one that the turn went on from shows that its model is one of those.
 reasonless_models as (
-    select distinct pass.trace_id, pass.turn_id, pass.model, true as gives_no_reason
+    select distinct pass.turn, pass.model, true as gives_no_reason
     from model_requests as pass
-    left join tools using (trace_id, turn_id, pass_index)
-    left join model_requests as next_pass
-        on next_pass.turn_id = pass.turn_id and next_pass.pass_index = pass.pass_index + 1
+    join (select id, pass_index from pass_order) as place using (id)
+    left join tools using (turn, pass_index)
+    left join pass_order as next_pass
+        on next_pass.turn = pass.turn and next_pass.pass_index = place.pass_index + 1
     where
         not pass.is_own
         and pass.status = 'cancelled'
@@ -62,13 +62,15 @@ joined as (
                 ms_between(started_at, least(ended_at, tools_started_at))
             ) as model_latency_ms
         ),
+        place.pass_index,
         tools.tool_call_count,
         tools.are_final_answers,
         tools.tool_ms,
         greatest(ended_at, tools_ended_at) as tools_ended_at
     from model_requests as pass
-    left join tools using (trace_id, turn_id, pass_index)
-    left join reasonless_models using (trace_id, turn_id, model)
+    join (select id, pass_index from pass_order) as place using (id)
+    left join tools using (turn, pass_index)
+    left join reasonless_models using (turn, model)
 )
 
 select

@@ -4,8 +4,7 @@
 -- the turn last saw anything new; or has seen it fail the same way three times in all.
 with judged as (
     select
-        trace_id,
-        turn_id,
+        turn,
         call_index,
         pass_index,
         tool,
@@ -20,20 +19,20 @@ with judged as (
     where
         is_finished
         and not is_polling
-        and (trace_id, turn_id) in (
-            select (trace_id, turn_id) from tool_requests
+        and turn in (
+            select turn from tool_requests
             where is_visible
-            group by trace_id, turn_id, agent, tool, args_fingerprint, result_fingerprint
+            group by turn, agent, tool, args_fingerprint, result_fingerprint
             having count(*) > 1
         )
     -- Copies within one pass were asked for before any of their results was known.
-    qualify row_number() over (partition by trace_id, turn_id, same, pass_index order by call_index) = 1
+    qualify row_number() over (partition by turn, same, pass_index order by call_index) = 1
 ),
 
 counted as (
     select
         *,
-        row_number() over (partition by trace_id, turn_id, same order by call_index) as times_in_turn
+        row_number() over (partition by turn, same order by call_index) as times_in_turn
     from judged
 ),
 
@@ -41,7 +40,7 @@ stretches as (
     select
         *,
         count(*) filter (where times_in_turn = 1)
-            over (partition by trace_id, turn_id order by call_index) as stretch
+            over (partition by turn order by call_index) as stretch
     from counted
 )
 
@@ -50,6 +49,6 @@ select
     if(
         is_failed,
         times_in_turn,
-        row_number() over (partition by trace_id, turn_id, same, stretch order by call_index)
+        row_number() over (partition by turn, same, stretch order by call_index)
     ) >= loop_repeats() as is_evidence
 from stretches

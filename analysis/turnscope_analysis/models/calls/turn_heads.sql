@@ -1,18 +1,22 @@
 -- One row per turn: whose it is and how it ended, without its totals. An open turn has no outcome.
+with framework_calls as (
+    select turn, min(members.started_at) as started_at, max(members.ended_at) as ended_at
+    from members
+    join (select * from piece_turns where is_own) using (piece)
+    where role = 'model' or role = 'tool'
+    group by turn
+)
+
 select
-    trace_id, turn_id, service, environment, release, session_id, user_id, labels, agent,
-    'turnscope' as source,
-    started_at,
-    last_seen_at,
-    report.duration_ms as duration_ms,
-    report.outcome as outcome,
-    report.error_type as error_type,
-    report.resumes_turn_id as resumes_turn_id,
-    report.persist_failed as persist_failed,
-    report.passes as reported_passes,
-    report.tool_calls as reported_tool_calls
+    -- While it runs, the framework's spans may be ahead of the connector's.
+    own_turns.* exclude (trace, host_id, is_open) replace (
+        least(own_turns.started_at, framework_calls.started_at) as started_at,
+        greatest(last_seen_at, framework_calls.ended_at) as last_seen_at
+    ),
+    'turnscope' as source
 from own_turns
+left join framework_calls using (turn)
 
 union all by name
 
-select * from framework_turns
+select * rename (ended_as as outcome) from framework_turns

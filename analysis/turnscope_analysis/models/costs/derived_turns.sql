@@ -18,7 +18,7 @@ pass_totals as (
         turn_id,
         exact_sum(if(is_repeat, cost_usd, null)) as wasted_cost_usd,
         count(*) - count(cost_usd) as unpriced_passes,
-        count(*) filter (where is_partly_priced) as partly_priced_passes
+        count_if(is_partly_priced) as partly_priced_passes
     from derived_passes
     group by all
 )

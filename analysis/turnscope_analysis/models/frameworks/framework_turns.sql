@@ -1,117 +1,99 @@
 -- One row per turn that only a framework recorded.
-with own_members as (
-    select *, (started_at, depth, span_id) as earliest
-    from turn_members
-    anti join own_turns using (trace_id, turn_id)
-),
-
-described as (
+with described as (
     select
-        trace_id,
-        turn_id,
-        -- The calls' service, since the root may be a gateway's.
-        coalesce(
-            arg_min({'service': service, 'environment': environment, 'release': release}, earliest)
-                filter (where role in ('model', 'tool')),
-            arg_min({'service': service, 'environment': environment, 'release': release}, earliest)
-        ) as origin,
+        turn,
+        any_value(naming_id) as naming_id,
         coalesce(arg_min(session_id, earliest), arg_min(outer_session_id, earliest)) as session_id,
-        arg_min(outer_user_id, earliest) as user_id,
-        merged_labels(
-            arg_min(labels, earliest) filter (where role in ('model', 'tool')),
-            arg_min(outer_labels, earliest)
-        ) as labels,
+        arg_min(user_id, earliest) as user_id,
         arg_min(agent, earliest) as agent,
-        arg_min(dialect, earliest) filter (where role <> 'request') as source,
         min(started_at) as started_at,
         max(ended_at) as last_seen_at,
-        any_value({
-            'span_id': span_id, 'duration_ms': duration_ms, 'outcome': outcome,
-            'error_type': error_type, 'step_limit': step_limit
-        }) filter (where is_root) as root,
-        -- An error inside a tool either reached the root or was handled.
-        arg_max(
-            {'outcome': outcome, 'error_type': error_type, 'ended_at': ended_at},
-            (ended_at, span_id)
-        ) filter (where role in ('run', 'agent') and outcome is not null and not is_in_tool)
-            as agent_ending,
-        max(started_at) filter (where role = 'model_wrapper' and status = 'ok' and not is_in_tool)
-            as last_wrapper_at
-    from own_members
-    group by trace_id, turn_id
+        max(if(role = 'model_wrapper' and not is_in_tool, started_at, null)) as last_wrapper_at
+    from (select *, in_order(started_at, depth, id) as earliest from members)
+    join piece_turns using (piece)
+    where not is_own
+    group by turn
 ),
 
-calls as (
+-- The first call names the turn and its service, since the root may be a gateway's.
+first_calls as (
     select
-        trace_id, turn_id, started_at, ended_at, span_id, parent_span_id, status, error_type,
-        pass_index, shows_terminal, null as tool, false as is_tool
+        turn, trace_id, md5(trace_id || span_id) as turn_id, service, environment, release, labels,
+        dialect as source
+    from turn_members
+    where id = naming_id
+),
+
+roots as (
+    select turn, id, duration_ms, outcome, error_type, step_limit, is_adk
+    from turn_members
+    where id = turn and not is_fragment
+),
+
+-- An error inside a tool either reached the root or was handled.
+agent_endings as (
+    select
+        turn, outcome, error_type, ended_at,
+        bool_or(outcome = 'budget_exceeded') over (partition by turn) as hit_limit
+    from turn_members
+    where outcome is not null and is_scope(role) and not is_in_tool
+    qualify row_number() over (partition by turn order by ended_at desc, id) = 1
+),
+
+calls as not materialized (
+    select
+        turn, in_order(started_at, 0, id) as place, started_at, ended_at, parent_id, status,
+        error_type, pass_index, shows_terminal is not false as can_answer, false as is_tool
     from pass_results
     where not is_own and not is_in_tool
     union all
     select
-        trace_id, turn_id, started_at, ended_at, span_id, null, status, error_type,
-        pass_index, null, tool, true
+        turn, in_order(started_at, 1, id), started_at, ended_at, null, status,
+        error_type, pass_index, list_contains(ending_tools(), tool), true
     from tool_requests
     where not is_in_tool
 ),
 
 last_calls as (
     select
-        trace_id,
-        turn_id,
-        arg_max(calls, (started_at, is_tool, span_id)) as last_call,
-        max(started_at) filter (where not is_tool) as last_pass_at,
-        max(ended_at) filter (where status = 'cancelled') as cancelled_at,
-        max(ended_at) filter (where status = 'paused') as paused_at
+        turn,
+        arg_max_null(columns(calls.* exclude (turn, place, ended_at)), place),
+        max(if(is_tool, null, started_at)) as last_pass_at,
+        max(if(status = 'cancelled', ended_at, null)) as cancelled_at,
+        max(if(status = 'paused', ended_at, null)) as paused_at
     from calls
-    group by trace_id, turn_id
-),
-
-judged as (
-    select
-        described.*,
-        last_call,
-        case
-            when root is null then if(last_call.status = 'error' and not last_call.is_tool, 'failed', null)
-            when agent_ending.outcome = 'budget_exceeded' and root.outcome is not null
-                then 'budget_exceeded'
-            when root.outcome is not null then root.outcome
-            -- ADK fails its root whenever the run fails. Others leave it clean above a failed agent.
-            when source <> 'adk' and agent_ending.ended_at >= coalesce(last_pass_at, started_at)
-                then agent_ending.outcome
-            when last_call.parent_span_id = root.span_id and last_call.pass_index > root.step_limit
-                then 'budget_exceeded'
-            when cancelled_at >= last_call.started_at then 'cancelled'
-            when paused_at >= coalesce(last_pass_at, started_at) then 'paused'
-            -- A wrapper that began after the last call holds a callback's reply.
-            when last_wrapper_at > coalesce(last_call.started_at, '-infinity') then 'answered'
-            when last_call.is_tool
-                then if(list_contains(ending_tools(), last_call.tool), 'answered', 'unknown')
-            when last_call.status = 'refused' then 'refused'
-            when last_call.status = 'error' then if(source = 'adk', 'answered', 'failed')
-            when last_call is not null and last_call.shows_terminal is not false then 'answered'
-            else 'unknown'
-        end as outcome
-    from described
-    left join last_calls using (trace_id, turn_id)
+    group by turn
 )
 
 select
-    trace_id,
-    turn_id,
-    unnest(origin),
-    session_id,
-    user_id,
-    labels,
-    agent,
-    source,
-    started_at,
-    last_seen_at,
-    root.duration_ms as duration_ms,
-    outcome,
+    described.* exclude (naming_id, last_wrapper_at),
+    first_calls.* exclude (turn, source),
+    if(root.is_adk, 'adk', source) as source,
+    root.duration_ms,
+    case
+        when root.id is null then if(last.status = 'error' and not last.is_tool, 'failed', null)
+        when root.outcome = 'failed' and ending.hit_limit then 'budget_exceeded'
+        when root.outcome is not null then root.outcome
+        -- ADK fails its root whenever the run fails. Others leave it clean above a failed agent.
+        when not root.is_adk and ending.ended_at >= coalesce(last_pass_at, described.started_at)
+            then ending.outcome
+        when last.parent_id = root.id and last.pass_index > root.step_limit then 'budget_exceeded'
+        when cancelled_at >= last.started_at then 'cancelled'
+        when paused_at >= coalesce(last_pass_at, described.started_at) then 'paused'
+        -- A wrapper that began after the last call holds a callback's reply.
+        when last_wrapper_at > coalesce(last.started_at, '-infinity') then 'answered'
+        when not last.is_tool and last.status = 'refused' then 'refused'
+        when not last.is_tool and last.status = 'error' then if(root.is_adk, 'answered', 'failed')
+        when last.can_answer then 'answered'
+        else 'unknown'
+    end as ended_as,
     if(
-        outcome in ('failed', 'budget_exceeded', 'cancelled'),
-        coalesce(root.error_type, agent_ending.error_type, last_call.error_type),
+        ended_as in ('failed', 'budget_exceeded', 'cancelled'),
+        coalesce(root.error_type, ending.error_type, last.error_type),
         null
     ) as error_type
-from judged
+from described
+join first_calls using (turn)
+left join roots as root using (turn)
+left join agent_endings as ending using (turn)
+left join last_calls as last using (turn)

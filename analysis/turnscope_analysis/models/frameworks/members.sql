@@ -1,48 +1,82 @@
--- One row per framework span that bears on a turn, with the piece of its trace that it is in.
+-- One row per framework span that bears on a turn: what it sits inside, and its piece of the trace.
 --
--- A piece is a finished turn, named by its root span; or an open fragment, named by the parent
--- that has not arrived. Spans are exported as they end, so a running turn is all fragments.
-with tops as (
+-- A piece is a finished turn, named by its root span; or a fragment, named by the parent that has
+-- not arrived. Spans are exported as they end, so a running turn is all fragments.
+with recursive
+nodes as materialized (
     select
-        id,
-        span_id,
-        parent_span_id,
+        span_key(trace_id, span_id) as id,
+        span_key(trace_id, parent_span_id) as parent_id,
+        hash(trace_id) as trace,
+        coalesce(role, '') as role,
+        started_at,
+        end_of(started_at, duration_ms) as ended_at,
+        agent, tool, session_id, user_id, labels,
+        coalesce(is_nested, false) as is_nested,
+        coalesce(dialect = 'adk', false) as is_adk,
         -- The parent of a server's or a consumer's span is in another process, which may never export.
-        parent_span_id is not null and kind not in (2, 5) as is_cut_off
-    from nodes
-    where parent_id is null
-),
-
-roots as (
-    select
-        id,
-        span_id,
-        role,
+        parent_span_id is not null and kind not in (2, 5) as expects_parent,
         -- ADK puts a run above every agent, and a step or a nested run is inside something.
-        not coalesce(is_nested, false)
-        and (role = 'run' or (role = 'agent' and dialect <> 'adk')) as can_be_whole
-    from nodes
-    where role in ('run', 'agent', 'step')
+        is_nested is not true and coalesce(role = 'run' or (role = 'agent' and not is_adk), false)
+            as can_be_whole
+    from trace_spans
+    where dialect is distinct from 'turnscope'
 ),
 
-placed as (
+-- Spans whose parents form a cycle have no top, and are never reached.
+walk as (
     select
-        nodes.* exclude (agent, parent_id),
-        lineage.* exclude (id, top_id, root_id),
-        if(tops.is_cut_off, tops.parent_span_id, null) as missing_span_id,
-        tops.is_cut_off and not coalesce(roots.can_be_whole, false) as is_fragment,
-        coalesce(roots.span_id, tops.span_id) as root_span_id
+        id, parent_id, trace, role, started_at, ended_at, is_nested, is_adk, agent, session_id,
+        0 as depth,
+        if(expects_parent, parent_id, null) as missing_id,
+        -- The outermost run, agent or step is the root. With none, the app's own top span is.
+        can_be_root(role) as has_root,
+        expects_parent and not can_be_whole as is_fragment,
+        if(is_fragment, parent_id, id) as piece,
+        -- The outermost of the nested spans that record one model call.
+        if(is_model(role), id, null) as call_id,
+        -- The nearest agent, run or tool above: a tool and the pass that asked for it share it.
+        cast(null as ubigint) as scope_id,
+        false as is_in_tool,
+        -- An MCP server, or a second instrumentor, records the tool call again inside the first.
+        false as is_tool_copy,
+        if(role = 'tool', tool, null) as open_tool,
+        -- The app's own spans above a turn often name its session, user or tenant.
+        cast(null as varchar) as outer_session_id,
+        user_id,
+        labels
     from nodes
-    -- Spans whose parents form a cycle have no top. They are left out, like any malformed span.
-    join lineage using (id)
-    join tops on tops.id = lineage.top_id
-    left join roots on roots.id = lineage.root_id
-    where
-        nodes.role in ('run', 'agent', 'step', 'model', 'model_wrapper', 'tool')
-        or (nodes.role = 'request' and lineage.call_id is not null)
-        -- With no agent span, the app's own top span stands for the turn.
-        or nodes.parent_id is null
+    anti join (select id as parent_id from nodes) using (parent_id)
+
+    union all
+
+    select
+        child.id, child.parent_id, child.trace, child.role, child.started_at, child.ended_at,
+        false, child.is_adk, coalesce(child.agent, parent.agent), child.session_id,
+        parent.depth + 1,
+        parent.missing_id,
+        parent.has_root or can_be_root(child.role),
+        parent.is_fragment and (parent.has_root or not child.can_be_whole) as stays_fragment,
+        if(parent.has_root or stays_fragment or not can_be_root(child.role), parent.piece, child.id),
+        case
+            when is_scope(child.role) then null
+            when is_model(child.role) then coalesce(parent.call_id, child.id)
+            else parent.call_id
+        end,
+        if(is_scope(parent.role), parent.id, parent.scope_id),
+        parent.is_in_tool or parent.role = 'tool',
+        child.role = 'tool' and coalesce(child.tool = parent.open_tool, false),
+        case
+            when child.role = 'tool' then child.tool
+            when child.role in ('', 'request') then parent.open_tool
+        end,
+        coalesce(if(parent.has_root, null, parent.session_id), parent.outer_session_id),
+        coalesce(parent.user_id, child.user_id),
+        merged_labels(parent.labels, child.labels)
+    from walk as parent
+    join nodes as child on child.parent_id = parent.id
 )
 
-select *, if(is_fragment, missing_span_id, root_span_id) as piece
-from placed
+select * exclude (has_root, open_tool)
+from walk
+where depth = 0 or (role <> '' and (role <> 'request' or call_id is not null))

@@ -1,16 +1,15 @@
--- One row per piece of a trace that holds a call, or is an agent's whole run.
+-- One row per piece of a trace that holds a call or an agent.
 select
-    trace_id,
+    trace,
     piece,
     bool_and(is_fragment) as is_fragment,
-    min(missing_span_id) as missing_span_id,
+    min(missing_id) as missing_id,
     min(started_at) as started_at,
     max(ended_at) as ended_at,
-    arg_min(session_id, (started_at, depth, span_id)) as session_id,
-    bool_or(depth = 0 and coalesce(is_nested, false)) as is_nested,
-    count(*) filter (where role in ('model', 'tool')) > 0 as has_calls,
-    bool_or(role = 'run' and dialect = 'adk') as is_adk_run
+    arg_min(session_id, in_order(started_at, depth, id)) as session_id,
+    bool_or(is_nested) as is_nested,
+    min(if(role = 'model' or role = 'tool', in_order(started_at, depth, id), null)) as first_call,
+    bool_or(role = 'run' and is_adk) as is_adk_run
 from members
-group by trace_id, piece
-having has_calls or (not bool_and(is_fragment) and bool_or(role in ('run', 'agent')))
-    or bool_or(role in ('agent', 'model_wrapper'))
+group by trace, piece
+having bool_or(is_scope(role) or is_model(role))

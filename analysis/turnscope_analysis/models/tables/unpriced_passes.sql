@@ -1,7 +1,7 @@
 -- One row per pass, without its cost.
 with earlier_attempts as (
     select
-        trace_id,
+        turn,
         span_id,
         count(*) as attempts,
         sum(input_tokens) as input_tokens,
@@ -10,22 +10,22 @@ with earlier_attempts as (
         sum(output_tokens) as output_tokens,
         sum(thinking_tokens) as thinking_tokens,
         sum(search_queries) as search_queries
-    from unpriced_charges
+    from further_requests
     where purpose = 'attempt'
     group by all
 ),
 
 -- In an open turn, a tool span may yet follow each agent's latest pass.
 latest_open_passes as (
-    select trace_id, turn_id, max(pass_index) as pass_index, true as may_get_tools
-    from pass_results
-    semi join (select * from turn_heads where outcome is null) using (trace_id, turn_id)
-    group by trace_id, turn_id, pass_results.agent
+    select turn, max(pass_index) as pass_index, true as may_get_tools
+    from pass_order
+    semi join (select * from turn_heads where outcome is null) using (turn)
+    group by turn, pass_order.agent
 ),
 
 -- Some instrumentors show that tools were asked for, and record none.
 turns_with_tools as (
-    select distinct trace_id, turn_id, true as has_tool_spans from tool_requests
+    select distinct turn, true as has_tool_spans from tool_requests
 ),
 
 measured as (
@@ -37,12 +37,12 @@ measured as (
             as are_tools_unseen,
         if(are_tools_unseen, null, coalesce(tool_ms, 0)) as tool_latency_ms
     from pass_results as pass
-    left join latest_open_passes using (trace_id, turn_id, pass_index)
-    left join turns_with_tools using (trace_id, turn_id)
+    left join latest_open_passes using (turn, pass_index)
+    left join turns_with_tools using (turn)
 )
 
 select
-    pass.turn_id, pass.trace_id, turn.service, turn.environment, turn.release, pass.span_id,
+    head.turn_id, head.trace_id, head.service, head.environment, head.release, pass.span_id,
     pass.pass_index, pass.agent, pass.provider, pass.model, pass.started_at, pass.duration_ms,
     pass.status, pass.error_type, pass.finish_reason, pass.is_terminal,
     coalesce(list_contains(loops.wasted_passes, pass.pass_index), false) as is_repeat,
@@ -64,7 +64,7 @@ select
     ) as other_ms,
     pass.instruction_fingerprint, pass.tools_fingerprint
 from measured as pass
-join turn_heads as turn using (trace_id, turn_id)
-left join loops using (trace_id, turn_id)
+join turn_heads as head using (turn)
+left join loops using (turn)
 left join earlier_attempts as earlier
-    on earlier.trace_id = pass.trace_id and earlier.span_id = pass.span_id
+    on earlier.turn = pass.turn and earlier.span_id = pass.span_id

@@ -5,7 +5,7 @@ with first_passes as (
         context_tokens as first_input_tokens,
         history_length as first_history_length,
         instruction_fingerprint, tools_fingerprint
-    from unpriced_passes
+    from derived_passes
     where pass_index = 1
 ),
 
@@ -14,18 +14,20 @@ pass_totals as (
         trace_id,
         turn_id,
         count(*) as pass_count,
-        count(*) filter (where is_terminal) as terminal_passes,
+        count_if(is_terminal) as terminal_passes,
         avg(is_terminal::int) as terminal_rate,
         bool_or(tool_call_count is null) as are_tools_unseen,
-        count(*) filter (where agent is not distinct from first_agent) as first_agent_passes,
-        count(context_tokens) filter (where agent is not distinct from first_agent) as counted_passes,
-        arg_max(context_tokens, pass_index) filter (where agent is not distinct from first_agent)
-            as last_input_tokens,
+        count_if(is_first_agent) as first_agent_passes,
+        count_if(is_first_agent and context_tokens is not null) as counted_passes,
+        arg_max(if(is_first_agent, context_tokens, null), pass_index) as last_input_tokens,
         sum(model_latency_ms) as model_ms,
         sum(callback_ms) as callback_ms,
         sum(tool_latency_ms) as pass_tool_ms
-    from unpriced_passes
-    join (select trace_id, turn_id, first_agent from first_passes) using (trace_id, turn_id)
+    from (
+        select derived_passes.*, agent is not distinct from first_agent as is_first_agent
+        from derived_passes
+        join first_passes using (trace_id, turn_id)
+    )
     group by trace_id, turn_id
 ),
 
@@ -38,30 +40,29 @@ token_totals as (
         sum(cache_write_tokens) as cache_write_tokens,
         sum(output_tokens) as output_tokens,
         sum(thinking_tokens) as thinking_tokens
-    from unpriced_charges
+    from derived_charges
     group by all
 ),
 
 tool_totals as (
     select
-        trace_id,
-        turn_id,
+        turn,
         count(*) as calls,
-        count(*) filter (where status in ('error', 'timeout')) as failed_calls,
-        sum(duration_ms) filter (where pass_index is null) as resumed_ms,
-        bool_and(is_visible) filter (where is_finished) as is_visible
+        count_if(status = 'error' or status = 'timeout') as failed_calls,
+        sum(if(pass_index is null, duration_ms, null)) as resumed_ms,
+        bool_and(if(is_finished, is_visible, null)) as is_visible
     from tool_requests
     group by all
 ),
 
 busiest_tools as (
-    select trace_id, turn_id, arg_min({'tool': tool, 'calls': calls}, (-calls, first_call)) as busiest
+    select turn, arg_min({'tool': tool, 'calls': calls}, (-calls, first_call)) as busiest
     from (
-        select trace_id, turn_id, tool, count(*) as calls, min(call_index) as first_call
+        select turn, tool, count(*) as calls, min(call_index) as first_call
         from tool_requests
         semi join (
             select * from turn_heads where outcome in ('budget_exceeded', 'stopped')
-        ) using (trace_id, turn_id)
+        ) using (turn)
         group by all
     )
     group by all
@@ -69,8 +70,7 @@ busiest_tools as (
 
 guard_totals as (
     select
-        trace_id,
-        turn_id,
+        turn,
         count(*) filter (where role = 'check' and verdict = 'block') as blocked_checks,
         count(*) filter (where role = 'check' and verdict = 'regenerate') as regenerations,
         count(*) filter (where role = 'branch') as branch_count,
@@ -109,8 +109,8 @@ totalled as (
     left join first_passes using (trace_id, turn_id)
     left join pass_totals using (trace_id, turn_id)
     left join token_totals using (trace_id, turn_id)
-    left join tool_totals using (trace_id, turn_id)
-    left join guard_totals using (trace_id, turn_id)
+    left join tool_totals using (turn)
+    left join guard_totals using (turn)
 ),
 
 judged as (
@@ -137,5 +137,5 @@ select
     coalesce(reported_passes <> passes or reported_tool_calls <> tool_call_count, false)
         as is_incomplete
 from judged
-left join loops using (trace_id, turn_id)
-left join busiest_tools using (trace_id, turn_id)
+left join loops using (turn)
+left join busiest_tools using (turn)

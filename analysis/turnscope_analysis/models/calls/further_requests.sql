@@ -1,0 +1,19 @@
+-- One row per model request that used tokens and is not the last attempt of a pass.
+select
+    turn, if(role = 'attempt', parent_span_id, span_id) as span_id, role as purpose, agent,
+    provider, model, started_at, input_tokens, cached_input_tokens, cache_write_tokens,
+    output_tokens, thinking_tokens, search_queries
+from own_spans
+where role in ('attempt', 'check') and (input_tokens is not null or output_tokens is not null)
+
+union all
+
+-- Calls beside the one that answered, such as drafts that a guardrail sent back. If the last has
+-- no usage, the pass has taken this one's.
+select
+    part.turn, call.span_id, 'attempt', part.agent, part.provider, part.model, part.started_at,
+    part.input_tokens, part.cached_input_tokens, part.cache_write_tokens, part.output_tokens,
+    part.thinking_tokens, part.search_queries
+from model_calls as call
+join call_parts as part on part.call_id = call.id
+where part.role = 'model' and part.output_tokens is not null and call.innermost_has_usage

@@ -1,0 +1,14 @@
+-- One row per further attempt that a model call shows: a span beside the last, or an HTTP request.
+with parts as (
+    select part.id
+    from members as part
+    join model_calls as call on call.id = part.call_id
+    where
+        part.id <> part.call_id
+        and (
+            (part.role = 'model' and part.depth = innermost_depth and part.id <> innermost_id)
+            or (part.role = 'request' and part.depth = innermost_depth + 1)
+        )
+)
+
+select * from turn_members semi join parts using (id)

@@ -1,0 +1,90 @@
+"""Real frameworks' spans give the numbers that their scripted model counted."""
+
+import gzip
+import json
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+
+from tests.support.traces import Tables
+from turnscope_collector.dialects import annotate, is_content
+from turnscope_collector.otlp import decode_json
+from turnscope_collector.settings import Settings
+
+FIXTURES = Path(__file__).parents[2] / "fixtures" / "frameworks"
+TRUTH = json.loads((FIXTURES / "truth.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def recorded():
+    lines = (line for file in FIXTURES.glob("*.gz") for line in gzip.open(file))  # noqa: SIM115
+    source = pa.concat_tables(decode_json(line).spans for line in lines)
+    return Tables(annotate(source, key=b"test", settings=Settings()))
+
+
+def rows(recorded, scenario, columns, table="turns", where="true"):
+    query = f"select {columns} from {table} where trace_id in ? and {where} order by started_at"
+    return recorded.rows(query, TRUTH[scenario]["trace_ids"])
+
+
+@pytest.mark.parametrize("scenario", TRUTH)
+def test_turns_match_the_ledger(recorded, scenario):
+    expected = TRUTH[scenario]["turns"]
+    found = rows(recorded, scenario, ", ".join(expected[0]))
+    assert len(found) == len(expected)
+    for turn, row in zip(expected, found, strict=True):
+        for (column, allowed), value in zip(turn.items(), row, strict=True):
+            assert value in (allowed if isinstance(allowed, list) else [allowed]), column
+
+
+@pytest.mark.parametrize("scenario", [name for name in TRUTH if name.endswith("/runaway")])
+def test_a_loop_is_proven_through_each_frameworks_envelope(recorded, scenario):
+    assert rows(recorded, scenario, "loop_kind, loop_tool") == [("repeat", "check_job")]
+
+
+@pytest.mark.parametrize("scenario", [name for name in TRUTH if name.endswith("/tool_error")])
+def test_a_handled_tool_error_shows_and_only_the_last_pass_is_terminal(recorded, scenario):
+    calls = rows(recorded, scenario, "pass_index, status", "tool_calls", "tool = 'get_weather'")
+    assert calls == [(1, "error"), (2, "ok")]
+    assert rows(recorded, scenario, "is_terminal", "passes") == [(False,), (False,), (True,)]
+    assert rows(recorded, scenario, "session_id, agent, unpriced_passes") == [
+        ("sess-tool_error", "weather_agent", 0)
+    ]
+
+
+@pytest.mark.parametrize("shape", ["adk-2.17.1", "adk-2.17.1-schema1"])
+def test_an_agent_tools_passes_keep_their_own_agent_and_tools(recorded, shape):
+    scenario = f"{shape}/agent_tool"
+    assert rows(recorded, scenario, "agent, tool_call_count, is_terminal", "passes") == [
+        ("support", 1, False),
+        ("researcher", 1, False),
+        ("researcher", 0, True),
+        ("support", 0, True),
+    ]
+
+
+def test_model_time_ends_where_the_tools_start_though_the_span_goes_on(recorded):
+    first, *_ = rows(recorded, "adk-1.40.0/transfer", "agent, model_latency_ms", "passes")
+    (transfer_after_ms,) = recorded.rows(
+        "select date_diff('microsecond', p.started_at, t.started_at) / 1000 from passes p "
+        "join tool_calls t using (turn_id, pass_index) where tool = 'transfer_to_agent'"
+    )[0]
+    assert first == ("triage", transfer_after_ms)
+
+
+def test_client_retries_and_fall_backs_are_attempts_of_one_pass(recorded):
+    folder = "adk-2.10.0-instrumentor"
+    assert rows(recorded, f"{folder}/gemini_client_retry", "attempts", "passes") == [(3,), (1,)]
+    assert rows(recorded, f"{folder}/gemini_fallback_model", "attempts, model", "passes") == [
+        (2, "gemini-2.5-flash")
+    ]
+
+
+def test_every_attribute_that_quotes_the_conversation_is_known_as_content(recorded):
+    quoting = recorded.rows(
+        "select distinct entry.key from (select unnest(map_entries(attributes)) entry from spans) "
+        "where regexp_matches(entry.value, 'Pariss|helpful assistant|21 degrees|A17')"
+    )
+    assert len(quoting) > 20
+    assert [key for (key,) in quoting if not is_content(key)] == []
