@@ -93,7 +93,7 @@ def split_documents(chunks: Iterable[bytes], line: int) -> Iterator[Document]:
     if pending.text.strip(_FILLER) and not is_after_list:
         yield from pending.take_stray(pending.start + len(pending.text))
     elif level or is_after_list:
-        yield Document(pending.line, b"[")
+        yield Document(pending.line, b"{")  # the list never ends, which reads as cut short
 
 
 class _Pending:

@@ -1,0 +1,126 @@
+"""Group commit: the requests that arrive during one write share the next file and its fsync.
+
+One thread decodes and writes. Waiting requests stay as they were sent, so however well they
+compress, only one group is ever held in its decoded size.
+"""
+
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.intake import Intake
+from turnscope_collector.otlp import Decoded, DecodeError
+from turnscope_collector.otlp.compression import decompress
+from turnscope_collector.otlp.rows import MIB, TooLargeError
+from turnscope_collector.receiver.monitor import Monitor, log
+from turnscope_collector.receiver.rejections import Reason, Rejection, too_large
+
+_GROUP_BYTES = 8 * MIB
+_GROUP_REQUESTS = 256
+
+
+class Outcome(NamedTuple):
+    rejected_spans: int
+    message: str
+
+
+@dataclass
+class Job:
+    body: bytes
+    codec: str | None
+    decode: Callable[[bytes], Decoded]
+    done: Future[Outcome] = field(default_factory=Future)
+
+
+class Committer:
+    def __init__(self, intake: Intake, monitor: Monitor, max_body_bytes: int) -> None:
+        self._intake, self._monitor, self._max_body_bytes = intake, monitor, max_body_bytes
+        self._jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
+        # A daemon, since a hung disk must not keep the process from ending. What the thread holds
+        # then is unacknowledged, and its senders will send it again.
+        threading.Thread(target=self._run, name="committer", daemon=True).start()
+
+    def submit(self, job: Job) -> None:
+        job.done.set_running_or_notify_cancel()  # a sender that hangs up cannot cancel it
+        self._jobs.put(job)
+
+    def _run(self) -> None:
+        while True:
+            self._commit(self._gather())
+
+    def _gather(self) -> list[tuple[Job, Decoded]]:
+        group: list[tuple[Job, Decoded]] = []
+        size = 0
+        while not group or (
+            size < _GROUP_BYTES and len(group) < _GROUP_REQUESTS and not self._jobs.empty()
+        ):
+            job = self._jobs.get()
+            try:
+                group.append((job, job.decode(self._take_body(job))))
+                size += group[-1][1].spans.get_total_buffer_size()
+            except Exception as error:
+                job.done.set_exception(_as_rejection(error))
+        return group
+
+    def _take_body(self, job: Job) -> bytes:
+        body, job.body = job.body, b""
+        if not job.codec:
+            return body
+        parts, size = [], 0
+        for part in decompress([body], job.codec):
+            size += len(part)
+            if size > self._max_body_bytes:
+                raise too_large(self._max_body_bytes)
+            parts.append(part)
+        return b"".join(parts)
+
+    def _commit(self, group: list[tuple[Job, Decoded]]) -> None:
+        try:
+            self._write(pa.concat_tables(decoded.spans for _, decoded in group))
+        except Exception as error:
+            if len(group) > 1 and not isinstance(error, TurnscopeError):
+                for member in group:  # find the one at fault
+                    self._commit([member])
+                return
+            rejection = _as_rejection(error)
+            for job, _ in group:
+                job.done.set_exception(rejection)
+            return
+        for job, decoded in group:
+            self._monitor.stored(len(decoded.spans), decoded.refused, decoded.message)
+            job.done.set_result(Outcome(decoded.refused, decoded.message))
+
+    def _write(self, source: pa.Table) -> None:
+        if not len(source):
+            return
+        had_seen_content = self._intake.has_seen_content
+        spans = self._intake.prepare(source)
+        if self._intake.has_seen_content and not had_seen_content:
+            log.warning(
+                "Spans with prompts or tool data are arriving, and are being stored. "
+                "--content fingerprints leaves them out."
+            )
+        self._intake.inbox.put(spans)
+
+
+def _as_rejection(error: Exception) -> Rejection:
+    """A new exception, since the traceback of `error` would keep the body alive."""
+    if isinstance(error, Rejection):
+        return Rejection(error.reason, str(error))
+    if isinstance(error, TooLargeError):
+        return Rejection(Reason.TOO_LARGE, f"The body is {error}. Send smaller batches.")
+    if isinstance(error, DecodeError):
+        return Rejection(Reason.INVALID, f"The body is {error}.")
+    if isinstance(error, TurnscopeError | OSError):
+        # Even if only the operator can mend it, the sender should keep its spans meanwhile.
+        return Rejection(Reason.STORAGE, str(error))
+    if isinstance(error, MemoryError):
+        return Rejection(Reason.OVERLOADED, "The receiver is out of memory. Send it again.")
+    log.error("A request met a fault in turnscope. Please report it.", exc_info=error)
+    return Rejection(Reason.INTERNAL, "The receiver failed. Its log has the cause.")

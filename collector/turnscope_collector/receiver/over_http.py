@@ -1,0 +1,125 @@
+"""OTLP/HTTP, and the health and metrics pages."""
+
+import asyncio
+
+from google.protobuf.json_format import MessageToJson
+from google.protobuf.message import Message
+from google.rpc.status_pb2 import Status
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from turnscope_collector.otlp import decode_json, decode_protobuf
+from turnscope_collector.otlp.compression import CODECS
+from turnscope_collector.receiver.gate import READ_TIMEOUT_SECONDS, Gate
+from turnscope_collector.receiver.rejections import (
+    RETRY_AFTER_SECONDS,
+    Reason,
+    Rejection,
+    too_large,
+)
+from turnscope_collector.receiver.responses import export_response
+
+_PROTOBUF, _JSON = "application/x-protobuf", "application/json"
+_DECODERS = {_PROTOBUF: decode_protobuf, _JSON: decode_json}
+
+
+def create_app(gate: Gate) -> Starlette:
+    async def traces(request: Request) -> Response:
+        _admit(request, gate)
+        codec, decode = _codec(request), _DECODERS[_content_type(request)]
+        outcome = await gate.export(await _read_body(request, gate), codec, decode)
+        return _respond(request, export_response(outcome))
+
+    async def discard(request: Request) -> Response:
+        # ADK sends its logs and metrics to the same endpoint, and complains of any refusal.
+        _admit(request, gate)
+        gate.monitor.discarded()
+        is_json = _content_type(request) == _JSON
+        return Response(b"{}" if is_json else b"", media_type=_content_type(request))
+
+    def health(request: Request) -> Response:
+        report = gate.monitor.health()
+        return JSONResponse(report, 200 if report["status"] == "ok" else 503)
+
+    def metrics(request: Request) -> Response:
+        return Response(gate.monitor.metrics(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def refuse(request: Request, error: Exception) -> Response:
+        headers = {}
+        if isinstance(error, HTTPException):
+            headers = dict(error.headers or {})
+            reason = Reason.WRONG_METHOD if error.status_code == 405 else Reason.NOT_FOUND
+            error = Rejection(reason, "Send spans with POST to /v1/traces.")
+        assert isinstance(error, Rejection)
+        if request.method not in ("GET", "HEAD"):  # not a browser or a probe
+            gate.monitor.rejected(error)
+        if error.reason.is_retryable:
+            headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
+        if error.reason is Reason.UNAUTHENTICATED:
+            headers["WWW-Authenticate"] = "Bearer"
+        status = Status(code=error.reason.rpc_code, message=str(error))
+        return _respond(request, status, error.reason.http_status, headers)
+
+    routes = [
+        Route("/v1/traces", traces, methods=["POST"]),
+        Route("/v1/logs", discard, methods=["POST"]),
+        Route("/v1/metrics", discard, methods=["POST"]),
+        Route("/healthz", health),
+        Route("/metrics", metrics),
+    ]
+    return Starlette(routes=routes, exception_handlers={Rejection: refuse, HTTPException: refuse})
+
+
+def _admit(request: Request, gate: Gate) -> None:
+    gate.authenticate(request.headers.get("authorization", "").encode("latin-1"))
+    if _content_type(request) not in _DECODERS:
+        raise Rejection(Reason.UNSUPPORTED, f"The Content-Type must be {_PROTOBUF} or {_JSON}.")
+
+
+def _content_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+def _codec(request: Request) -> str | None:
+    codec = request.headers.get("content-encoding", "").strip().lower()
+    if codec in ("", "identity", "none"):
+        return None
+    if codec not in CODECS:
+        raise Rejection(
+            Reason.UNSUPPORTED, f"The Content-Encoding must be absent, or {', '.join(CODECS)}."
+        )
+    return codec
+
+
+async def _read_body(request: Request, gate: Gate) -> bytes:
+    if int(request.headers.get("content-length", 0)) > gate.max_body_bytes:
+        raise too_large(gate.max_body_bytes)
+    chunks, size = [], 0
+    try:
+        with gate.reading() as hold:
+            async with asyncio.timeout(READ_TIMEOUT_SECONDS):
+                async for chunk in request.stream():
+                    size += len(chunk)
+                    if size > gate.max_body_bytes:
+                        raise too_large(gate.max_body_bytes)
+                    hold(len(chunk))
+                    chunks.append(chunk)
+        return b"".join(chunks)
+    except TimeoutError:
+        raise Rejection(Reason.OVERLOADED, "The body came too slowly. Send it again.") from None
+    except ClientDisconnect:
+        raise Rejection(Reason.INVALID, "The sender hung up before the body ended.") from None
+    finally:
+        chunks.clear()  # an exception's traceback would keep them
+
+
+def _respond(
+    request: Request, message: Message, status: int = 200, headers: dict[str, str] | None = None
+) -> Response:
+    if _content_type(request) == _PROTOBUF:
+        return Response(message.SerializeToString(), status, headers, _PROTOBUF)
+    return Response(MessageToJson(message, indent=None), status, headers, _JSON)

@@ -1,0 +1,102 @@
+"""`turnscope ingest`: load trace files."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import click
+import pyarrow as pa
+from rich.console import Console
+from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
+
+from turnscope.intake_options import content_option, with_remembered
+from turnscope.options import store_options
+from turnscope_analysis.store import maintain, open_snapshot
+from turnscope_collector.content import ContentPolicy, Mode
+from turnscope_collector.settings import Settings
+from turnscope_collector.text import counted, printable
+from turnscope_collector.tracefiles import Ingested, ingest
+
+_SKIPS_NAMED = 1000
+
+
+@click.command("ingest")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.option("--skip-invalid", is_flag=True, help="Name bad lines and files, and load the rest.")
+@content_option
+@click.option("--no-maintain", is_flag=True, help="Only fill the inbox, and count no turns.")
+@click.option("--format", "output", type=click.Choice(["text", "json"]), default="text")
+@store_options
+def command(
+    paths: tuple[str, ...],
+    skip_invalid: bool,
+    content: Mode | None,
+    no_maintain: bool,
+    output: str,
+    store: str,
+    settings: Settings,
+) -> None:
+    """Load OTLP, Jaeger or Tempo trace files, folders of them, or - for standard input.
+
+    The format is found from the content. Loading a file twice changes nothing.
+
+    \b
+    turnscope ingest traces.jsonl.gz exports/
+    """
+    with _reporting() as (on_skip, on_progress):
+        loaded = ingest(
+            paths,
+            store,
+            with_remembered(settings, store),
+            skip_invalid=skip_invalid,
+            content=ContentPolicy(settings, content),
+            on_skip=on_skip,
+            on_progress=on_progress,
+        )
+    turns = None if no_maintain else _count_turns(loaded, store, settings)
+    if output == "json":
+        summary = {"spans": loaded.spans, "turns": turns, "files": loaded.files}
+        skipped = {"invalid": loaded.invalid, "skipped_files": loaded.skipped_files}
+        click.echo(json.dumps(summary | skipped))
+    else:
+        found = counted(loaded.spans, "span")
+        found += "" if turns is None else f" and {counted(turns, 'turn')}"
+        click.echo(f"Found {found} in {counted(loaded.files, 'file')}. Store: {printable(store)}")
+    if turns == 0:
+        click.echo("No span is an agent's run or a model call. See `turnscope doctor`.", err=True)
+    if loaded.has_stored_content:
+        click.echo(
+            "These spans hold prompts or tool data, which are now in the store. "
+            "--content fingerprints leaves them out.",
+            err=True,
+        )
+
+
+def _count_turns(loaded: Ingested, store: str, settings: Settings) -> int:
+    maintain(store, settings)
+    query = "select count(*) as n from turns where trace_id in (select trace_id from loaded)"
+    with open_snapshot(store, settings) as snapshot:
+        traces = pa.table({"trace_id": pa.chunked_array(loaded.trace_ids)})
+        snapshot.prepare(query).register("loaded", traces)
+        return int(snapshot.rows(query)[0]["n"])
+
+
+@contextmanager
+def _reporting() -> Iterator[tuple[Callable[[str], None], Callable[[int, int | None], None]]]:
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    columns = ("Reading", BarColumn(), DownloadColumn(), TimeRemainingColumn())
+    skips = 0
+
+    def on_skip(message: str) -> None:
+        nonlocal skips
+        skips += 1
+        if skips <= _SKIPS_NAMED:
+            console.print(f"Skipped {printable(message)}")
+
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("", total=None)
+        yield on_skip, lambda done, total: bar.update(task, completed=done, total=total)
+    if skips > _SKIPS_NAMED:
+        console.print(f"Skipped {skips - _SKIPS_NAMED:,} more.")

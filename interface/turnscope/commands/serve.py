@@ -1,0 +1,116 @@
+"""`turnscope serve`: receive OTLP."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import click
+import msgspec
+
+from turnscope.intake_options import content_option, with_remembered
+from turnscope.options import store_options
+from turnscope_analysis import store as stores
+from turnscope_analysis.store.lock import BusyError
+from turnscope_analysis.store.retention import RetentionSettings
+from turnscope_collector.content import ContentPolicy, Mode
+from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.intake import Intake
+from turnscope_collector.receiver.chores import Chore
+from turnscope_collector.receiver.config import ServeSettings
+from turnscope_collector.receiver.monitor import log
+from turnscope_collector.receiver.server import serve
+from turnscope_collector.settings import Settings
+from turnscope_collector.storage import layout
+from turnscope_collector.text import printable
+
+_PORT = click.IntRange(0, 65535)
+
+
+@click.command("serve")
+@click.option("--host", help="The address to bind. Default: 127.0.0.1.")
+@click.option("--http-port", type=_PORT, help="Default: $PORT, else 4318. 0 picks a free port.")
+@click.option("--grpc-port", type=_PORT, help="Default: 4317. 0 picks a free port.")
+@click.option("--grpc/--no-grpc", default=None, help="Default: on, unless $PORT is in use.")
+@click.option(
+    "--token",
+    envvar="TURNSCOPE_TOKEN",
+    help="Require this bearer token. Prefer $TURNSCOPE_TOKEN, which `ps` does not show.",
+)
+@click.option(
+    "--allow-unauthenticated",
+    is_flag=True,
+    default=None,
+    help="Bind an address other than loopback with no token.",
+)
+@click.option("--tls-cert", metavar="FILE", help="A PEM certificate chain, for both ports.")
+@click.option("--tls-key", metavar="FILE", help="Its PEM private key.")
+@click.option(
+    "--max-body-mib",
+    type=click.IntRange(1, 1024),
+    help="The largest request, after decompression too. Default: 64.",
+)
+@content_option
+@click.option(
+    "--maintain/--no-maintain",
+    default=None,
+    help="Maintain the store, or leave that to a scheduled `turnscope maintain`. Default: on.",
+)
+@store_options
+def command(
+    store: str, settings: Settings, token: str | None, content: Mode | None, **flags: Any
+) -> None:
+    """Receive spans over OTLP/HTTP and OTLP/gRPC. Ready when /healthz answers.
+
+    \b
+    turnscope serve --store traces
+    OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318 adk web
+    """
+    config = _config(settings, {name: value for name, value in flags.items() if value is not None})
+    policy = ContentPolicy(settings, content)
+    intake = Intake(store, with_remembered(settings, store), policy)
+    chores = []
+    if config.maintain:
+        settings.section("retention", RetentionSettings)  # fail now, and not in every round
+        maintenance = _Maintenance(store, settings)
+        chores.append(
+            Chore("Maintenance", maintenance, config.maintain_interval, runs_at_exit=True)
+        )
+    backlog = partial(layout.waiting_files, intake.inbox.files)
+    serve(intake, config, token=(token or "").strip() or None, backlog=backlog, chores=chores)
+
+
+def _config(settings: Settings, flags: dict[str, Any]) -> ServeSettings:
+    config = settings.section("serve", ServeSettings)
+    overrides: dict[str, Any] = {}
+    # A platform that sets $PORT routes that one port only.
+    if (port := os.environ.get("PORT")) and "http_port" not in flags:
+        if not (port.isdecimal() and int(port) <= 65535):
+            raise TurnscopeError(
+                f"$PORT is `{port}`, which is no port. Unset it, or pass --http-port."
+            )
+        overrides |= {"http_port": int(port), "grpc": False}
+    if "grpc_port" in flags:
+        overrides["grpc"] = True
+    for name in ("tls_cert", "tls_key"):
+        if settings.path and (file := getattr(config, name)):
+            overrides[name] = str(settings.path.parent / file)
+    return msgspec.structs.replace(config, **overrides | flags)
+
+
+@dataclass
+class _Maintenance:
+    """Goes to the child process, where one maintainer stays open from round to round."""
+
+    store: str
+    settings: Settings
+
+    @cached_property
+    def _maintainer(self) -> "stores.Maintainer":
+        return stores.Maintainer(self.store, self.settings)
+
+    def __call__(self) -> None:
+        with suppress(BusyError):  # another process is doing the same work
+            for file in self._maintainer.run(timeout=2).damaged:
+                log.warning(printable(f"Set aside {file.path}: {file.reason}."))

@@ -1,0 +1,27 @@
+"""What `ingest` and `serve` share."""
+
+from typing import get_args
+
+import click
+
+from turnscope_analysis.store.manifest import latest_manifest
+from turnscope_collector.content import Mode
+from turnscope_collector.settings import Settings
+from turnscope_collector.storage import layout, open_files
+from turnscope_collector.storage.files import explained
+
+content_option = click.option(
+    "--content",
+    type=click.Choice(get_args(Mode)),
+    envvar="TURNSCOPE_CONTENT",
+    help="What to store of prompts, arguments and results. "
+    "Default: $TURNSCOPE_CONTENT, else [content] in the settings, else keep.",
+)
+
+
+def with_remembered(settings: Settings, store: str) -> Settings:
+    """With no settings file, new spans are read by the `[attributes]` that the store last used."""
+    files = open_files(store)
+    with explained(files, "read"):
+        is_store = files.exists(layout.MARKER)
+        return latest_manifest(files).effective(settings) if is_store else settings
