@@ -1,0 +1,1 @@
+"""Runs users' own SQL on a snapshot. Import the module that you need: `sql` must start fast."""

@@ -1,0 +1,57 @@
+"""Where a command's result goes: stdout, or a file that appears whole or not at all."""
+
+import io
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, TextIO
+
+import click
+
+from turnscope_collector.errors import TurnscopeError
+
+output_option = click.option(
+    "--output", "-o", metavar="FILE", help="Write here. Its ending chooses the default format."
+)
+
+
+def format_for(
+    chosen: str | None, output: str | None, by_suffix: dict[str, str], default: str
+) -> str:
+    return chosen or by_suffix.get(Path(output or "").suffix.lower(), default)
+
+
+@contextmanager
+def binary_output(path: str | None) -> Iterator[BinaryIO]:
+    if path in (None, "-"):
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    target = Path(path).expanduser()
+    # A device or a pipe cannot be replaced, and a link should stay one.
+    in_place = target.is_symlink() or (target.exists() and not target.is_file())
+    draft = target if in_place else target.with_name(f".{target.name}.{os.getpid()}.tmp")
+    try:
+        with draft.open("wb") as file:
+            yield file
+        if not in_place:
+            draft.replace(target)
+    except OSError as error:
+        raise TurnscopeError(f"Cannot write {path}: {error.strerror}. Check --output.") from None
+    finally:
+        if not in_place:
+            with suppress(OSError):
+                draft.unlink()
+
+
+@contextmanager
+def text_output(path: str | None) -> Iterator[TextIO]:
+    """UTF-8 whatever the locale, since a scheduler often sets none."""
+    with binary_output(path) as binary:
+        text = io.TextIOWrapper(binary, "utf-8", "backslashreplace", newline="")
+        try:
+            yield text
+        finally:
+            text.detach()
