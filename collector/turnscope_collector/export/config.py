@@ -38,7 +38,7 @@ class ExportConfig:
     # On by default on platforms that stop the CPU once the reply is sent.
     flush_each_turn: bool | None = None
     flush_timeout: float = 2.0  # seconds by which that may delay the end of a turn
-    max_queue_spans: int = 10_000  # about 20 MB without content
+    max_queue_spans: int = 10_000  # about 25 MB without content
     spill_dir: str | os.PathLike[str] | None = None
     max_spill_bytes: int = 100 << 20
 

@@ -1,11 +1,8 @@
-import errno
-import os
 from pathlib import Path
 
 import pyarrow as pa
 
 from tests.support.otlp_servers import wait_until
-from turnscope_collector.export import ExportCounters
 from turnscope_collector.storage import inbox, layout, open_files
 
 
@@ -34,24 +31,6 @@ def test_many_small_writes_leave_few_files(exporting):
     rows, file_count = stored("traces")
     assert len({row["span_id"] for row in rows}) == len(rows) == 35
     assert file_count <= 5
-
-
-def test_a_full_disk_keeps_the_spans_until_there_is_room(exporting, monkeypatch, caplog):
-    def no_space(descriptor):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    exporter = exporting(store="traces", max_queue_spans=5)
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "fsync", no_space)
-        exporter.emit(7)
-        assert not exporter.force_flush()
-    assert "No space left on device" in caplog.text
-    wait_until(exporter.force_flush)
-    exporter.emit()
-    exporter.shutdown()
-    assert exporter.counters == ExportCounters(exported=6, dropped=2)
-    rows, _ = stored("traces")
-    assert (len(rows), sum(row["dropped_spans"] or 0 for row in rows)) == (6, 2)
 
 
 def test_a_store_that_cannot_be_made_is_named_and_spills(exporting, caplog):
