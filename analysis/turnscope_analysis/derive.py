@@ -36,6 +36,7 @@ _COUNTING = {
     "calls/repeats": "table",
     "calls/loops": "table",
     "calls/pass_results": "view",
+    "frameworks/framework_checks": "table",
     "frameworks/framework_turns": "view",
     "calls/turn_heads": "table",
     "tables/derived_tool_calls": "table",

@@ -1,17 +1,40 @@
 """Options that every command shares."""
 
+import os
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
 
-from turnscope_collector.settings import Settings
+from turnscope_collector.settings import DEFAULT_STORE, Settings
+
+# Apart from the default store, so that sample data never joins a user's totals.
+DEMO_STORE = ".turnscope-demo"
+
+Command = Callable[..., None]
 
 
-def store_options(function: Callable[..., None]) -> Callable[..., None]:
+def store_options(function: Command) -> Command:
     """Add --store and --config. The command gets them resolved, as `store` and `settings`."""
+    return _with_store(function, lambda store, settings: settings.store_location(store))
 
+
+def reading_store_options(function: Command) -> Command:
+    """The same for a command that only reads: until there is a store, it reads the demo's."""
+    return _with_store(function, _own_store_or_demo)
+
+
+def _own_store_or_demo(store: str | None, settings: Settings) -> str:
+    is_named = store or os.environ.get("TURNSCOPE_STORE") or "store" in settings.values
+    if is_named or Path(DEFAULT_STORE).exists() or not Path(DEMO_STORE).is_dir():
+        return settings.store_location(store)
+    click.echo(f"Reading the demo's sample data in {DEMO_STORE}.", err=True)
+    return DEMO_STORE
+
+
+def _with_store(function: Command, locate: Callable[[str | None, Settings], str]) -> Command:
     @click.option(
         "--store",
         metavar="PATH",
@@ -25,6 +48,6 @@ def store_options(function: Callable[..., None]) -> Callable[..., None]:
     @wraps(function)
     def resolved(store: str | None, config: str | None, **arguments: Any) -> None:
         settings = Settings.load(config)
-        function(store=settings.store_location(store), settings=settings, **arguments)
+        function(store=locate(store, settings), settings=settings, **arguments)
 
     return resolved

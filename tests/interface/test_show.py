@@ -44,3 +44,14 @@ def test_an_unknown_or_ambiguous_id_says_what_to_do(cli, looping):
     assert (unknown.exit_code, ambiguous.exit_code) == (1, 1)
     assert "List the latest with" in unknown.stderr
     assert "matches several turns" in ambiguous.stderr
+
+
+def test_the_demos_store_is_read_only_until_there_is_another(cli):
+    sample, own = Trace(), Trace()
+    sample.adk_turn([[]])
+    own.adk_turn([[]])
+    fill(".turnscope-demo", sample)
+    result = cli("show", sample.trace_id)
+    assert (result.exit_code, "sample data" in result.stderr) == (0, True)
+    fill(".turnscope", own)
+    assert [cli("show", each.trace_id).exit_code for each in (sample, own)] == [1, 0]

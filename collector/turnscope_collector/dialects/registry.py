@@ -4,13 +4,14 @@ from functools import lru_cache
 
 from turnscope_collector.dialects import endings
 from turnscope_collector.dialects.adk import ADK
+from turnscope_collector.dialects.chatomon import CHATOMON
 from turnscope_collector.dialects.connector import CONNECTOR
 from turnscope_collector.dialects.genai import GENAI
 from turnscope_collector.dialects.http import HTTP
 from turnscope_collector.dialects.openinference import OPENINFERENCE
 from turnscope_collector.dialects.openllmetry import OPENLLMETRY
 
-DIALECTS = (CONNECTOR, ADK, GENAI, OPENINFERENCE, OPENLLMETRY, HTTP)
+DIALECTS = (CONNECTOR, CHATOMON, ADK, GENAI, OPENINFERENCE, OPENLLMETRY, HTTP)
 
 MARKS = (*endings.MARKS, *(key for dialect in DIALECTS for key in dialect.marks))
 FLAGS = tuple(flag for dialect in DIALECTS for flag in dialect.flags)

@@ -2,7 +2,7 @@
 
 import click
 
-from turnscope.options import store_options
+from turnscope.options import reading_store_options
 from turnscope_collector.settings import Settings
 
 
@@ -16,7 +16,7 @@ from turnscope_collector.settings import Settings
 )
 @click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text")
 @click.option("--strict", is_flag=True, help="Exit with 1 when a fault makes numbers wrong.")
-@store_options
+@reading_store_options
 def command(days: int, format_: str, strict: bool, store: str, settings: Settings) -> None:
     """Say what in the instrumentation limits the analysis, and which setting mends it.
 

@@ -2,7 +2,7 @@
 
 import click
 
-from turnscope.options import store_options
+from turnscope.options import reading_store_options
 from turnscope_collector.settings import Settings
 
 
@@ -10,7 +10,7 @@ from turnscope_collector.settings import Settings
 @click.argument("turn_id")
 @click.option("--all", "unfolded", is_flag=True, help="List repeated passes one by one.")
 @click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text")
-@store_options
+@reading_store_options
 def command(turn_id: str, unfolded: bool, format_: str, store: str, settings: Settings) -> None:
     """Show one turn, pass by pass. The start of its id is enough, and so is its trace's id.
 

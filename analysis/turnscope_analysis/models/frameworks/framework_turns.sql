@@ -40,6 +40,17 @@ agent_endings as (
     qualify row_number() over (partition by turn order by ended_at desc, id) = 1
 ),
 
+-- A guardrail library has its own id for the turn, and knows of endings that leave the root clean.
+guardrails as (
+    select
+        turn,
+        arg_min(turn_id, in_order(started_at, depth, id)) as stated_turn_id,
+        max(if(role = 'run' and not is_in_tool, outcome, null)) as reported_outcome
+    from turn_members
+    where dialect = 'chatomon'
+    group by turn
+),
+
 calls as not materialized (
     select
         turn, in_order(started_at, 0, id) as place, started_at, ended_at, parent_id, status,
@@ -67,13 +78,14 @@ last_calls as (
 
 select
     described.* exclude (naming_id, last_wrapper_at),
-    first_calls.* exclude (turn, source),
+    first_calls.* exclude (turn, source) replace (coalesce(stated_turn_id, turn_id) as turn_id),
     if(root.is_adk, 'adk', source) as source,
     root.duration_ms,
     case
         when root.id is null then if(last.status = 'error' and not last.is_tool, 'failed', null)
         when root.outcome = 'failed' and ending.hit_limit then 'budget_exceeded'
         when root.outcome is not null then root.outcome
+        when reported_outcome is not null then reported_outcome
         -- ADK fails its root whenever the run fails. Others leave it clean above a failed agent.
         when not root.is_adk and ending.ended_at >= coalesce(last_pass_at, described.started_at)
             then ending.outcome
@@ -96,4 +108,5 @@ from described
 join first_calls using (turn)
 left join roots as root using (turn)
 left join agent_endings as ending using (turn)
+left join guardrails using (turn)
 left join last_calls as last using (turn)

@@ -75,8 +75,11 @@ guard_totals as (
         count(*) filter (where role = 'check' and verdict = 'regenerate') as regenerations,
         count(*) filter (where role = 'branch') as branch_count,
         count(*) filter (where role = 'branch' and status <> 'ok') as failed_branches
-    from own_spans
-    where role in ('check', 'branch')
+    from (
+        select turn, role, verdict, status from own_spans where role = 'check' or role = 'branch'
+        union all
+        select turn, 'check', verdict, status from framework_checks
+    )
     group by all
 ),
 
@@ -85,8 +88,10 @@ totalled as (
         head.*,
         first_passes.* exclude (trace_id, turn_id),
         token_totals.* exclude (trace_id, turn_id),
-        coalesce(pass_count, 0) as passes,
-        coalesce(terminal_passes, 0) as terminal_passes,
+        -- A guardrail's report says nothing of the turn's calls.
+        source = 'chatomon' and pass_count is null as are_calls_unseen,
+        if(are_calls_unseen, null, coalesce(pass_count, 0)) as passes,
+        if(are_calls_unseen, null, coalesce(terminal_passes, 0)) as terminal_passes,
         terminal_rate,
         last_input_tokens,
         -- One count among several passes shows nothing about growth.
@@ -98,8 +103,9 @@ totalled as (
         model_ms,
         callback_ms,
         if(are_tools_unseen, null, known_sum(pass_tool_ms, resumed_ms)) as tool_ms,
-        if(are_tools_unseen, null, coalesce(calls, 0)) as tool_call_count,
-        if(are_tools_unseen, null, coalesce(failed_calls, 0)) as failed_tool_calls,
+        if(are_tools_unseen or are_calls_unseen, null, coalesce(calls, 0)) as tool_call_count,
+        if(are_tools_unseen or are_calls_unseen, null, coalesce(failed_calls, 0))
+            as failed_tool_calls,
         coalesce(tool_totals.is_visible, false) as is_progress_visible,
         coalesce(blocked_checks, 0) as blocked_checks,
         coalesce(regenerations, 0) as regenerations,
