@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := -m pytest -q -n 2
 
-.PHONY: install demo test test-slow test-oldest lint format bench eval samples constraints
+.PHONY: install demo test test-slow test-oldest lint format docs bench eval samples constraints
 
 install: .venv/.installed
 
@@ -33,10 +33,14 @@ lint: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 format: install
 	$(BIN)/ruff check --fix
 	$(BIN)/ruff format
+
+docs: install
+	$(BIN)/python docs/generate.py
 
 bench: install
 	$(BIN)/python -m benchmarks
