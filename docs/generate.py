@@ -31,9 +31,9 @@ def commands_page() -> str:
     lines = [
         "# Commands",
         "",
-        "Settings come from flags, then the environment, then `turnscope.toml`. Data goes to stdout",
-        "and progress to stderr. Until you have a store of your own, commands that only read use the",
-        "demo's.",
+        "Settings come from flags, then the environment, then `turnscope.toml`. Data goes to",
+        "stdout and progress to stderr. Until you have a store of your own, commands that only",
+        "read use the demo's.",
     ]
     for name in main.list_commands(top):
         if command := main.get_command(top, name):
