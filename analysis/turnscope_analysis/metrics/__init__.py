@@ -1,0 +1,6 @@
+"""The questions that the dashboard asks: one SQL file each, over the turns that a filter picks."""
+
+from turnscope_analysis.metrics.filters import Filter
+from turnscope_analysis.metrics.queries import PAGES, Query, question
+
+__all__ = ["PAGES", "Filter", "Query", "question"]

@@ -1,0 +1,92 @@
+"""Which turns a question is about, as SQL with bound parameters."""
+
+from dataclasses import asdict, dataclass
+from datetime import datetime, timedelta
+
+_TURN_CONDITIONS = {
+    "since": "started_at >= $since",
+    "until": "started_at < $until",
+    "service": "service = $service",
+    "environment": "environment = $environment",
+    "agent": "agent = $agent",
+    "release": "release = $release",
+    "label": "labels[$label_key] = $label_value",
+    "session": "session_id = $session",
+}
+# Calls carry these columns of their turn. An incident has no one release, and a call's agent may
+# be an inner one.
+_CALL_FIELDS = ("since", "service", "environment", "release")
+_INCIDENT_FIELDS = ("until", "service", "environment")
+_STEPS = [timedelta(minutes=m) for m in (1, 5, 15, 60, 180, 360, 1440, 7 * 1440)]
+_MOST_STEPS = 120
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filter:
+    """None lets everything through. Times are naive UTC, and `until` is not included.
+
+    A turn is picked whole, by its start and by the agent that it began with, so that the passes
+    and the costs in every answer add up to those of the same turns.
+    """
+
+    since: datetime | None = None
+    until: datetime | None = None
+    service: str | None = None
+    environment: str | None = None
+    agent: str | None = None
+    release: str | None = None
+    label: tuple[str, str] | None = None
+    session: str | None = None
+
+    def parameters(self) -> dict[str, object]:
+        key, value = self.label or (None, None)
+        return asdict(self) | {"label_key": key, "label_value": value}
+
+    def picked(self, table: str) -> str:
+        """A query for the rows of `table` that belong to the picked turns."""
+        if table == "turns":
+            return _select(table, self._conditions(*_TURN_CONDITIONS))
+        if table == "incidents":
+            return _select(table, self._incident_conditions())
+        conditions = self._conditions(*_CALL_FIELDS)
+        if self.until:
+            conditions.append("started_at <= (select max(last_seen_at) from picked_turns)")
+        if self._conditions("since", "until", "agent", "label", "session"):
+            conditions.append("turn_id in (select turn_id from picked_turns)")
+        return _select(table, conditions)
+
+    def _conditions(self, *fields: str) -> list[str]:
+        return [_TURN_CONDITIONS[field] for field in fields if getattr(self, field) is not None]
+
+    def _incident_conditions(self) -> list[str]:
+        conditions = self._conditions(*_INCIDENT_FIELDS)
+        if self.since:
+            conditions.append("ended_at >= $since")
+        if self.agent is not None:
+            # A silence has no agent, and concerns every agent of its service.
+            conditions.append(
+                "coalesce(agent = $agent, kind = 'silence' and service in "
+                "(select service from turns where agent = $agent))"
+            )
+        if self._conditions("release", "label", "session"):
+            conditions.append(
+                """exists (
+            from picked_turns as turn
+            where (turn.service, turn.environment, turn.agent) is not distinct from
+                    (incidents.service, incidents.environment, incidents.agent)
+                and turn.started_at between incidents.started_at and incidents.ended_at
+                and (kind <> 'runaway_loop' or is_runaway
+                    and loop_tool is not distinct from subject)
+        )"""
+            )
+        return conditions
+
+
+def step_for(length: timedelta) -> timedelta:
+    """A round width for the buckets of a chart that covers `length`."""
+    return next((step for step in _STEPS if length <= step * _MOST_STEPS), _STEPS[-1])
+
+
+def _select(table: str, conditions: list[str]) -> str:
+    where = "\n    where " + "\n        and ".join(conditions) if conditions else ""
+    return f"from {table}{where}"

@@ -1,0 +1,9 @@
+-- One row per label: the 10 dearest values of each key. A turn counts under each of its keys.
+select key, value, count(*) as turns, sum(cost_usd) as cost_usd
+from (
+    select unnest(map_keys(labels)) as key, unnest(map_values(labels)) as value, cost_usd
+    from picked_turns
+)
+group by key, value
+qualify row_number() over (partition by key order by sum(cost_usd) desc nulls last, value) <= 10
+order by key, cost_usd desc nulls last, value

@@ -1,0 +1,24 @@
+-- One row per release that took over in the range: the 12 latest.
+with recent_turns as (
+    select service, environment, release, started_at from picked_turns
+    union all
+    -- Without the week before, every release would seem new at the start of the range.
+    select service, environment, release, started_at
+    from turns
+    where started_at < $since::timestamp and started_at >= $since::timestamp - interval 7 day
+),
+
+newcomers as (
+    select service, release, min(started_at) as first_at
+    from recent_turns
+    where release is not null
+    group by service, environment, release
+    qualify first_at > min(first_at) over (partition by service, environment)
+)
+
+select service, release, min(first_at) as first_at
+from newcomers
+where $since::timestamp is null or first_at >= $since::timestamp
+group by all
+order by first_at desc
+limit 12

@@ -1,0 +1,15 @@
+-- One row per tool: the 100 that took the most time.
+select
+    tool,
+    count(*) as calls,
+    count(*) filter (where status in ('error', 'timeout')) as failed_calls,
+    failed_calls / count(*) as failed_share,
+    mode(error_type) as error_type,
+    count(*) filter (where is_repeat) as repeats,
+    quantile_cont(duration_ms, 0.5) as median_ms,
+    quantile_cont(duration_ms, 0.95) as p95_ms,
+    sum(duration_ms) as total_ms
+from picked_tool_calls
+group by tool
+order by total_ms desc nulls last, tool
+limit 100

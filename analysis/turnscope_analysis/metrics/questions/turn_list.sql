@@ -1,0 +1,40 @@
+-- One row per turn that matches a search: one page of them, and how many there are.
+with matching as not materialized (
+    from picked_turns
+    where ($outcome::varchar is null or outcome = $outcome)
+        and (is_runaway or not $only_runaways)
+        and (
+            $search = ''
+            or starts_with(turn_id, lower($search))
+            or starts_with(trace_id, lower($search))
+            or contains(
+                lower(concat_ws(
+                    chr(31), session_id, user_id, service, agent, model, error_type,
+                    array_to_string(map_values(labels), chr(31))
+                )),
+                lower($search)
+            )
+            or turn_id in (
+                select turn_id from picked_tool_calls
+                where $search <> '' and contains(lower(tool), lower($search))
+            )
+        )
+)
+
+select
+    turn_id, started_at, service, agent, session_id, outcome, error_type, is_runaway, loop_tool,
+    loop_count, pass_count, tool_call_count, first_input_tokens, history_growth, input_tokens,
+    output_tokens, duration_ms, cost_usd, unpriced_passes,
+    (select count(*) from matching) as matches
+from matching
+order by
+    $direction * case $sort
+        when 'pass_count' then pass_count
+        when 'history_growth' then history_growth
+        when 'input_tokens' then input_tokens
+        when 'duration_ms' then duration_ms
+        when 'cost_usd' then cost_usd
+        else epoch(started_at)
+    end nulls last,
+    turn_id
+limit $page_size offset $skip
