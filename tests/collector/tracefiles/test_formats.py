@@ -200,7 +200,7 @@ def test_jaeger_spans_become_what_opentelemetry_sent(wrap):
             otel__status_description="boom",
             otel__library__name="tests",
         ),
-        "logs": [{"timestamp": 5, "fields": tags(event="exception", exception__type="E")}],
+        "logs": [{"timestamp": 5, "fields": tags(event="exception", cause="E")}],
         "processID": "p1",
     }
     process = {"serviceName": "shop", "tags": tags(service__version="2")}
@@ -222,5 +222,5 @@ def test_jaeger_spans_become_what_opentelemetry_sent(wrap):
         "attributes": [("tokens", "7")],
         "dropped_attributes": 0,
         "resource": '{"service.version":"2","service.name":"shop"}',
-        "events": '[{"name":"exception","time_unix_nano":5000,"attributes":{"exception.type":"E"}}]',
+        "events": '[{"name":"exception","time_unix_nano":5000,"attributes":{"cause":"E"}}]',
     }
