@@ -29,7 +29,7 @@ _ERROR_TEXTS = ("exception.message", "exception.stacktrace", "error.message")
 # Events carry messages under plain names such as `content`, so only these are known to be safe.
 _SAFE_IN_EVENTS = ("exception.type", "exception.escaped", "finish_reason", "role", "id")
 # What frameworks send in place of content when its capture is off.
-_PLACEHOLDERS = ("", "{}", "[]", "N/A", "<elided>", "__REDACTED__", "<not specified>")
+PLACEHOLDERS = ("", "{}", "[]", "N/A", "<elided>", "__REDACTED__", "<not specified>")
 
 
 class ContentSettings(Section, frozen=True):
@@ -75,7 +75,7 @@ class ContentPolicy:
         texts = _entries(attributes).field(1).filter(self._is_content(attributes))
         in_events = pc.match_substring_regex(spans["events"], r'"name":"gen_ai\..*"content":')
         return bool(
-            pc.is_in(texts, pa.array(_PLACEHOLDERS)).false_count or pc.any(in_events).as_py()
+            pc.is_in(texts, pa.array(PLACEHOLDERS)).false_count or pc.any(in_events).as_py()
         )
 
     def _is_content(self, attributes: pa.MapArray) -> Any:
