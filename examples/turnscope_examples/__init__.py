@@ -1,1 +1,1 @@
-"""Small real ADK apps, on a scripted model unless a Gemini key is set."""
+"""Small ADK apps that show the connector and its guards, and the traffic made with them."""

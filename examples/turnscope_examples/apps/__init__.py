@@ -1,0 +1,1 @@
+"""One ADK app a folder, so that `adk web` can be pointed here."""

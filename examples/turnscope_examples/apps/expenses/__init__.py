@@ -1,0 +1,1 @@
+"""An expense agent: parallel and chained calls, pagination, a confirmation and a budget."""

@@ -1,0 +1,1 @@
+"""A research fan-out that answers from two of its three sources."""

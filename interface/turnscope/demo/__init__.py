@@ -1,0 +1,1 @@
+"""Makes the store that `turnscope demo` shows."""

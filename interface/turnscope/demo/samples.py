@@ -1,0 +1,83 @@
+"""Fills a store with the sample traces, and with turns that the example apps run now."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+import turnscope_samples
+from turnscope_analysis.store import maintain
+from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.settings import Settings
+from turnscope_collector.tracefiles import ingest
+from turnscope_examples.isolation import isolated_environment
+
+# The store remembers these, so later commands need no settings file.
+SETTINGS = Settings(
+    {
+        # The list prices at the time of recording. Were they not fixed, a change of price during
+        # the two weeks before the demo would be flagged as a cost spike.
+        "prices": {
+            "models": [
+                {"model": model, "input": sent, "cached_input": cached, "output": written}
+                for model, sent, cached, written in (
+                    ("gemini-3.1-flash-lite", 0.25, 0.025, 1.5),
+                    ("gemini-3.1-pro-preview", 2.0, 0.2, 12.0),
+                    ("gemini-3.5-flash", 1.5, 0.15, 9.0),
+                )
+            ]
+        },
+        "incidents": {
+            "mute": [{"kind": "silence", "environment": "demo", "reason": "The samples end."}]
+        },
+    }
+)
+_LIVE_TIMEOUT = 300  # seconds; it takes about ten
+
+
+def load_samples(store: Path, now: datetime | None = None) -> None:
+    """Move the samples' end up to `now`."""
+    shift = (now or datetime.now(UTC)) - turnscope_samples.ENDED_AT
+    ingest(turnscope_samples.files(), store, SETTINGS, shift=shift)
+    maintain(store, SETTINGS)
+
+
+def fill(store: Path) -> None:
+    with _running_live_turns(store):
+        load_samples(store)
+    maintain(store, SETTINGS)
+
+
+@contextmanager
+def _running_live_turns(store: Path) -> Iterator[None]:
+    """In a process of their own, which sees none of the user's keys, exporters or settings."""
+    command = [sys.executable, "-m", "turnscope_examples.live", str(store.absolute())]
+    with (
+        tempfile.TemporaryDirectory() as empty,
+        subprocess.Popen(
+            command,
+            cwd=empty,
+            env=isolated_environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+            errors="replace",
+        ) as process,
+    ):
+        try:
+            yield
+            complaint = process.communicate(timeout=_LIVE_TIMEOUT)[1]
+        except subprocess.TimeoutExpired:
+            complaint = f"they had not ended after {_LIVE_TIMEOUT} s"
+        finally:
+            process.kill()
+    if process.returncode:
+        cause = complaint.strip().rpartition("\n")[2] or f"exit code {process.returncode}"
+        raise TurnscopeError(
+            f"The example apps failed: {cause}\n"
+            f"Run `{Path(sys.executable).name} -m turnscope_examples.live STORE` for the details."
+        )
