@@ -8,7 +8,9 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from google.adk.models import BaseLlm, LlmRequest, LlmResponse
+from google.adk.models.base_llm import BaseLlm
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
 _CHARACTERS_PER_TOKEN = 4
@@ -22,20 +24,24 @@ class Conversation:
 
     instruction: str
     messages: list[str]  # the user's, oldest first
+    calls: list[types.FunctionCall]  # the model's own, oldest first
     results: list[tuple[str, dict[str, Any]]]  # of the tools called since the last message
 
     @classmethod
     def of(cls, request: LlmRequest) -> "Conversation":
         messages: list[str] = []
+        calls: list[types.FunctionCall] = []
         results: list[tuple[str, dict[str, Any]]] = []
         for content in request.contents:
             for part in content.parts or ():
-                if answer := part.function_response:
+                if part.function_call:
+                    calls.append(part.function_call)
+                elif answer := part.function_response:
                     results.append((answer.name or "", answer.response or {}))
                 elif part.text and content.role == "user":
                     messages.append(part.text)
                     results = []
-        return cls(str(request.config.system_instruction or ""), messages, results)
+        return cls(str(request.config.system_instruction or ""), messages, calls, results)
 
     @property
     def message(self) -> str:
@@ -68,9 +74,10 @@ class ScriptedModel(BaseLlm):
     ) -> AsyncGenerator[LlmResponse, None]:
         reply = self.script(Conversation.of(llm_request))
         if isinstance(reply, str):
-            content = types.ModelContent(reply)
+            parts = [types.Part(text=reply)]
         else:
-            content = types.ModelContent([types.Part(function_call=each) for each in reply])
+            parts = [types.Part(function_call=each) for each in reply]
+        content = types.Content(role="model", parts=parts)
         usage = self._usage(llm_request, content)
         sent = usage.prompt_token_count or 0
         written = (usage.total_token_count or 0) - sent
@@ -81,7 +88,7 @@ class ScriptedModel(BaseLlm):
                 yield LlmResponse(content=chunk, partial=True, model_version=self.model)
                 await pause(0.05)
         yield LlmResponse(
-            content=types.Content(role="model", parts=content.parts),
+            content=content,
             usage_metadata=usage,
             finish_reason=types.FinishReason.STOP,
             model_version=self.model,

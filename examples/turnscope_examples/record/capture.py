@@ -11,7 +11,7 @@ from pathlib import Path
 
 import zstandard
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span
 
 _DAY_NS = 86_400 * 10**9
 
@@ -43,7 +43,9 @@ def save(requests: list[ExportTraceServiceRequest], path: Path) -> int:
     spans: defaultdict[bytes, dict[bytes, Span]] = defaultdict(dict)
     for group in (group for request in requests for group in request.resource_spans):
         for scope in group.scope_spans:
-            empty = ResourceSpans(resource=group.resource, scope_spans=[{"scope": scope.scope}])
+            empty = ResourceSpans(
+                resource=group.resource, scope_spans=[ScopeSpans(scope=scope.scope)]
+            )
             spans[empty.SerializeToString()] |= {span.span_id: span for span in scope.spans}
     frames = []
     for empty_group, found in sorted(spans.items()):

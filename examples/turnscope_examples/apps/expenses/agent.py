@@ -6,7 +6,7 @@ from typing import Any
 
 from google.adk.agents import LlmAgent
 from google.adk.apps import App
-from google.adk.tools import FunctionTool
+from google.adk.tools.function_tool import FunctionTool
 
 from turnscope import Budget, GuardedConnector
 from turnscope_examples.scripted import choose_model

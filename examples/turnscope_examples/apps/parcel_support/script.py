@@ -13,8 +13,8 @@ _TRACKING_NUMBER = re.compile(r"\bLP\d{6}\b")
 
 def assistant(chat: Conversation) -> Reply:
     message = chat.message.lower()
-    mentions = (_TRACKING_NUMBER.findall(text.upper()) for text in reversed(chat.messages))
-    numbers = list(dict.fromkeys(next(filter(None, mentions), [])))
+    tracked = _TRACKING_NUMBER.findall(str([each.args for each in chat.calls]))
+    numbers = list(dict.fromkeys(_TRACKING_NUMBER.findall(message.upper()))) or tracked[-1:]
     if not numbers:
         return "Happy to help. What is the tracking number? It looks like LP482913."
     if any("error" in result for _, result in chat.results):
