@@ -1,6 +1,7 @@
 """The steps between decoding and the inbox, which `serve` and `ingest` share."""
 
 import logging
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 
@@ -13,6 +14,21 @@ from turnscope_collector.storage import Location
 from turnscope_collector.storage.inbox import Inbox
 
 _log = logging.getLogger("turnscope.intake")
+_BATCH_BYTES = 12 << 20
+
+
+def in_batches(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Joins small tables so as not to flood the inbox, and parts large ones to bound memory."""
+    gathered, size = [], 0
+    for table in tables:
+        for batch in table.to_batches():
+            gathered.append(batch)
+            size += batch.nbytes
+            if size >= _BATCH_BYTES:
+                yield pa.Table.from_batches(gathered)
+                gathered, size = [], 0
+    if any(map(len, gathered)):
+        yield pa.Table.from_batches(gathered)
 
 
 class Intake:

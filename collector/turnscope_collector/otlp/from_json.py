@@ -67,7 +67,7 @@ class _Event(_Shape):
 
 
 class _Status(_Shape):
-    code: int | str | None = None
+    code: Number = None
     message: str | None = None
 
 
@@ -76,7 +76,7 @@ class _Span(_Shape):
     span_id: str | None = None
     parent_span_id: str | None = None
     name: str | None = None
-    kind: int | str | None = None
+    kind: Number = None
     start_time_unix_nano: Number = None
     end_time_unix_nano: Number = None
     attributes: list[_Pair] | None = None
@@ -210,17 +210,17 @@ def integer(field: str, written: Number) -> int:
         raise Refused(f"{field} is not a number") from None
 
 
-def span_kind(written: int | str | None) -> int:
+def span_kind(written: Number) -> int:
     return _enum(written, _KINDS)
 
 
-def status_code(written: int | str | None) -> int:
+def status_code(written: Number) -> int:
     return _enum(written, _CODES)
 
 
-def _enum(written: int | str | None, names: dict[str, int]) -> int:
+def _enum(written: Number, names: dict[str, int]) -> int:
     if not isinstance(written, str):
-        return written or 0
+        return int(written) if written in range(len(names) + 1) and written else 0
     if len(written) == 1 and written.isdecimal():
         return int(written)
     return names.get(written.rpartition("_")[2].upper(), 0)

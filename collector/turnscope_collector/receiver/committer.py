@@ -4,6 +4,7 @@ One thread decodes and writes. Waiting requests stay as they were sent, so howev
 compress, only one group is ever held in its decoded size.
 """
 
+import io
 import queue
 import threading
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.intake import Intake
+from turnscope_collector.intake import Intake, in_batches
 from turnscope_collector.otlp import Decoded, DecodeError
 from turnscope_collector.otlp.compression import decompress
 from turnscope_collector.otlp.rows import MIB, TooLargeError
@@ -42,6 +43,7 @@ class Committer:
     def __init__(self, intake: Intake, monitor: Monitor, max_body_bytes: int) -> None:
         self._intake, self._monitor, self._max_body_bytes = intake, monitor, max_body_bytes
         self._jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
+        self._has_had_large_request = False
         # A daemon, since a hung disk must not keep the process from ending. What the thread holds
         # then is unacknowledged, and its senders will send it again.
         threading.Thread(target=self._run, name="committer", daemon=True).start()
@@ -53,6 +55,9 @@ class Committer:
     def _run(self) -> None:
         while True:
             self._commit(self._gather())
+            if self._jobs.empty() and self._has_had_large_request:
+                self._has_had_large_request = False
+                pa.default_memory_pool().release_unused()
 
     def _gather(self) -> list[tuple[Job, Decoded]]:
         group: list[tuple[Job, Decoded]] = []
@@ -66,23 +71,24 @@ class Committer:
                 size += group[-1][1].spans.get_total_buffer_size()
             except Exception as error:
                 job.done.set_exception(_as_rejection(error))
+        self._has_had_large_request |= size > 2 * _GROUP_BYTES
         return group
 
     def _take_body(self, job: Job) -> bytes:
         body, job.body = job.body, b""
         if not job.codec:
             return body
-        parts, size = [], 0
-        for part in decompress([body], job.codec):
-            size += len(part)
-            if size > self._max_body_bytes:
-                raise too_large(self._max_body_bytes)
-            parts.append(part)
-        return b"".join(parts)
+        with io.BytesIO() as whole:
+            for part in decompress([body], job.codec):
+                if whole.tell() + len(part) > self._max_body_bytes:
+                    raise too_large(self._max_body_bytes)
+                whole.write(part)
+            return whole.getvalue()
 
     def _commit(self, group: list[tuple[Job, Decoded]]) -> None:
         try:
-            self._write(pa.concat_tables(decoded.spans for _, decoded in group))
+            for batch in in_batches(decoded.spans for _, decoded in group):
+                self._write(batch)
         except Exception as error:
             if len(group) > 1 and not isinstance(error, TurnscopeError):
                 for member in group:  # find the one at fault
@@ -97,8 +103,6 @@ class Committer:
             job.done.set_result(Outcome(decoded.refused, decoded.message))
 
     def _write(self, source: pa.Table) -> None:
-        if not len(source):
-            return
         had_seen_content = self._intake.has_seen_content
         spans = self._intake.prepare(source)
         if self._intake.has_seen_content and not had_seen_content:

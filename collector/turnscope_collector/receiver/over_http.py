@@ -1,6 +1,7 @@
 """OTLP/HTTP, and the health and metrics pages."""
 
 import asyncio
+import io
 
 from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import Message
@@ -98,23 +99,19 @@ def _codec(request: Request) -> str | None:
 async def _read_body(request: Request, gate: Gate) -> bytes:
     if int(request.headers.get("content-length", 0)) > gate.max_body_bytes:
         raise too_large(gate.max_body_bytes)
-    chunks, size = [], 0
     try:
-        with gate.reading() as hold:
+        with gate.reading() as hold, io.BytesIO() as body:
             async with asyncio.timeout(READ_TIMEOUT_SECONDS):
                 async for chunk in request.stream():
-                    size += len(chunk)
-                    if size > gate.max_body_bytes:
+                    if body.tell() + len(chunk) > gate.max_body_bytes:
                         raise too_large(gate.max_body_bytes)
                     hold(len(chunk))
-                    chunks.append(chunk)
-        return b"".join(chunks)
+                    body.write(chunk)
+            return body.getvalue()
     except TimeoutError:
         raise Rejection(Reason.OVERLOADED, "The body came too slowly. Send it again.") from None
     except ClientDisconnect:
         raise Rejection(Reason.INVALID, "The sender hung up before the body ended.") from None
-    finally:
-        chunks.clear()  # an exception's traceback would keep them
 
 
 def _respond(

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from turnscope_collector.content import ContentPolicy
 from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.intake import Intake
+from turnscope_collector.intake import Intake, in_batches
 from turnscope_collector.otlp.rows import MIB, to_json
 from turnscope_collector.settings import Settings
 from turnscope_collector.spans.schema import SPANS
@@ -23,7 +23,6 @@ from turnscope_collector.storage import Location, layout
 from turnscope_collector.tracefiles.reader import NotTraces, OnFault, read_file
 
 STDIN = "-"
-_BATCH_BYTES = 24 * MIB
 _FORMATS = "OTLP (JSON or protobuf) and the JSON exports of Jaeger and Tempo"
 
 
@@ -66,7 +65,7 @@ def ingest(
             held = cleanup.enter_context(tempfile.SpooledTemporaryFile(32 * MIB))
             options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
             with pa.ipc.new_stream(held, SPANS, options=options) as writer:
-                for spans in _batches(run.read(paths)):
+                for spans in in_batches(run.read(paths)):
                     writer.write_table(intake.prepare(_shifted(spans, shift)).combine_chunks())
                     run.result.trace_ids.append(pc.unique(spans["trace_id"]))
             held.seek(0)
@@ -174,20 +173,6 @@ def _total_size(sources: list[_Source]) -> int | None:
     if all(str(path) != STDIN and path.is_file() for path in paths):
         return sum(path.stat().st_size for path in paths)
     return None
-
-
-def _batches(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """Joins small tables, so that a folder of small files does not flood the inbox."""
-    gathered, size = [], 0
-    for table in tables:
-        for batch in table.to_batches():
-            gathered.append(batch)
-            size += batch.nbytes
-            if size >= _BATCH_BYTES:
-                yield pa.Table.from_batches(gathered)
-                gathered, size = [], 0
-    if gathered:
-        yield pa.Table.from_batches(gathered)
 
 
 def _shifted(spans: pa.Table, shift: timedelta) -> pa.Table:

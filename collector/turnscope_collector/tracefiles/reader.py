@@ -31,6 +31,8 @@ _MAX_LAYERS = 3  # a .gz that a server compressed again is common enough
 _TRACE_KEY = re.compile(
     rb'"(resource(Spans|_spans|Logs|Metrics)|(scope|instrumentationLibrary)Spans|spanID)"\s*:'
 )
+_OPENS_JSON = re.compile(rb'(?:[^\n]*+\n\s*+)??(?:\[\s*+)?\{\s*+["}]')
+_NOT_AN_EXPORT = "JSON, but not an OTLP, Jaeger or Tempo export"
 _ARCHIVES = (b"PK\x03\x04", b"BZh", b"\xfd7zXZ", b"7z\xbc\xaf")
 
 
@@ -169,11 +171,9 @@ def _as_json(stream: Stream) -> Stream:
     head = stream.peek(MIB).removeprefix(BOM).strip()
     if not head:
         raise NotTraces("empty")
-    # A first line may be a title or be cut. But a README that quotes a trace is not one.
-    lines = [line for line in head.splitlines() if line.strip()]
-    is_json = head[0] in b"{[" or 2 * sum(line.startswith(b"{") for line in lines) >= len(lines)
-    if not is_json:
-        raise NotTraces("neither JSON nor OTLP protobuf")
+    # A first line may be a title, a code fence or cut. But a README that quotes a trace is not one.
+    if not _OPENS_JSON.match(head):
+        raise NotTraces(_NOT_AN_EXPORT if head[0] in b"{[" else "neither JSON nor OTLP protobuf")
     if not _TRACE_KEY.search(head):
-        raise NotTraces("JSON, but not an OTLP, Jaeger or Tempo export")
+        raise NotTraces(_NOT_AN_EXPORT)
     return stream

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import click
 import pyarrow as pa
@@ -93,9 +93,8 @@ def _reporting() -> Iterator[tuple[Callable[[str], None], Callable[[int, int | N
         if skips <= _SKIPS_NAMED:
             console.print(f"Skipped {printable(message)}")
 
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
+    bar = Progress(*columns, console=console, transient=True)
+    with bar if console.is_terminal else nullcontext():
         task = bar.add_task("", total=None)
         yield on_skip, lambda done, total: bar.update(task, completed=done, total=total)
     if skips > _SKIPS_NAMED:

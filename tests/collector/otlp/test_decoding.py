@@ -192,6 +192,11 @@ def test_enum_names_numeric_times_nulls_and_unknown_keys_are_read():
     assert (row["kind"], row["status_code"], row["started_at"].microsecond) == (3, 2, 1)
 
 
+def test_an_enum_written_with_a_point_is_read():
+    (row,), _ = from_json(span(kind=3.0, status={"code": 2.0}))
+    assert (row["kind"], row["status_code"]) == (3, 2)
+
+
 def test_snake_case_keys_are_not_taken_for_an_empty_request():
     ids = {"trace_id": "ab" * 16, "span_id": "cd" * 8, "start_time_unix_nano": START_NS}
     sent = ids | {"attributes": [{"key": "user_id", "value": {"string_value": "a_b"}}]}

@@ -127,6 +127,7 @@ def test_the_first_spans_come_before_the_file_has_been_read(form):
             ("line 3", "not valid JSON: it is cut short"),
         ),
         (f"{LINES[0][:90]}\n{TEXT}", ("line 1", "not valid JSON: it is cut short")),
+        (f"// a note\n{PRETTY[0]}\n{PRETTY[1]}", ("line 1", "not valid JSON")),
         (f"Exported today\n{TEXT}", ("line 1", "not valid JSON: expecting value")),
         (TEXT + '{"level": "info"}\n', ("line 3", 'not trace JSON: it has no "resourceSpans"')),
         (TEXT + json.dumps(request(span(spanId="ab"))), ("line 3", "spanId has 2 hex digits")),
@@ -140,7 +141,7 @@ def test_the_first_spans_come_before_the_file_has_been_read(form):
         (b"".join(MESSAGES) + MESSAGES[0][:50], ("", "not OTLP protobuf")),
         (prefixed([MESSAGES[0], b"\xff", MESSAGES[1]]), ("message 2", "not OTLP protobuf")),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_fault_is_placed_and_the_rest_is_read(data, fault):
     rows, ((place, message),) = read(data)
