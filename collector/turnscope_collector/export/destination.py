@@ -1,7 +1,7 @@
 """What the sender needs from a store or an endpoint, and the ways in which they can fail."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Protocol
 
 from turnscope_collector.export.records import Record
 
@@ -26,12 +26,15 @@ class TooLargeError(RefusedError):
     """Fewer spans at a time may pass."""
 
 
-class Destination(Protocol):
-    batch_spans: int
-    close_timeout: float
+class Destination(ABC):
+    batch_spans = 512
+    # A hung endpoint must not hold a process beyond the grace that platforms give it to exit.
+    close_timeout = 4.0
 
+    @abstractmethod
     def send(self, records: Sequence[Record]) -> tuple[int, str]:
         """Durable on return, but for the spans that were rejected: their number, and why."""
 
+    @abstractmethod
     def close(self) -> None:
         """Release connections. A later `send` opens new ones."""

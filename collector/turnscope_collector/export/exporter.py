@@ -110,8 +110,9 @@ class Exporter(SpanProcessor):
 def _opener(target: environment.Endpoint | str, settings: Settings) -> Callable[[], Destination]:
     """Only one of Arrow, gRPC and requests is loaded into the agent."""
     if isinstance(target, str):
-        from turnscope_collector.export.to_store import StoreDestination
+        from turnscope_collector.export.to_store import StoreDestination, warm_up
 
+        warm_up(settings)
         return partial(StoreDestination, target, settings)
     if target.is_grpc:
         from turnscope_collector.export.over_grpc import GrpcDestination

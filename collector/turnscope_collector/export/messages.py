@@ -14,10 +14,6 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans
 
 from turnscope_collector.export.records import Record
 
-BATCH_SPANS = 512
-# One attempt at a hung endpoint must not hold a process beyond the grace that platforms give it.
-CLOSE_TIMEOUT = 4.0
-
 
 def encode_request(records: Sequence[Record]) -> bytes:
     """Fills the message in place: the SDK's encoder copies each value, at several times the CPU."""

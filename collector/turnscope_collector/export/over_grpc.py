@@ -11,6 +11,7 @@ from google.rpc.status_pb2 import Status
 from turnscope_collector.export import messages
 from turnscope_collector.export.authorization import DENIED_HINT, Authorization
 from turnscope_collector.export.destination import (
+    Destination,
     FaultError,
     RefusedError,
     TooLargeError,
@@ -30,10 +31,7 @@ _RETRYABLE = (
 )
 
 
-class GrpcDestination:
-    batch_spans = messages.BATCH_SPANS
-    close_timeout = messages.CLOSE_TIMEOUT
-
+class GrpcDestination(Destination):
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._authorization = Authorization(endpoint)

@@ -13,6 +13,7 @@ from google.rpc.status_pb2 import Status
 from turnscope_collector.export import messages
 from turnscope_collector.export.authorization import DENIED_HINT, Authorization
 from turnscope_collector.export.destination import (
+    Destination,
     FaultError,
     RefusedError,
     TooLargeError,
@@ -26,10 +27,7 @@ _MAX_RESPONSE_BYTES = 64 << 10
 _ADDRESS_HINT = "Check that the endpoint is an OTLP/HTTP receiver, usually on port 4318."
 
 
-class HttpDestination:
-    batch_spans = messages.BATCH_SPANS
-    close_timeout = messages.CLOSE_TIMEOUT
-
+class HttpDestination(Destination):
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._authorization = Authorization(endpoint)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from turnscope_collector.dialects import annotate
 from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.export.destination import UnavailableError
+from turnscope_collector.export.destination import Destination, UnavailableError
 from turnscope_collector.export.records import Record
 from turnscope_collector.settings import Settings
 from turnscope_collector.spans.schema import SOURCE
@@ -17,7 +17,7 @@ from turnscope_collector.storage.inbox import MergingInbox
 _to_json = msgspec.json.Encoder().encode
 
 
-class StoreDestination:
+class StoreDestination(Destination):
     # Most of a write's cost does not depend on its size.
     batch_spans = 4096
     # A disk answers or fails, so the wait is long only on a machine that is starved of CPU.
@@ -38,6 +38,14 @@ class StoreDestination:
 
     def close(self) -> None:
         """An inbox holds nothing open."""
+
+
+def warm_up(settings: Settings) -> None:
+    """Refuse bad settings now, and have Arrow do the imports that it leaves to its first use.
+
+    On the export thread they could outlast a turn's flush, or hang a child forked meanwhile.
+    """
+    annotate(source_table([]), key=b"", settings=settings)
 
 
 def source_table(records: Sequence[Record]) -> pa.Table:

@@ -76,7 +76,7 @@ class Worker:
         done: Future[bool] = Future()
         with self._changed:
             if self._is_closed or not (self.queued or (must_try and self._may_have_spilled)):
-                done.set_result(not self._is_closed)
+                done.set_result(not (must_try and self._may_have_spilled))
             else:
                 self._flushes = [flush for flush in self._flushes if not flush.cancelled()]
                 self._flushes.append(done)

@@ -70,6 +70,12 @@ def test_the_settings_file_names_the_store(tmp_path):
     assert Exporter().destination == str(tmp_path / "from-file")
 
 
+def test_a_bad_section_that_a_store_needs_is_named_at_the_start(tmp_path):
+    (tmp_path / "turnscope.toml").write_text("[attributes]\nservise = 'x'")
+    with pytest.raises(TurnscopeError, match="servise"):
+        Exporter()
+
+
 @pytest.mark.parametrize(
     ("options", "variables", "fault"),
     [

@@ -114,6 +114,7 @@ def test_shutdown_counts_what_it_could_not_send_and_later_spans_still_leave(
     exporter.shutdown()
     exporter.shutdown()
     assert "dropped 2 spans" in caplog.text
+    assert exporter.force_flush()
     dead.start()
     exporter.emit()
     exporter.shutdown()

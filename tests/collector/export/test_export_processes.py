@@ -4,12 +4,14 @@ import subprocess
 import sys
 import textwrap
 
+from tests.support.stores import query
+
 PRELUDE = """
 import multiprocessing, os, sys
 from opentelemetry.sdk.trace import TracerProvider
 from turnscope_collector.export import ExportConfig, Exporter
 
-exporter = Exporter(ExportConfig(endpoint=sys.argv[1], interval=600))
+exporter = Exporter(ExportConfig(endpoint=sys.argv[1] or None, interval=600))
 provider = TracerProvider(shutdown_on_exit=False)
 provider.add_span_processor(exporter)
 
@@ -18,7 +20,7 @@ def emit(name):
 """
 
 
-def run(script, url):
+def run(script, url=""):
     command = [sys.executable, "-c", PRELUDE + textwrap.dedent(script), url]
     return subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
 
@@ -43,6 +45,22 @@ def test_each_process_sends_its_own_spans_once_by_the_time_it_exits(receiver):
     )
     names = [span.name for span in receiver.spans]
     assert names == ["sent before the fork", "forked", "pooled", "queued at the fork"]
+
+
+def test_a_store_is_written_with_no_slow_import_and_by_a_forked_child_too():
+    run(
+        """
+        before = set(sys.modules)
+        emit("parent")
+        assert exporter.force_flush(60_000)
+        assert "pandas" in before or "pandas" not in sys.modules
+        if os.fork() == 0:
+            emit("child")
+            os._exit(0 if exporter.force_flush(60_000) else 1)
+        assert os.wait()[1] == 0
+        """
+    )
+    assert query(".turnscope", "select name from spans order by name") == [("child",), ("parent",)]
 
 
 def test_spans_leave_when_no_thread_can_start(receiver):

@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.adk import Chat, agent, call, lookup, texts
 from tests.support.otlp_servers import HttpReceiver, wait_until
+from tests.support.receiver import Receiver, query
 from turnscope import ExportConfig
 
 KILLED_AFTER_ITS_REPLIES = """
@@ -36,6 +37,7 @@ def names(spans):
     return sorted(span.name.removeprefix("turnscope.") for span in spans)
 
 
+@pytest.mark.slow
 def test_on_cloud_run_a_process_killed_after_its_replies_has_lost_no_turn(receiver):
     root = str(Path(__file__).parents[3])
     killed = subprocess.run(
@@ -45,6 +47,24 @@ def test_on_cloud_run_a_process_killed_after_its_replies_has_lost_no_turn(receiv
     )
     assert killed.returncode == -signal.SIGKILL
     assert names(receiver.spans) == ["pass"] * 20 + ["tool"] * 10 + ["turn"] * 10
+
+
+@pytest.mark.slow
+def test_serve_gets_the_same_turn_over_http_and_grpc_as_a_local_store(tmp_path, monkeypatch):
+    token = {"TURNSCOPE_TOKEN": "a-token-that-is-long-enough"}
+    monkeypatch.setenv(*next(iter(token.items())))
+    with Receiver(tmp_path / "store", env=token) as serve:
+        for destination in (
+            {},
+            {"endpoint": serve.url},
+            {"endpoint": f"grpc://{serve.grpc_target}"},
+        ):
+            chat = Chat(agent(call("lookup"), "done", tools=[lookup]), **destination)
+            chat.say()
+            assert chat.connector.flush(120)
+            chat.connector.close()
+    totals = "select outcome, service, pass_count, tool_call_count, input_tokens, is_incomplete"
+    assert query("store", f"{totals} from turns") == [("answered", "shop", 2, 1, 400, False)] * 3
 
 
 def test_a_loop_is_visible_while_it_runs(receiver):
