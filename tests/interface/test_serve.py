@@ -92,6 +92,7 @@ def test_a_store_that_cannot_be_written_gets_retryable_answers(tmp_path):
         assert receiver.post(BODY).ok and receiver.get("/healthz").ok
 
 
+@pytest.mark.slow
 def test_on_a_platform_port_it_is_http_only_and_sigterm_drains(tmp_path):
     with Receiver(tmp_path / "s", env={"PORT": "0"}, ports=()) as receiver:
         assert receiver.grpc_target is None and not receiver.url.endswith(":4318")
@@ -107,6 +108,7 @@ def test_on_a_platform_port_it_is_http_only_and_sigterm_drains(tmp_path):
     assert query(tmp_path / "s", "select count(*) from spans") == [(1,)]
 
 
+@pytest.mark.slow
 @needs_proc
 def test_maintenance_is_restarted_and_never_outlives_the_receiver(tmp_path):
     with Receiver(tmp_path / "s") as receiver:

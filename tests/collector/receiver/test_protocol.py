@@ -194,6 +194,7 @@ def test_the_opentelemetry_exporters_deliver(receiver, name):
     assert stored(receiver, root.get_span_context().trace_id) == 100
 
 
+@pytest.mark.slow
 def test_a_stock_adk_app_needs_only_the_otel_variables(receiver):
     variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": receiver.url, "OTEL_SERVICE_NAME": "stock"}
     before = receiver.health()
