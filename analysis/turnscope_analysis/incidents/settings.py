@@ -69,11 +69,12 @@ class Mute(Section, frozen=True):
 
 class IncidentSettings(Section, frozen=True):
     cost_ratio: Ratio = 1.4
+    traffic_ratio: Ratio = 1.5
     duration_ratio: Ratio = 1.6
     terminal_ratio: Ratio = 1.5
     history_ratio: Ratio = 1.4
     burst_share: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.05
-    evidence: Annotated[float, msgspec.Meta(ge=1, le=1000)] = 7.0
+    evidence: Annotated[float, msgspec.Meta(ge=1, le=1000)] = 9.0
     min_baseline_turns: Annotated[int, msgspec.Meta(ge=1)] = 30
     long_turn_passes: Annotated[int, msgspec.Meta(ge=2)] = 15
     long_turn_ratio: Ratio = 5.0

@@ -13,14 +13,16 @@ create or replace temp macro incident_id_of(identity) as left(md5(to_json(identi
 create or replace temp macro level_evidence(observed, usual, weight, variance, threshold) as
     2 * threshold * (observed - usual - threshold) * weight / variance;
 
--- For a share of turns, against a burst at three times the usual share or more.
 create or replace temp macro binomial_evidence(observed, usual, burst) as
     observed * ln(burst / usual) + (1 - observed) * ln((1 - burst) / (1 - usual));
 
+-- For a share of turns: the better of a burst at three times the usual share or more, and an outage.
 create or replace temp macro share_evidence(observed, usual, weight, threshold) as
-    -- Halved, because the turns of one session tend to fail together.
-    weight / 2 * binomial_evidence(
-        observed, usual, least(usual + greatest(3 * threshold, 2 * usual), (1 + usual) / 2)
+    greatest(
+        0.7 * weight * binomial_evidence(
+            observed, usual, least(usual + greatest(3 * threshold, 2 * usual), (1 + usual) / 2)
+        ),
+        0.7 * weight * binomial_evidence(observed, usual, (4 + usual) / 5) - 1
     );
 
 create or replace temp macro evidence_of(is_share, observed, usual, weight, variance, threshold) as
@@ -38,13 +40,11 @@ create or replace temp macro tail_limit(squared_deviations) as 4.5 * ln(1 + squa
 create or replace temp macro slots_of(hour) as
     [hour(hour), 100 * isodow(hour) + 99, 100 * isodow(hour) + hour(hour)];
 
--- An hour's usual turns from past days' [count, mean of the five hours around]. The smoothed count
--- is steadier, and the hour's own count stands where it clearly differs, as for a nightly job.
+-- A smoothed count is steadier, but the sharp one stands where it clearly differs, as for a job.
 create or replace temp macro sharp_or_smooth(sharp, smooth) as
-    if(abs(sharp - smooth) > 2 * sqrt(smooth + 1), sharp, smooth);
+    if(abs(sharp - smooth) > 3 * sqrt(smooth + 1), sharp, smooth);
 
-create or replace temp macro typical_count(days) as
-    sharp_or_smooth(
-        list_median(list_transform(days, lambda day: day[1])),
-        list_median(list_transform(days, lambda day: day[2]))
-    );
+-- An hour's usual turns, from past days. The mean is kept near the median, because an incident
+-- moves the mean, and the median of small counts is too low.
+create or replace temp macro typical_count(sharp, median, mean) as
+    sharp_or_smooth(sharp, least(greatest(mean, median), median + 0.5 * sqrt(median + 1)));

@@ -63,5 +63,5 @@ where ahead.position = starts.last_position
         ahead.weights - weights_before,
         greatest(variance, 0.1),
         0.7 * starts.threshold
-    ) >= $evidence / 3
+    ) >= $evidence / 2
 group by all

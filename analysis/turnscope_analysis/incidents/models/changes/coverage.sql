@@ -4,7 +4,7 @@ with running as (
         *,
         sum(settled_turns) over fortnight as settled_before,
         sum(priced_turns) over fortnight as priced_before,
-        min(hour) over (partition by scope) as first_hour
+        (scope, hour) in (select scope, hour from traffic) as is_traffic_judged
     from hours
     window fortnight as (
         partition by scope order by hour
@@ -23,7 +23,7 @@ days as (
         coalesce(arg_max_null(priced_before, hour), 0)::bigint as priced_baseline_turns,
         sum(model_turns)::bigint as model_turns,
         greatest(sum(model_turns) - sum(priced_turns), 0)::bigint as unpriced_turns,
-        max(hour) < min(first_hour) + interval 3 day as is_young
+        not bool_or(is_traffic_judged) as is_young
     from running
     group by service, environment, agent, day
 ),
@@ -49,7 +49,7 @@ noted as (
                     when priced_baseline_turns < $min_baseline_turns
                         then 'Too few earlier turns have a price to judge cost.'
                 end,
-                if(is_young, 'Traffic and silence are judged once it has 3 days of history.', null)
+                if(is_young, 'Traffic and silence are judged once a working day has passed.', null)
             ), '')
         end as note
     from days

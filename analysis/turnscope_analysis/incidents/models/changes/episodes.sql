@@ -1,8 +1,8 @@
 -- One row per candidate whose evidence reached the threshold: Page's cumulative sum (CUSUM) test.
--- It began after the sum's lowest point and ended at its highest. It has recovered once as much
+-- It began after the sum's lowest point and ended at its highest. It is followed until as much
 -- evidence has come against it as raised the alarm.
 with totals as (
-    select *, sum(evidence) over so_far as total
+    select *, sum(evidence) over so_far as total, row_number() over so_far as position
     from evidence
     window so_far as (partition by candidate order by hour rows unbounded preceding)
 ),
@@ -18,7 +18,7 @@ alarms as (
 ),
 
 onsets as (
-    select candidate, alarm_hour, max(hour) as first_hour
+    select candidate, alarm_hour, max(hour) as first_hour, max(position) as first_position
     from rises
     join alarms using (candidate)
     where hour <= alarm_hour and rise - evidence < 1e-9
@@ -37,16 +37,32 @@ falls as materialized (
 
 recoveries as (
     select candidate, min(hour) as recovery_hour from falls where fall >= $evidence group by candidate
+),
+
+peaks as (
+    select
+        scope,
+        metric,
+        first_hour,
+        greatest(alarm_hour, known_at) as detected_hour,
+        arg_max(hour, total) as peak_hour,
+        max(hour) as latest_hour,
+        arg_max(fall, hour) as latest_fall,
+        max(position) - arg_max(position, total) as hours_since_peak,
+        max(rise) / (arg_max(position, total) - first_position + 1) as hourly_rise
+    from falls
+    left join recoveries using (candidate)
+    where recovery_hour is null or hour <= recovery_hour
+    group by candidate, scope, metric, first_hour, first_position, alarm_hour, known_at
 )
 
 select
     scope,
     metric,
     first_hour,
-    greatest(alarm_hour, known_at) as detected_hour,
-    arg_max(fall, hour) >= $evidence / 2 as has_recovered,
-    if(has_recovered, arg_max(hour, total), max(hour)) as last_hour
-from falls
-left join recoveries using (candidate)
-where recovery_hour is null or hour <= recovery_hour
-group by candidate, scope, metric, first_hour, alarm_hour, known_at
+    detected_hour,
+    -- A severe change is over sooner: when it should have raised another alarm by now, and has not.
+    latest_fall >= $evidence / 2
+        or hours_since_peak >= 3 and hours_since_peak * hourly_rise >= $evidence as has_recovered,
+    if(has_recovered, peak_hour, latest_hour) as last_hour
+from peaks

@@ -30,8 +30,9 @@ select
         when 'history' then ln(amount / base)
         else amount / base
     end as observed,
-    -- Hours differ by more than sampling explains, so a busy hour is not trusted without limit.
-    turns / (1 + turns / 200) as weight,
+    -- A session's turns are alike, so each after its first counts for a tenth. And hours differ by
+    -- more than sampling explains, so no hour counts for more than 100 turns.
+    1 / (1 / (turns * (0.1 + 0.9 * session_count / turn_count)) + 1 / 100) as weight,
     case metric
         when 'cost' then ln($cost_ratio)
         when 'duration' then ln($duration_ratio)

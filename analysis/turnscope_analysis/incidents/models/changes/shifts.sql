@@ -3,8 +3,14 @@
 with marked as (
     select
         * replace (if(metric = 'traffic', 'cost', metric) as metric),
-        metric = 'traffic' as is_traffic
+        metric = 'traffic' as is_traffic,
+        false as is_indirect
     from episodes
+    union all
+    -- More passes or history drive cost, and show sooner than it does because they vary less.
+    select * replace ('cost' as metric), false, true
+    from episodes
+    where metric in ('terminal', 'history')
 ),
 
 numbered as (
@@ -34,6 +40,7 @@ merged as (
         min(detected_hour) as detected_hour,
         arg_max(has_recovered, (last_hour, not has_recovered)) as has_recovered,
         bool_and(is_traffic) as is_only_traffic,
+        bool_and(is_indirect) as is_only_indirect,
         min(first_hour) filter (is_traffic) as surge_first_hour,
         max(last_hour) filter (is_traffic) as surge_last_hour
     from numbered

@@ -9,7 +9,7 @@ with sums as (
         bool_or(is_same_hours) as is_same_hours,
         sum(fully_priced_turns) / nullif(sum(model_turns), 0) as priced_share,
         greatest(sum(model_turns) - sum(fully_priced_turns), 0) as unpriced_turns,
-        sum(turn_count) as all_turns,
+        sum(session_count) as sessions,
         sum(passes) / sum(settled_turns) as passes_per_turn,
         sum(priced_output_tokens) / nullif(sum(priced_passes), 0) as output_per_pass,
         sum(columns('^(duration|model|tool|callback)_ms$')) / nullif(sum(passes), 0) as '\1_per_pass'
@@ -25,6 +25,8 @@ compared as (
         b as before,
         a as after,
         cost_split as split,
+        -- One odd conversation may cost real money, but it is no regression.
+        a.sessions >= 10 or a.turns >= 50 as is_widespread,
         -- Passes go first, at the old time per pass; the rest is time per pass, at the new passes.
         {
             'passes': (a.passes_per_turn - b.passes_per_turn) * b.duration_per_pass,
@@ -56,10 +58,11 @@ from compared
 where case metric
     -- Turns that lost their price may have been the cheap ones: it must hold even if they were free.
     when 'cost' then split.cost_usd * least(after.priced_share / nullif(before.priced_share, 0), 1)
-            >= sqrt($cost_ratio) * split.baseline_cost_usd
+            >= $cost_ratio ** if(is_only_indirect, 1, 0.75) * split.baseline_cost_usd
+        and (after.turns >= 40 or not is_only_indirect)
         and split.excess_cost_usd > $min_excess_usd
-    when 'duration' then after.value >= sqrt($duration_ratio) * before.value
-    when 'terminal' then after.value * sqrt($terminal_ratio) <= before.value
-    when 'history' then after.value >= sqrt($history_ratio) * before.value
+    when 'duration' then is_widespread and after.value >= sqrt($duration_ratio) * before.value
+    when 'terminal' then is_widespread and after.value * sqrt($terminal_ratio) <= before.value
+    when 'history' then is_widespread and after.value >= sqrt($history_ratio) * before.value
     else after.value >= before.value + $burst_share and after.value * after.turns >= 5
 end

@@ -11,7 +11,10 @@ select
     hour,
     coalesce(priced_cost_usd, 0) as cost_usd,
     if(
-        hour between surge_first_hour and surge_last_hour,
+        usual is not null and (
+            hour between surge_first_hour and surge_last_hour
+            or sum(evidence) over (partition by incident_id) > 1
+        ),
         usual * sum(priced_turns) over (partition by incident_id)
             / sum(turn_count) over (partition by incident_id),
         coalesce(priced_turns, 0)

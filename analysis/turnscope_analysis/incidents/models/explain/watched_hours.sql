@@ -1,19 +1,20 @@
 -- One row per incident and hour whose turns are read one by one: the incident's own hours, and
 -- enough before it to show what is usual. Of a loop, which may last for months, only the start.
-with suspects as (
+with running as materialized (
+    select scope, hour, turn_count, sum(turn_count) over (partition by scope order by hour) as total
+    from hours
+),
+
+suspects as (
     select incident_id, scope, metric, first_hour, last_hour, detected_hour, previous_last_hour
     from shifts
     union all
     select incident_id, scope, 'loop', min(hour), null, min(hour), null
     from folded_turns
+    join running using (scope, hour)
     group by incident_id, scope
-    -- One or two turns can coincide with anything.
-    having count(*) >= 3
-),
-
-running as (
-    select scope, hour, turn_count, sum(turn_count) over (partition by scope order by hour) as total
-    from hours
+    -- Rare loops can coincide with anything, so the first three turns must come close together.
+    having min(hour, 3)[3] <= min(hour) + interval 2 hour or min(total, 3)[3] <= min(total) + 200
 ),
 
 onsets as (

@@ -1,0 +1,184 @@
+"""Prints the figures that docs/incidents.md quotes. Exits 1 if a target is missed."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import click
+import numpy as np
+
+from evaluation import trajectories
+from evaluation.changes import QUIET_DAYS, Result, fault_trial, judge, quiet_trial
+from evaluation.replay import replay
+from evaluation.worlds import COST_FAULTS, OTHER_FAULTS
+
+# Thresholds were tuned on seeds below 1,000. Tune only there, or the figures mean nothing.
+FIRST_SEED = 10_000
+STUDY = ("openhands", "repairagent")
+
+
+def cost_faults(seeds: range) -> bool:
+    results = list(judge(fault_trial(seed, COST_FAULTS) for seed in seeds))
+    is_met = _target(
+        f"Doubled cost, found with the right cause: {_right(results)}",
+        "at least 95%",
+        sum(result.has_right_cause for result in results) >= 0.95 * len(results),
+    )
+    _by(results, lambda result: result.fault.name if result.fault else "")
+    _by(results, _volume)
+    _by(results, _age)
+    found = [(result, result.found) for result in results if result.has_right_cause]
+    ratios = [
+        row["excess_cost_usd"] / each.true_excess_usd
+        for each, row in found
+        if row and each.true_excess_usd
+    ]
+    low, middle, high = np.percentile(ratios, [10, 50, 90])
+    print(f"  reported ÷ true excess: median {middle:.2f}, 10th to 90th {low:.2f} to {high:.2f}")
+    for has_release, what in ((True, "a release caused it"), (False, "none did")):
+        tied = [
+            bool(row["release"])
+            for each, row in found
+            if row and each.fault and each.fault.has_release == has_release
+            if each.fault.name != "traffic"
+        ]
+        print(f"  tied to a release when {what}: {_share(sum(tied), len(tied))}")
+    return is_met
+
+
+def quiet_days(seeds: range) -> bool:
+    results = list(judge(map(quiet_trial, seeds)))
+    days, noisy = QUIET_DAYS * len(results), sum(r.days_with_incidents for r in results)
+    is_met = _target(
+        f"Quiet days with a change incident: {_share(noisy, days)}",
+        "at most 1 in 30",
+        noisy <= days / 30,
+    )
+    kinds = Counter(row["kind"] for result in results for row in result.incidents)
+    print("  " + ", ".join(f"{kind} {count}" for kind, count in kinds.most_common()))
+    return is_met
+
+
+def other_faults(seeds: range) -> bool:
+    results = list(judge(fault_trial(seed, list(OTHER_FAULTS)) for seed in seeds))
+    print(f"Other faults, found as the right kind: {_right(results)}")
+    _by(results, lambda result: result.fault.name if result.fault else "")
+    return True
+
+
+def short_faults(seeds: range) -> bool:
+    for turns in (25, 50):
+        results = list(judge(fault_trial(seed, COST_FAULTS, turns) for seed in seeds))
+        print(f"Doubled cost for only {turns} turns, found with the right cause: {_right(results)}")
+    return True
+
+
+def delays(seeds: range) -> bool:
+    volumes = (50, 500, 5000)
+    replays = replay(seeds, volumes)
+    print("Hours until doubled cost per turn is reported:")
+    for volume in volumes:
+        if hours := [each.delay_hours for each in replays if each.turns_per_day == volume]:
+            print(f"  {volume:,} turns a day: median {np.median(hours):g}, worst {max(hours):g}")
+    kept = [each.kept_its_id for each in replays if np.isfinite(each.delay_hours)]
+    print(f"  one incident_id at every later reading: {_share(sum(kept), len(kept))}")
+    return True
+
+
+def loops(folder: Path | None) -> bool:
+    if folder is None:
+        print("Real trajectories: skipped, as they are not part of the project.")
+        print("  Name their folder: make eval TURNSCOPE_TRAJECTORIES=FOLDER")
+        return True
+    for name in trajectories.FILES.values():
+        if not (folder / name).is_file():
+            raise click.ClickException(f"{folder} has no {name}. See docs/incidents.md.")
+    scores = trajectories.score(folder, with_content=True)
+    flagged = scores.count("retail", is_flagged=True)
+    is_met = _target(
+        f"Retail turns flagged: {flagged} of {scores.count('retail')}", "at most 1", flagged <= 1
+    )
+    right = scores.count(*STUDY, is_flagged=True, is_loop=True)
+    wrong = scores.count(*STUDY, is_flagged=True, is_loop=False)
+    print(
+        f"Labelled study: precision {_share(right, right + wrong)}, "
+        f"recall {_share(right, scores.count(*STUDY, is_loop=True))}; the aim is 90% at 75%\n"
+        "  The study's authors labelled adjacent steps as repetitions. Counting a turn with "
+        f"{trajectories.REPETITIONS_IN_A_LOOP} or more as a loop is our own stand-in."
+    )
+    blind = trajectories.score(folder, with_content=False)
+    counts = blind.turns_in_incidents
+    long_turns = (
+        f"{source} {counts.get((source, 'long_turn'), 0)} of {blind.count(source)}"
+        for source in trajectories.FILES
+    )
+    print(f"  long turns when arguments and results are left out: {', '.join(long_turns)}")
+    return is_met
+
+
+# Each simulated part, with its number of seeds.
+PARTS = {
+    "cost": (cost_faults, 180),
+    "quiet": (quiet_days, 100),
+    "other": (other_faults, 100),
+    "short": (short_faults, 60),
+    "delay": (delays, 24),
+}
+
+
+@click.command()
+@click.argument("parts", nargs=-1, type=click.Choice([*PARTS, "loops"]))
+@click.option(
+    "--trajectories",
+    "folder",
+    envvar="TURNSCOPE_TRAJECTORIES",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The folder that holds agentrx_tau_retail/ and llm_agents_study/.",
+)
+@click.option("--first-seed", default=FIRST_SEED, type=click.IntRange(0), show_default=True)
+@click.option("--seeds", type=click.IntRange(6), help="Seeds for each part, instead of its own.")
+def main(parts: Sequence[str], folder: Path | None, first_seed: int, seeds: int | None) -> None:
+    """Measure how well incidents are found: every part, or those named."""
+    is_met = True
+    for name in parts or ("loops", *PARTS):
+        if name == "loops":
+            is_met &= loops(folder)
+        else:
+            measure, count = PARTS[name]
+            is_met &= measure(range(first_seed, first_seed + (seeds or count)))
+        sys.stdout.flush()
+    sys.exit(0 if is_met else 1)
+
+
+def _target(result: str, target: str, is_met: bool) -> bool:
+    print(f"{result}; the target of {target} is {'met' if is_met else 'MISSED'}")
+    return is_met
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part:,} of {whole:,}" + (f" ({part / whole:.1%})" if whole else "")
+
+
+def _right(results: Sequence[Result]) -> str:
+    return _share(sum(result.has_right_cause for result in results), len(results))
+
+
+def _by(results: Sequence[Result], group: Callable[[Result], str]) -> None:
+    totals = Counter(map(group, results))
+    right = Counter(group(result) for result in results if result.has_right_cause)
+    print("  " + ", ".join(f"{name} {right[name]}/{totals[name]}" for name in sorted(totals)))
+
+
+def _volume(result: Result) -> str:
+    return f"{'under' if result.world.turns_per_day < 200 else 'from'} 200 turns a day"
+
+
+def _age(result: Result) -> str:
+    assert result.fault
+    is_young = result.fault.start - result.world.first < 1.5
+    return "a day of history" if is_young else "more history"
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+"""Replays a fault as its data would arrive: when it is first reported, and whether its id holds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evaluation.changes import Trial, doubled, judge
+from evaluation.simulator import at
+from evaluation.worlds import Fault, draw_world
+
+# Hours after the fault begins at which the incidents are read.
+READINGS = (0.5, 1, 1.5, 2, 3, 4, 6, 9, 12, 18, 24, 36, 48, 72)
+_CAUSES = ("passes", "history", "output", "price")
+
+
+@dataclass(frozen=True)
+class Replay:
+    turns_per_day: float
+    delay_hours: float  # infinite if it was never reported
+    kept_its_id: bool
+
+
+def replay(seeds: Sequence[int], volumes: Sequence[float]) -> list[Replay]:
+    trials = [_trial(seed, volumes[index % len(volumes)]) for index, seed in enumerate(seeds)]
+    sightings: list[list[tuple[float, str | None]]] = [[] for _ in trials]
+    for hours in READINGS:
+        results = judge(_until(trial, hours) for trial in trials)
+        for seen, result in zip(sightings, results, strict=True):
+            if result.found or seen:
+                seen.append((hours, result.found["incident_id"] if result.found else None))
+    return [
+        Replay(
+            trial.world.turns_per_day,
+            seen[0][0] if seen else np.inf,
+            len({incident_id for _, incident_id in seen}) <= 1,
+        )
+        for trial, seen in zip(trials, sightings, strict=True)
+    ]
+
+
+def _trial(seed: int, turns_per_day: float) -> Trial:
+    world = replace(draw_world(seed, 8 + READINGS[-1] / 24, turns_per_day), price_gap=None)
+    return doubled(world, Fault(_CAUSES[seed % len(_CAUSES)], world.first + 8, world.last))
+
+
+def _until(trial: Trial, hours: float) -> Trial:
+    assert trial.fault
+    now = trial.fault.start + hours / 24
+    turns = trial.turns.filter(trial.turns["started_at"].to_numpy() < at(now))
+    return replace(trial, world=replace(trial.world, last=now), turns=turns)

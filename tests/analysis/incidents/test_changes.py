@@ -1,0 +1,163 @@
+import pytest
+from pytest import approx
+
+from tests.support.steady_turns import USUAL_COST, SteadyTurns, hour
+from turnscope_analysis import catalog
+from turnscope_analysis.incidents import TABLES
+
+KINDS = {
+    "slow_provider": {"model_time": 2000},
+    "slow_tool": {"tool_time": 2000},
+    "slow_callback": {"callback_time": 2000},
+    "slow_turns": {"other_time": 4000},
+    "failure_burst": {"outcome": "if(n % 2, 'failed', 'answered')", "error_type": "'Quota'"},
+    "tool_failure_burst": {"failed_tool_calls": "n % 2"},
+    "block_burst": {"blocked_checks": "n % 2"},
+    "regeneration_burst": {"regenerations": "n % 2"},
+    "degraded_burst": {"is_degraded": "n % 2 = 1"},
+}
+WEEKS = 21 * 24
+
+
+@pytest.fixture(scope="module")
+def store():
+    turns = SteadyTurns()
+    for kind, change in KINDS.items():
+        turns.with_change(kind, **change)
+    turns.con.execute("""
+        insert into tool_calls by name
+        select turn_id, started_at, unnest(['search', 'clock']) as tool,
+            unnest([tool_ms - 5, 5]) as duration_ms,
+            unnest([if(failed_tool_calls > 0, 'error', 'ok'), 'ok']) as status
+        from turns where service like '%tool%';
+        insert into checks by name
+        select turn_id, started_at, 'pii' as name,
+            if(blocked_checks > 0, 'block', 'regenerate') as verdict
+        from turns where blocked_checks + regenerations > 0;
+        insert into branches by name
+        select turn_id, started_at, 'news' as branch, 'timeout' as status
+        from turns where is_degraded
+    """)
+    turns.with_change("passes", pass_count=6, instruction_fingerprint="'i2'")
+    turns.with_change("untrimmed", input=4000, first_history_length=12)
+    turns.with_change("longer prompt", input=4000)
+    turns.add("small outage", 0, 60, 2, is_degraded="n % 20 = 0")
+    turns.add("small outage", 60, 66, 2, is_degraded="true").add("small outage", 66, 72, 2)
+    turns.add("stopped", 0, 60)
+    turns.add("paused", 0, 56).add("paused", 62, 72)
+    turns.add("new", 71, 72, 5)
+    turns.add("unpriced", 0, 72, price="null")
+    turns.add("wrong clock", 24 * 400, 24 * 400 + 1).add(
+        "wrong clock", -24 * 20000, -24 * 20000 + 1
+    )
+    return turns.build()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_diagnosis_is_a_kind_of_its_own(store, kind):
+    (incident,) = store.incidents(kind)
+    assert (incident["kind"], incident["started_at"]) == (kind, hour(48))
+    assert (incident["turn_count"], incident["excess_cost_usd"]) == (120, None)
+    before, during = (list(row.values())[2] for row in store.rows(incident["evidence_sql"]))
+    assert (before, during) == approx((incident["baseline"], incident["value"]))
+
+
+def test_a_dozen_turns_show_an_outage(store):
+    assert store.one("small outage", "degraded_burst")["turn_count"] == 12
+
+
+def test_the_thing_at_fault_is_named(store):
+    subjects = store.rows("select kind, subject from incidents where subject is not null")
+    assert {row["kind"]: row["subject"] for row in subjects} == {
+        "slow_tool": "search",
+        "tool_failure_burst": "search",
+        "failure_burst": "Quota",
+        "block_burst": "pii",
+        "regeneration_burst": "pii",
+        "degraded_burst": "news",
+    }
+
+
+def test_incidents_with_one_cause_are_grouped_behind_the_dollars(store):
+    lead, *others = store.incidents("passes")
+    assert (lead["kind"], lead["group_id"]) == ("cost_spike", lead["incident_id"])
+    assert {each["kind"] for each in others} == {"slow_passes", "terminal_collapse"}
+    assert {(each["group_id"], each["excess_cost_usd"]) for each in others} == {
+        (lead["incident_id"], None)
+    }
+    assert [each["rank"] - lead["rank"] for each in others] == [1, 2]
+    assert "It began with a changed instruction." in lead["summary"]
+
+
+def test_a_longer_prompt_is_not_untrimmed_history(store):
+    assert store.kinds("untrimmed") == ["cost_spike", "untrimmed_history"]
+    assert store.kinds("longer prompt") == ["cost_spike"]
+
+
+def test_a_service_that_stops_is_silent_until_it_resumes(store):
+    stopped, paused = store.one("stopped", "silence"), store.one("paused", "silence")
+    assert (stopped["started_at"], stopped["is_ongoing"]) == (hour(60), True)
+    assert (paused["ended_at"], paused["is_ongoing"]) == (hour(62), False)
+    assert store.rows(
+        "select started_at from turns where turn_id = ?", paused["example_turn_id"]
+    ) == [{"started_at": hour(55.95)}]
+
+
+def test_coverage_says_what_could_not_be_judged(store):
+    days = store.rows("from incident_coverage where day = ?", hour(71).date())
+    coverage = {row["service"]: row for row in days}
+    assert (coverage["passes"]["status"], coverage["passes"]["note"]) == ("ok", None)
+    assert coverage["new"]["status"] == "too_little_data"
+    assert coverage["unpriced"]["status"] == "partial"
+    assert "480 of 480 turns" in coverage["unpriced"]["note"]
+    assert store.incidents("new") == store.incidents("unpriced") == []
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_the_tables_match_the_catalog(store, table):
+    relation = store.con.table(table)
+    columns = catalog.table(table).columns
+    assert relation.columns == [column.name for column in columns]
+    assert relation.types == [store.con.sqltype(column.type) for column in columns]
+
+
+@pytest.fixture(scope="module")
+def weeks():
+    turns = SteadyTurns()
+    for day in range(21):
+        is_weekend = day % 7 in (4, 5)
+        turns.add("rhythm", 24 * day + 8, 24 * day + 18, 5 if is_weekend else 40)
+        turns.add("rhythm", 24 * day + 2, 24 * day + 3, 100, input=9000)
+    turns.add("lasting", 0, WEEKS - 144, 2).add("lasting", WEEKS - 144, WEEKS, 2, output=400)
+    return turns.build(now=WEEKS)
+
+
+def test_nights_weekends_and_a_nightly_job_are_no_incidents(weeks):
+    assert weeks.incidents("rhythm") == []
+
+
+def test_a_regression_on_a_small_agent_keeps_its_baseline_for_days(weeks):
+    (spike,) = weeks.incidents("lasting")
+    assert (spike["started_at"], spike["is_ongoing"]) == (hour(WEEKS - 144), True)
+    assert (spike["baseline"], spike["excess_cost_usd"]) == approx((USUAL_COST, 288 * 0.0024))
+
+
+def test_ids_hold_as_data_arrives():
+    turns = SteadyTurns().add("shop", 0, 48).add("shop", 48, 49.5, price=3)
+    turns.add("shop", 49, 49.5, 2, pass_count=9, loop_tool="'get_order'")
+    first = {i["kind"]: i["incident_id"] for i in turns.build(now=49.5).incidents("shop")}
+    assert set(first) == {"cost_spike", "runaway_loop"}
+    turns.add("shop", 49.5, 55, 80, price=3).add("shop", 55, 72)
+    turns.add(
+        "shop", 48.5, 60, 1, pass_count=9, loop_tool="'get_order'"
+    )  # one is earlier, but late
+    assert {i["kind"]: i["incident_id"] for i in turns.build().incidents("shop")} == first
+
+
+def test_an_archive_is_not_an_outage():
+    assert SteadyTurns().add("shop", 0, 72).build(now=200).incidents("shop") == []
+
+
+def test_an_empty_store_has_empty_tables():
+    turns = SteadyTurns().build()
+    assert [turns.rows(f"from {table}") for table in TABLES] == [[], [], []]

@@ -1,0 +1,166 @@
+import pytest
+from pytest import approx
+
+from tests.support.steady_turns import USUAL_COST, SteadyTurns, hour
+from turnscope_analysis.incidents import FACTORS, split_cost
+
+# Each cause, with the change that makes it and the excess over six hours of 20 turns.
+CAUSES = {
+    "traffic": ({"per_hour": 80}, 360 * USUAL_COST),
+    "passes": ({"pass_count": 4}, 120 * USUAL_COST),
+    "history": ({"input": 3000}, 120 * 0.0022),
+    "output": ({"output": 400}, 120 * 0.0024),
+    "price": ({"price": 2}, 120 * USUAL_COST),
+}
+ODD_NAME = "o'clock\x1b[31m; drop table turns --"
+
+
+@pytest.fixture(scope="module")
+def store():
+    turns = SteadyTurns()
+    for cause, (change, _) in CAUSES.items():
+        turns.with_change(cause, **change)
+    turns.add("cache", 0, 48, cached=0.9).add("cache", 48, 72, cached=0)
+    turns.with_change("mixed", per_hour=80, pass_count=4, input=2000, cached=0.25, price=1.5)
+    turns.with_change(ODD_NAME, price=3)
+    turns.with_change("tenant", output="if(n % 10 = 3, 5000, 100)")
+    turns.with_change(
+        "session", price="if(n % 4 = 0, 20, 1)", session_id="if(n % 4 = 0, 'bot', id)"
+    )
+    turns.add("release", 0, 48.5).add("release", 48.5, 72, price=3, release="'2.0'", model="'big'")
+    turns.add("old release", 0, 20).add("old release", 20, 48, release="'2.0'")
+    turns.add("old release", 48, 72, price=3, release="'2.0'")
+    turns.with_change("twice", 30, 33, 50, price=4).add("twice", 50, 53, price=4).add(
+        "twice", 53, 72
+    )
+    turns.add("a day old", 48, 68).add("a day old", 68, 72, price=2)
+    turns.with_change("cheaper", price=0.2)
+    dear_half = "if(n % 2 = 0, 1, 9)"
+    turns.add("gap closes", 0, 48, price="if(n % 2 = 0, 1, null)")
+    turns.add("gap closes", 48, 72, price=dear_half)
+    turns.add("gap opens", 0, 48, price=dear_half)
+    turns.add("gap opens", 48, 72, price="if(n % 2 = 0, null, 9)")
+    turns.with_change("past gap", 10, 20, 60, price="null").add("past gap", 60, 72, price=2)
+    turns.with_change("loop inside", price=2)
+    turns.add("loop inside", 50, 52, 2, pass_count=40, loop_tool="'get_order'")
+    turns.with_change("long inside", price=2)
+    turns.add("long inside", 50, 51, 1, pass_count=40, is_progress_visible="false")
+    return turns.build()
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+def test_one_changed_factor_carries_the_whole_excess(store, cause):
+    spike, excess = store.one(cause, "cost_spike"), CAUSES[cause][1]
+    assert (spike["cause"], spike["started_at"], spike["is_ongoing"]) == (cause, hour(48), False)
+    assert hour(53) < spike["ended_at"] < hour(54)
+    assert spike["excess_cost_usd"] == approx(excess)
+    assert [spike[f"{factor}_usd"] for factor in FACTORS] == approx(
+        [excess if factor == cause else 0 for factor in FACTORS], abs=1e-9
+    )
+
+
+def test_a_lost_cache_is_an_ongoing_spike(store):
+    spike = store.one("cache", "cost_spike")
+    assert (spike["cause"], spike["is_ongoing"]) == ("cache", True)
+    assert spike["cache_usd"] == approx(spike["excess_cost_usd"])
+    assert spike["excess_cost_usd"] == approx(480 * 1800 * 0.9e-6)
+    assert "share of input cached went from 90% to 0%" in spike["summary"]
+
+
+def test_several_factors_are_charged_one_step_at_a_time(store):
+    spike = store.one("mixed", "cost_spike")
+    steps = [360 * 0.0019, 480 * 0.0019, 1920 * 0.00055, 0, 1920 * 0.00045, 1920 * 0.00195 / 2]
+    assert [spike[f"{factor}_usd"] for factor in FACTORS] == approx(steps, abs=1e-9)
+    assert spike["baseline_cost_usd"] + sum(steps) == approx(spike["cost_usd"])
+
+
+def test_the_summary_states_the_arithmetic(store):
+    assert store.one("history", "cost_spike")["summary"] == (
+        "120 turns from Mar 05 00:00 to 05:57 UTC cost $0.492 against a usual $0.228, $0.264 more. "
+        "The cause is history: input tokens per pass went from 1,000 to 3,000 ($0.264)."
+    )
+
+
+def test_each_query_reproduces_its_incident(store):
+    for spike in store.rows("from incidents where kind = 'cost_spike' and cause <> 'traffic'"):
+        before, during = store.rows(spike["evidence_sql"])
+        assert before["cost_per_turn"] == approx(spike["baseline"])
+        assert during["cost_usd"] == approx(spike["cost_usd"])
+        assert during["turns"] == spike["turn_count"]
+    assert "\x1b" not in store.one(ODD_NAME, "cost_spike")["evidence_sql"]
+
+
+def test_hourly_dollars_add_up_to_each_incident(store):
+    sums = store.rows("""
+        select any_value(i.excess_cost_usd) as whole, sum(s.excess_cost_usd) as hours
+        from incidents as i join incident_series as s using (incident_id)
+        where i.excess_cost_usd > 0 group by incident_id
+    """)
+    assert len(sums) > 10
+    assert [row["hours"] for row in sums] == approx([row["whole"] for row in sums])
+
+
+def test_traffic_at_a_normal_cost_ranks_below_smaller_waste(store):
+    traffic, waste = store.one("traffic", "cost_spike"), store.one("price", "cost_spike")
+    assert traffic["excess_cost_usd"] > waste["excess_cost_usd"]
+    assert traffic["rank"] > waste["rank"]
+    assert (traffic["severity"], waste["severity"]) == ("info", "warning")
+
+
+def test_carriers_are_named_only_when_a_few_carry_it(store):
+    assert store.one("tenant", "cost_spike")["carriers"] == [
+        {"dimension": "label:tenant", "value": "t3", "share": approx(1)}
+    ]
+    assert (
+        "100% of the excess came from session bot." in store.one("session", "cost_spike")["summary"]
+    )
+    assert store.one("price", "cost_spike")["carriers"] == []
+
+
+def test_a_release_that_coincides_dates_the_start(store):
+    spike = store.one("release", "cost_spike")
+    assert (spike["release"], spike["started_at"]) == ("2.0", hour(48.5))
+    assert [(c["what"], c["previous"], c["current"]) for c in spike["changes"]] == [
+        ("release", "1.0", "2.0"),
+        ("model", "small", "big"),
+    ]
+    assert store.one("old release", "cost_spike")["changes"] == []
+
+
+def test_an_earlier_spike_is_no_part_of_the_next_ones_baseline(store):
+    assert [i["excess_cost_usd"] for i in store.incidents("twice")] == approx(
+        [180 * USUAL_COST] * 2
+    )
+
+
+def test_a_store_that_is_a_day_old_is_judged(store):
+    assert store.one("a day old", "cost_spike")["excess_cost_usd"] == approx(80 * USUAL_COST)
+
+
+@pytest.mark.parametrize("service", ["cheaper", "gap closes", "gap opens"])
+def test_a_fall_or_a_gap_in_pricing_is_no_spike(store, service):
+    assert store.incidents(service) == []
+
+
+def test_a_gap_in_the_past_does_not_hide_a_spike(store):
+    assert store.one("past gap", "cost_spike")["excess_cost_usd"] == approx(240 * USUAL_COST)
+
+
+def test_dollars_count_once_across_loops_long_turns_and_spikes(store):
+    for service, odd_turns in (("loop inside", 4), ("long inside", 1)):
+        incidents = store.incidents(service)
+        assert len(incidents) == 2
+        excess = (120 + 19 * odd_turns) * USUAL_COST
+        assert sum(incident["excess_cost_usd"] for incident in incidents) == approx(excess)
+
+
+def test_any_two_sets_of_turns_can_be_split(store):
+    before = "from turns where service = $service and started_at < $at"
+    after = "from turns where service = $service and started_at >= $at"
+    parameters = {"service": "release", "at": hour(48.5)}
+    whole = split_cost(store.con, before, after, parameters)
+    assert whole.parts["traffic"] == approx(-500 * USUAL_COST)
+    assert sum(whole.parts.values()) == approx((3 * 470 - 970) * USUAL_COST)
+    per_turn = split_cost(store.con, before, after, parameters, traffic_scale=None)
+    assert (per_turn.cause, per_turn.excess_cost_usd) == ("price", approx(940 * USUAL_COST))
+    assert split_cost(store.con, before, after, parameters | {"service": "nobody"}) is None
