@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from turnscope_analysis.query.notebook import open
+    from turnscope_analysis.query.notebook import open as open
     from turnscope_collector.branches import GuardedBranch, Upstream, quorum
     from turnscope_collector.chatomon import ChatomonSink
     from turnscope_collector.connector import GuardedConnector, ObserverPlugin, TurnReport
@@ -32,10 +34,14 @@ __all__ = [
     "TurnscopeError",
     "Upstream",
     "Verdict",
+    "open",
     "quorum",
 ]
 
+# `open` is not in __all__, where `import *` would make it hide the built-in.
 _HOMES = {
+    "turnscope_analysis.query.notebook": ("open",),
+    "turnscope_analysis.query.notebook": ("open",),
     "turnscope_collector.branches": ("GuardedBranch", "Upstream", "quorum"),
     "turnscope_collector.chatomon": ("ChatomonSink",),
     "turnscope_collector.connector": ("GuardedConnector", "ObserverPlugin", "TurnReport"),
@@ -55,4 +61,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "open"]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from turnscope.options import store_options
+from turnscope.options import reading_store_options
 from turnscope.output import format_for, output_option
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.settings import Settings
@@ -34,7 +34,7 @@ FORMATS = ("table", "csv", "json", "jsonl", "parquet")
 @click.option("--param", "-p", multiple=True, metavar="NAME=VALUE", help="Text for $NAME.")
 @click.option("--format", "format_", type=click.Choice(FORMATS), help="Default: table.")
 @output_option
-@store_options
+@reading_store_options
 def command(
     query: str | None,
     file: str | None,

@@ -1,0 +1,50 @@
+"""A report as one short message for each route."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from turnscope_analysis.incidents import SEVERITIES
+from turnscope_analysis.notify.delivery import DeliveryError, Message
+from turnscope_analysis.notify.routes import Route
+from turnscope_analysis.report import wording
+from turnscope_analysis.report.build import Report
+from turnscope_analysis.report.incident_words import grouped, whose
+from turnscope_analysis.report.settings import ReportSettings
+
+_MOST_INCIDENTS = 5
+
+
+def send_report(report: Report, routes: Sequence[Route], links: ReportSettings) -> None:
+    """Every route is tried before a failure is raised."""
+    failures = []
+    for route in routes:
+        try:
+            route.deliver(_message(report, route, links))
+        except DeliveryError as error:
+            failures.append(str(error))
+    if failures:
+        raise DeliveryError("\n".join(failures))
+
+
+def _message(report: Report, route: Route, links: ReportSettings) -> Message:
+    report = replace(report, incidents=list(filter(route.covers, report.incidents)))
+    lines = [wording.headline(report)]
+    if route.covers_all:  # else they would tell of other teams' services
+        lines.append(wording.totals(report))
+    groups = grouped(report.incidents)
+    for number, (lead, *_) in enumerate(groups[:_MOST_INCIDENTS], 1):
+        heading = f"{number}. [{lead['severity']}] {lead['title']}, in {whose(lead)}"
+        lines += ["", heading, lead["summary"]]
+    if groups[_MOST_INCIDENTS:]:
+        lines += ["", f"{len(groups) - _MOST_INCIDENTS} more are in the full report."]
+    if route.covers_all:
+        lines += wording.notes(report)
+    severities = [row["severity"] for row in report.incidents]
+    tone = max(severities, key=SEVERITIES.index, default="good")
+    period = {"from": report.period.since.isoformat(), "to": report.period.until.isoformat()}
+    return Message(
+        "critical" if report.status == "no_data" else tone,
+        wording.title(report),
+        lines,
+        links.link("", **period),
+    )

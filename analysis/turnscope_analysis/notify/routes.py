@@ -1,0 +1,87 @@
+"""The `[notify]` section of `turnscope.toml`: who hears of what."""
+
+import hashlib
+import os
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal
+
+import msgspec
+
+from turnscope_analysis.incidents import SEVERITIES
+from turnscope_analysis.incidents.queries import Row
+from turnscope_analysis.notify.delivery import Message, deliver, is_valid
+from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.settings import Section, Settings
+
+URL_VARIABLE = "TURNSCOPE_NOTIFY_URL"
+
+Topic = Literal["incidents", "report"]
+
+
+class Route(Section, frozen=True):
+    url: str | None = None
+    url_env: str | None = None  # the variable that holds the URL, which is a secret
+    send: tuple[Topic, ...] = ("incidents", "report")
+    severity: Literal["info", "warning", "critical"] = "warning"  # the least that is announced
+    services: tuple[str, ...] = ()  # these take * and ?
+    environments: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if (self.url is None) == (self.url_env is None):
+            raise ValueError("A route needs either `url` or `url_env`")
+
+    @property
+    def address(self) -> str:
+        return (self.url or os.environ.get(self.url_env or "", "")).strip()
+
+    @property
+    def name(self) -> str:
+        """Fit for a log: it holds no token."""
+        if self.url_env:
+            return f"${self.url_env}"
+        scheme, is_url, _ = self.address.partition("://")
+        return f"the {scheme}:// route" if is_url else "a route"
+
+    @property
+    def key(self) -> str:
+        """Names its folder in the ledger. With `url_env`, it outlasts a change of token."""
+        return hashlib.sha256((self.url_env or self.address).encode()).hexdigest()[:16]
+
+    @property
+    def covers_all(self) -> bool:
+        return not (self.services or self.environments)
+
+    def covers(self, row: Row) -> bool:
+        return all(
+            not patterns or any(fnmatchcase(row[column] or "", each) for each in patterns)
+            for column, patterns in (("service", self.services), ("environment", self.environments))
+        )
+
+    def wants(self, incident: Row) -> bool:
+        is_grave = SEVERITIES.index(incident["severity"]) >= SEVERITIES.index(self.severity)
+        return is_grave and self.covers(incident)
+
+    def deliver(self, message: Message) -> None:
+        deliver(self.address, self.name, message)
+
+
+class NotifySettings(Section, frozen=True):
+    interval: Annotated[float, msgspec.Meta(ge=1, le=86_400)] = 60  # seconds between looks
+    routes: tuple[Route, ...] = ()
+
+
+def load_routes(settings: Settings, topic: Topic) -> list[Route]:
+    """Checked now, so that a mistake does not wait for the first incident to show."""
+    routes = list(settings.section("notify", NotifySettings).routes)
+    if os.environ.get(URL_VARIABLE, "").strip() and all(r.url_env != URL_VARIABLE for r in routes):
+        routes.append(Route(url_env=URL_VARIABLE))
+    routes = [route for route in routes if topic in route.send]
+    for route in routes:
+        if route.url_env and not route.address:
+            raise TurnscopeError(f"{route.name} is not set. Set it to that route's Apprise URL.")
+        if not is_valid(route.address):
+            raise TurnscopeError(
+                f"The URL of {route.name} is not one that Apprise can use. Write it as "
+                "slack://TOKEN_A/TOKEN_B/TOKEN_C, mailtos://USER:PASSWORD@HOST or jsons://HOST/PATH."
+            )
+    return routes

@@ -1,0 +1,11 @@
+-- What did each tenant, or any other label, cost by month?
+select
+    strftime(started_at, '%Y-%m') as month,
+    label.key as label,
+    label.value as value,
+    count(*) as turns,
+    sum(cost_usd) as cost_usd,
+    sum(unpriced_passes) as unpriced_passes
+from (select *, unnest(map_entries(labels)) as label from turns)
+group by all
+order by month desc, label, cost_usd desc nulls last

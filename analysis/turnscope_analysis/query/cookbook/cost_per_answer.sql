@@ -1,0 +1,11 @@
+-- What does an answer cost, counting the turns that gave none?
+select
+    service,
+    agent,
+    count(*) as turns,
+    count(*) filter (where outcome = 'answered') as answers,
+    sum(cost_usd) / nullif(answers, 0) as cost_per_answer_usd
+from turns
+where not is_open and cost_usd is not null and unpriced_passes = 0
+group by service, agent
+order by cost_per_answer_usd desc nulls last

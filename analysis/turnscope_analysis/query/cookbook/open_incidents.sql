@@ -1,0 +1,5 @@
+-- What is wrong right now, and what has it cost?
+select severity, service, agent, title, excess_cost_usd, started_at, example_turn_id
+from incidents
+where is_ongoing
+order by rank

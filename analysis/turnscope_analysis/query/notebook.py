@@ -1,0 +1,80 @@
+"""`turnscope.open`: the tables for a notebook or a script."""
+
+import os
+from typing import Any, Self
+
+from duckdb import DuckDBPyConnection, DuckDBPyRelation
+
+from turnscope_analysis.store import Snapshot, open_snapshot
+from turnscope_collector.settings import Settings
+
+
+class Connection:
+    """A DuckDB connection on one snapshot of a store. What is not defined here is DuckDB's own."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._con = snapshot, snapshot.connection
+        # As in plain DuckDB, SQL may name the caller's data frames, which are a frame further up.
+        self._con.execute("set python_enable_replacements = true")
+        self._con.execute("set python_scan_all_frames = true")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._con, name)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        state = ", expired: call refresh()" if self.is_expired else ""
+        return f"<turnscope connection to {self._snapshot.location}{state}>"
+
+    @property
+    def is_expired(self) -> bool:
+        """Maintenance has deleted files of this snapshot, so queries raise until `refresh`."""
+        return self._snapshot.is_expired
+
+    @property
+    def connection(self) -> DuckDBPyConnection:
+        """DuckDB's own object with every table, for a library that insists on that type."""
+        return self._ready_for("incidents")
+
+    def refresh(self) -> None:
+        """Move on to all that the store holds now. Tables and macros that you made stay."""
+        self._snapshot.refresh()
+
+    def close(self) -> None:
+        self._snapshot.close()
+
+    def sql(self, query: str, **options: Any) -> DuckDBPyRelation:
+        return self._ready_for(query).sql(query, **options)
+
+    query = from_query = sql
+
+    def execute(self, query: str, parameters: object = None) -> DuckDBPyConnection:
+        return self._ready_for(query).execute(query, parameters)
+
+    def table(self, name: str) -> DuckDBPyRelation:
+        return self._ready_for(name).table(name)
+
+    def cursor(self) -> DuckDBPyConnection:
+        return self.connection.cursor()
+
+    def _ready_for(self, sql: str) -> DuckDBPyConnection:
+        self._snapshot.require_unexpired()
+        return self._snapshot.prepare(str(sql))
+
+
+def open(
+    store: str | os.PathLike[str] | None = None, *, config: str | os.PathLike[str] | None = None
+) -> Connection:
+    """Connect to a store. Both arguments default as --store and --config do.
+
+    >>> turnscope.open("traces").sql("select agent, sum(cost_usd) from turns group by all").df()
+    """
+    settings = Settings.load(os.fspath(config) if config else None)
+    return Connection(open_snapshot(settings.store_location(store), settings))

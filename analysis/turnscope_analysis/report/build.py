@@ -1,0 +1,148 @@
+"""Gathers a report's numbers. All of them come from the SQL in models/."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Literal
+
+from turnscope_analysis.incidents.queries import Row, rows
+from turnscope_analysis.metrics import Filter
+from turnscope_analysis.query.workspace import Workspace, workspace
+from turnscope_analysis.report.advice import Advice, advise
+from turnscope_analysis.report.grouping import group_key
+from turnscope_analysis.report.periods import Period, naive_utc
+from turnscope_analysis.store import Snapshot
+from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.text import counted
+
+DEFAULT_GROUPS = ("service", "agent")
+
+_MODELS = Path(__file__).parent / "models"
+_DAY, _HOUR = timedelta(days=1), timedelta(hours=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    period: Period
+    chosen: Filter
+    now: datetime  # naive UTC
+    store_is_empty: bool
+    extent: Row  # first_at, last_before, first_after
+    incidents: list[Row]  # as in the table
+    incident_hours: dict[str, Row]  # by id: excess_cost_usd within the period, and hours
+    figures: dict[str, Row]  # by name: value and usual
+    baseline: str | None  # what `usual` is, in words
+    course: list[Row]
+    by: Sequence[str]  # empty when the reader asked for no grouping
+    groups: list[Row]
+    coverage: list[Row]
+    advice: list[Advice]
+
+    @property
+    def status(self) -> Literal["no_data", "incidents", "quiet"]:
+        if not self.figures["turns"]["value"]:
+            return "no_data"
+        return "incidents" if self.incidents else "quiet"
+
+    @property
+    def is_partial(self) -> bool:
+        return self.now < self.period.until
+
+    @property
+    def is_hourly(self) -> bool:
+        return _step(self.period) == _HOUR
+
+    def excess_of(self, incident: Row) -> float | None:
+        """The incident's dollars that fall in the period."""
+        excess: float | None = self.incident_hours[incident["incident_id"]]["excess_cost_usd"]
+        return excess
+
+    @property
+    def excess_cost_usd(self) -> float | None:
+        known = [excess for row in self.incidents if (excess := self.excess_of(row)) is not None]
+        return sum(known) if known or not self.incidents else None
+
+
+def build_report(
+    snapshot: Snapshot,
+    period: Period,
+    chosen: Filter | None = None,
+    by: Sequence[str] = (),
+    now: datetime | None = None,
+) -> Report:
+    """`chosen` says whose turns, and `period` when. `now` has a time zone."""
+    chosen, present = chosen or Filter(), naive_utc(now or datetime.now(UTC))
+    if period.since > present:
+        raise TurnscopeError(
+            f"{period.label} has not begun in {period.zone}. Choose an earlier day."
+        )
+    key, labels = group_key(by or DEFAULT_GROUPS)
+    bounds = {"since": period.since, "until": period.until}
+    with workspace(snapshot, _MODELS, "incidents") as space:
+        space.pick(chosen)
+        (extent,) = space.rows("extent", **bounds)
+        earlier, baseline = _compared_with(period, extent["first_at"])
+        space.pick(replace(chosen, since=[period, *earlier][-1].since, until=period.until))
+        _keep_buckets(space, period, earlier, present)
+        space.keep("bucketed_turns")
+        within = replace(chosen, since=period.since, until=period.until)
+        space.pick(within, "passes", "tool_calls", "incidents")
+        return Report(
+            period=period,
+            chosen=chosen,
+            now=present,
+            store_is_empty=snapshot.is_empty,
+            extent=extent,
+            incidents=rows(space.con, "from picked_incidents order by rank"),
+            incident_hours=_by("incident_id", space.rows("incident_hours", **bounds)),
+            figures=_by("figure", space.rows("figures")),
+            baseline=baseline,
+            course=space.rows("course"),
+            by=by,
+            groups=space.rows("groups", key, **labels),
+            coverage=space.rows("coverage", **bounds),
+            advice=advise(space),
+        )
+
+
+def _compared_with(period: Period, first_at: datetime | None) -> tuple[list[Period], str | None]:
+    """Earlier periods, latest first. One that began well before the first turn would read low."""
+
+    def covered(*periods: Period) -> list[Period]:
+        slack = (period.until - period.since) / 20
+        return [each for each in periods if first_at and first_at <= each.since + slack]
+
+    if period.end - period.start > _DAY:
+        before = covered(period.previous())
+        return before, f"the {'month' if period.is_month else 'period'} before" if before else None
+    if len(weeks := covered(*(period.back(7 * week) for week in range(1, 5)))) >= 2:
+        return weeks, f"the median of the {len(weeks)} {period.start:%A}s before"
+    if len(days := covered(*(period.back(day) for day in range(1, 8)))) >= 2:
+        return days, f"the median of the {counted(len(days), 'day')} before"
+    return days, "the day before" if days else None
+
+
+def _keep_buckets(space: Workspace, period: Period, earlier: list[Period], now: datetime) -> None:
+    """While the period is under way, the earlier ones are cut off at the same point."""
+    step, edges = _step(period), []
+    for number, each in enumerate([period, *earlier]):
+        until = each.until
+        if number and now < period.until:
+            until = min(until, naive_utc(each.start + (period.local(now) - period.start)))
+        bucket, start = 0, each.since
+        while start < until:
+            # Days go by the clock and hours do not, so that none is skipped or counted twice.
+            end = start + step if step == _HOUR else naive_utc(each.start + (bucket + 1) * step)
+            edges.append((number, bucket, start, min(end, until)))
+            bucket, start = bucket + 1, end
+    periods, buckets, starts, ends = map(list, zip(*edges, strict=True))
+    space.keep("buckets", periods=periods, buckets=buckets, starts=starts, ends=ends)
+
+
+def _step(period: Period) -> timedelta:
+    return _HOUR if period.end - period.start <= 3 * _DAY else _DAY
+
+
+def _by(column: str, found: list[Row]) -> dict[str, Row]:
+    return {row.pop(column): row for row in found}

@@ -1,0 +1,85 @@
+"""A page before it has a format. All of its text is plain, and each renderer escapes it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+_LONGEST_NAME = 80
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+    is_aside: bool = False
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: int = 1  # the rest are numbers
+
+
+@dataclass(frozen=True)
+class Code:
+    label: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Link:
+    text: str  # a command, or words when there is a URL
+    url: str | None = None
+
+
+@dataclass(frozen=True)
+class Links:
+    label: str
+    items: Sequence[Link]
+
+
+@dataclass(frozen=True)
+class Point:
+    position: float  # from 0 to 1
+    label: str
+    value: float | None
+    usual: float | None
+    is_marked: bool = False
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Only HTML draws it, so it may hold nothing that the words leave out."""
+
+    title: str
+    unit: str
+    points: Sequence[Point]
+    slots: int  # how many bars would fill its width
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence["Block"]
+    severity: str | None = None
+
+
+Block = Paragraph | Bullets | Table | Code | Links | Chart | Section
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    headline: str
+    blocks: Sequence[Block]
+
+
+def named(name: str | None) -> str:
+    """A name from a trace, cut to a length that a page can hold."""
+    if not name:
+        return "(none)"
+    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"

@@ -1,0 +1,44 @@
+"""What turns can be grouped by, and how a filter reads."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from turnscope_analysis.metrics import Filter
+from turnscope_collector.errors import TurnscopeError
+
+COLUMNS = ("service", "environment", "agent", "release")
+LABEL = "label:"
+
+
+def require_dimensions(dimensions: Sequence[str]) -> None:
+    for name in dimensions:
+        if name not in COLUMNS and not (name.startswith(LABEL) and name != LABEL):
+            raise TurnscopeError(
+                f"Cannot group by '{name}'. Use {', '.join(COLUMNS)}, or a label: {LABEL}{name}."
+            )
+
+
+def group_key(dimensions: Sequence[str]) -> tuple[str, dict[str, object]]:
+    """SQL for a turn's list of values, and the parameters that it needs."""
+    require_dimensions(dimensions)
+    terms, values = [], {}
+    for position, name in enumerate(dimensions):
+        if name not in COLUMNS:
+            values[f"label_{position}"] = name.removeprefix(LABEL)
+        terms.append(name if name in COLUMNS else f"labels[$label_{position}]")
+    return f"[{', '.join(terms)}]::varchar[]", dict(values)
+
+
+def narrowed(chosen: Filter, dimension: str, value: str) -> Filter:
+    change: dict[str, Any] = {dimension: value}
+    if dimension not in COLUMNS:
+        change = {"label": (dimension.removeprefix(LABEL), value)}
+    return replace(chosen, **change)
+
+
+def scope_words(chosen: Filter) -> str:
+    """Such as `service shop, tenant acme`. Empty when only time is chosen."""
+    pairs = [(name, getattr(chosen, name)) for name in (*COLUMNS, "session")]
+    pairs += [chosen.label] if chosen.label else []
+    return ", ".join(f"{name} {value}" for name, value in pairs if value is not None)

@@ -1,0 +1,118 @@
+"""Incidents as sections of a document."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from turnscope_analysis.incidents import FACTORS, format_value
+from turnscope_analysis.incidents.queries import Row
+from turnscope_analysis.report import document as doc
+from turnscope_analysis.report.document import named
+from turnscope_analysis.report.settings import ReportSettings
+from turnscope_collector.text import dollars
+
+ShowCommand = Callable[[str], str]
+
+_EXAMPLES = 3
+
+
+def plain_show(turn_id: str) -> str:
+    return f"turnscope show {turn_id}"
+
+
+def whose(row: Row) -> str:
+    """Such as `shop / support (prod)`."""
+    names = dict.fromkeys(named(row[name]) for name in ("service", "agent") if row[name])
+    environment = f" ({named(row['environment'])})" if row.get("environment") else ""
+    return (" / ".join(names) or "an unnamed service") + environment
+
+
+def grouped(incidents: Sequence[Row]) -> list[list[Row]]:
+    """Incidents with one cause together, in the order given."""
+    groups: dict[str, list[Row]] = {}
+    for incident in incidents:
+        groups.setdefault(incident["group_id"], []).append(incident)
+    return list(groups.values())
+
+
+def signed_dollars(amount: float) -> str:
+    return dollars(amount) if amount < 1e-10 else f"+{dollars(amount)}"
+
+
+@dataclass(frozen=True)
+class IncidentWriter:
+    show: ShowCommand = plain_show
+    links: ReportSettings = field(default_factory=ReportSettings)
+    hours: Mapping[str, Row] | None = None  # of a report. Without them, the sections are brief.
+
+    def sections(self, incidents: Sequence[Row]) -> Iterator[doc.Section]:
+        for number, (lead, *others) in enumerate(grouped(incidents), 1):
+            related = [
+                doc.Section(f"With it: {each['title']}", self._blocks(each), each["severity"])
+                for each in others
+            ]
+            title = f"{number}. {lead['title']}, in {whose(lead)}"
+            if self.hours is None:
+                titles = "; ".join(each["title"] for each in others)
+                blocks = [doc.Paragraph(lead["summary"])]
+                blocks += [doc.Paragraph(f"With it: {titles}.")] if others else []
+                yield doc.Section(title, [*blocks, self._examples(lead, 1)], lead["severity"])
+            else:
+                yield doc.Section(title, [*self._blocks(lead), *related], lead["severity"])
+
+    def _blocks(self, incident: Row) -> list[doc.Block]:
+        if self.hours is None:
+            return []
+        within = self.hours[incident["incident_id"]]
+        blocks: list[doc.Block] = [
+            doc.Paragraph(incident["summary"]),
+            doc.Paragraph(_standing(incident, within["excess_cost_usd"]), is_aside=True),
+        ]
+        if len(within["hours"]) > 1:
+            blocks.append(_chart(incident, within["hours"]))
+        if incident["kind"] == "cost_spike":
+            parts = {factor: incident[f"{factor}_usd"] for factor in FACTORS}
+            rows = [
+                [f"{name}: {FACTORS[name]}", signed_dollars(usd)] for name, usd in parts.items()
+            ]
+            rows.append(["in all", signed_dollars(incident["excess_cost_usd"])])
+            blocks.append(doc.Table(["Factor", "Excess"], rows))
+        blocks.append(self._examples(incident, _EXAMPLES))
+        if url := self.links.link("incident", id=incident["incident_id"]):
+            blocks.append(doc.Links("Dashboard", [doc.Link("open the incident", url)]))
+        return [*blocks, doc.Code("SQL that shows it", incident["evidence_sql"])]
+
+    def _examples(self, incident: Row, count: int) -> doc.Links:
+        links = []
+        for turn_id in (incident["example_turn_ids"] or [])[:count]:
+            url = self.links.link("turn", id=turn_id)
+            links.append(doc.Link(turn_id[:12] if url else self.show(turn_id), url))
+        return doc.Links("Example turns" if len(links) > 1 else "Example", links)
+
+
+def _standing(incident: Row, in_period: float | None) -> str:
+    state = "Still going on." if incident["is_ongoing"] else "It has ended."
+    whole = incident["excess_cost_usd"]
+    if in_period is not None and dollars(in_period) != dollars(whole):
+        state += f" Of its {dollars(whole)} in excess, {dollars(in_period)} fell in this period."
+    if incident["baseline"] is not None:
+        value, usual = (format_value(incident[n], incident["unit"]) for n in ("value", "baseline"))
+        state += f" {incident['metric'].capitalize()}: {value}, usually {usual}."
+    return state
+
+
+def _chart(incident: Row, hours: list[Row]) -> doc.Chart:
+    first = hours[0]["hour"]
+    slots = (hours[-1]["hour"] - first) // timedelta(hours=1) + 1
+    points = [
+        doc.Point(
+            (each["hour"] - first) / timedelta(hours=slots),
+            f"{each['hour']:%b %d %H:%M}",
+            each["value"],
+            each["baseline"],
+            each["is_during"],
+        )
+        for each in hours
+    ]
+    title = f"{incident['metric'].capitalize()}, by hour (UTC)"
+    return doc.Chart(title, incident["unit"], points, slots)

@@ -1,0 +1,231 @@
+"""A report as a document, or as plain values for JSON."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from turnscope_analysis.incidents import format_value
+from turnscope_analysis.report import document as doc
+from turnscope_analysis.report.build import DEFAULT_GROUPS, Report
+from turnscope_analysis.report.document import named
+from turnscope_analysis.report.grouping import LABEL, scope_words
+from turnscope_analysis.report.incident_words import IncidentWriter, ShowCommand, grouped, whose
+from turnscope_analysis.report.settings import ReportSettings
+from turnscope_collector.text import UNKNOWN, counted, dollars
+
+_FIGURES = {
+    "turns": ("Turns", "turns"),
+    "cost_usd": ("Cost", "usd"),
+    "cost_per_turn_usd": ("Cost per turn", "usd"),
+    "passes_per_turn": ("Passes per turn", "ratio"),
+    "terminal_rate": ("Terminal rate", "share"),
+    "history_growth": ("History growth in a turn", "ratio"),
+    "cached_share": ("Input from the cache", "share"),
+    "p95_duration_ms": ("Time per turn, 95th percentile", "ms"),
+    "failed_share": ("Turns that failed", "share"),
+    "runaway_turns": ("Runaway turns", "turns"),
+}
+_GROUP_COLUMNS = {
+    "turns": ("Turns", "turns"),
+    "cost_usd": ("Cost", "usd"),
+    "share_of_cost": ("Share", "share"),
+    "cost_per_turn_usd": ("Per turn", "usd"),
+    "passes_per_turn": ("Passes", "ratio"),
+    "runaway_turns": ("Runaways", "turns"),
+}
+_MOST_ADVICE, _MOST_ADVICE_WHEN_QUIET, _MOST_NAMES = 8, 2, 3
+
+
+def figure_text(value: float | None, unit: str) -> str:
+    """`format_value`, and the unit `ratio`, whose second decimal matters."""
+    return f"{value:.2f}" if unit == "ratio" and value is not None else format_value(value, unit)
+
+
+def title(report: Report) -> str:
+    scope = scope_words(report.chosen)
+    so_far = " so far" if report.is_partial else ""
+    when = f"{report.period.label}{so_far} ({report.period.zone})"
+    return f"turnscope report: {when}" + (f", {scope}" if scope else "")
+
+
+def headline(report: Report) -> str:
+    if report.status == "no_data":
+        return "No data: no turns were recorded in this period."
+    if report.status == "quiet":
+        return "No incidents."
+    count, causes = len(report.incidents), len(grouped(report.incidents))
+    text = counted(count, "incident") + (
+        f" with {counted(causes, 'cause')}" if causes < count else ""
+    )
+    if excess := report.excess_cost_usd:
+        bound = "at least " if any(row["unpriced_turns"] for row in report.incidents) else ""
+        text += f", {bound}{dollars(excess)} above the usual cost in this period"
+    return text + "."
+
+
+def totals(report: Report) -> str:
+    if report.status == "no_data":
+        return _absence(report)
+    turns, cost = report.figures["turns"], report.figures["cost_usd"]
+    spent = "at an unknown cost" if cost["value"] is None else f"cost {dollars(cost['value'])}"
+    text = f"{counted(int(turns['value']), 'turn')} {spent}"
+    if report.baseline:
+        text += f", against {turns['usual']:,.0f} and {dollars(cost['usual'])} ({report.baseline})"
+    return text + "."
+
+
+def notes(report: Report) -> Iterator[str]:
+    """What limits the numbers."""
+    if unpriced := int(report.figures["unpriced_passes"]["value"]):
+        passes = counted(unpriced, "pass", "passes")
+        yield f"Costs leave out {passes} with no usage or no price. turnscope doctor says why."
+    if partly := int(report.figures["partly_priced_passes"]["value"]):
+        yield f"Costs leave out part of the bill for {counted(partly, 'pass', 'passes')}."
+    if report.incidents and (report.chosen.label or report.chosen.release):
+        yield (
+            "Incidents are those that the chosen turns were part of. Their dollars are the whole "
+            "agent's, not the share of these turns."
+        )
+    for status in ("too_little_data", "partial"):
+        if agents := [row for row in report.coverage if row["status"] == status]:
+            yield _coverage(agents, status)
+
+
+def report_document(report: Report, show: ShowCommand, links: ReportSettings) -> doc.Document:
+    is_brief = report.status != "incidents"
+    blocks: list[doc.Block] = [doc.Paragraph(totals(report))]
+    if report.incidents:
+        writer = IncidentWriter(show, links, report.incident_hours)
+        blocks.append(doc.Section("Incidents", list(writer.sections(report.incidents))))
+    if report.status == "incidents":
+        blocks.append(doc.Section("Against the baseline", [_figures(report), _course(report)]))
+    elif report.status == "quiet":
+        blocks.append(_course(report))
+    if report.groups and (report.by or (not is_brief and len(report.groups) > 1)):
+        blocks.append(_groups(report))
+    if report.advice:
+        shown = report.advice[: _MOST_ADVICE_WHEN_QUIET if is_brief else _MOST_ADVICE]
+        items = [f"{whose(asdict(advice))}: {advice.text}" for advice in shown]
+        blocks.append(doc.Section("Advice", [doc.Bullets(items)]))
+    blocks += [doc.Paragraph(note, is_aside=True) for note in notes(report)]
+    return doc.Document(title(report), headline(report), blocks)
+
+
+def report_values(report: Report) -> dict[str, Any]:
+    period, by = report.period, report.by or DEFAULT_GROUPS
+    chosen = {name: value for name, value in asdict(report.chosen).items() if value is not None}
+    return {
+        "period": {
+            "label": period.label,
+            "timezone": period.zone,
+            "since": period.since,
+            "until": period.until,
+            "is_partial": report.is_partial,
+        },
+        "filter": chosen | ({"label": dict([report.chosen.label])} if report.chosen.label else {}),
+        "status": report.status,
+        "summary": f"{headline(report)} {totals(report)}",
+        "incidents": report.incidents,
+        "excess_cost_usd": report.excess_cost_usd,
+        "excess_by_incident": {
+            row["incident_id"]: report.excess_of(row) for row in report.incidents
+        },
+        "totals": {
+            name: _whole(name, row["value"]) for name, row in sorted(report.figures.items())
+        },
+        "baseline": report.baseline
+        and {"basis": report.baseline}
+        | {name: row["usual"] for name, row in sorted(report.figures.items())},
+        "groups": [
+            dict(zip(by, row["key"], strict=True)) | {k: v for k, v in row.items() if k != "key"}
+            for row in report.groups
+        ],
+        "advice": list(map(asdict, report.advice)),
+        "notes": list(notes(report)),
+    }
+
+
+def _whole(name: str, value: float | None) -> float | None:
+    return int(value) if value is not None and name.endswith(("turns", "_passes")) else value
+
+
+def _absence(report: Report) -> str:
+    if report.store_is_empty:
+        return (
+            "The store holds no spans yet. Load some with turnscope ingest, or try turnscope demo."
+        )
+    if report.extent["first_at"] is None:
+        if scope := scope_words(report.chosen):
+            return f"No turn in the store has {scope}. Check the spelling."
+        return "The store has spans, but none of them is a turn. turnscope doctor says why."
+    if last := report.extent["last_before"]:
+        return (
+            f"The last turn before it began at {report.period.local(last):%Y-%m-%d %H:%M}. "
+            "Either the agents stopped or their traces did not arrive."
+        )
+    first = f"{report.period.local(report.extent['first_after']):%Y-%m-%d}"
+    return f"The first turn is later. Try --day {first}."
+
+
+def _coverage(agents: list[dict[str, Any]], status: str) -> str:
+    if len(agents) == 1:
+        return f"{whose(agents[0])}: {agents[0]['note']}"
+    names = ", ".join(map(whose, agents[:_MOST_NAMES]))
+    more = f" and {len(agents) - _MOST_NAMES} more" if len(agents) > _MOST_NAMES else ""
+    what = "Some changes could not be judged"
+    if status == "too_little_data":
+        what = "Too little data to judge anything but loops"
+    return f"{what} for {names}{more}. The table incident_coverage says why."
+
+
+def _figures(report: Report) -> doc.Table:
+    rows = []
+    for name, (label, unit) in _FIGURES.items():
+        value, usual = report.figures[name]["value"], report.figures[name]["usual"]
+        if value is not None or usual is not None:
+            texts = [
+                figure_text(value, unit),
+                figure_text(usual, unit),
+                _change(value, usual, unit),
+            ]
+            rows.append([label, *texts[: 3 if report.baseline else 1]])
+    return doc.Table(["", "This period", "Usual", "Change"][: len(rows[0])], rows)
+
+
+def _change(value: float | None, usual: float | None, unit: str) -> str:
+    if value is None or usual is None:
+        return UNKNOWN
+    if unit == "share":
+        return f"{100 * (value - usual):+z.1f} points"
+    return (
+        f"{value / usual - 1:+z.0%}" if usual else f"{value:+,.0f}" if unit == "turns" else UNKNOWN
+    )
+
+
+def _course(report: Report) -> doc.Chart:
+    is_priced = report.figures["cost_usd"]["value"] is not None
+    what, column, unit = ("Cost", "cost_usd", "usd") if is_priced else ("Turns", "turns", "turns")
+    step, clock = ("hour", "%H:%M") if report.is_hourly else ("day", "%b %d")
+    points = [
+        doc.Point(
+            position / len(report.course),
+            f"{report.period.local(row['started_at']):{clock}}",
+            row[column],
+            row[f"usual_{column}"],
+        )
+        for position, row in enumerate(report.course)
+    ]
+    return doc.Chart(f"{what} by {step} ({report.period.zone})", unit, points, len(points))
+
+
+def _groups(report: Report) -> doc.Section:
+    by = [name.removeprefix(LABEL) for name in report.by or DEFAULT_GROUPS]
+    columns = dict(_GROUP_COLUMNS)
+    if report.figures["unpriced_passes"]["value"]:
+        columns["unpriced_passes"] = ("Unpriced passes", "turns")
+    rows = [
+        [*map(named, row["key"]), *(figure_text(row[c], unit) for c, (_, unit) in columns.items())]
+        for row in report.groups
+    ]
+    header = [*map(str.capitalize, by), *(label for label, _ in columns.values())]
+    return doc.Section(f"By {' and '.join(by)}", [doc.Table(header, rows, len(by))])
