@@ -4,7 +4,8 @@ import asyncio
 import inspect
 from contextlib import aclosing
 
-from google.adk.agents import LlmAgent
+import pytest
+from google.adk.agents import LlmAgent, SequentialAgent
 from google.adk.apps import App
 from google.adk.models import BaseLlm, LlmResponse
 from google.adk.runners import InMemoryRunner
@@ -12,6 +13,7 @@ from google.adk.version import __version__
 from google.genai import types
 
 from turnscope import GuardedConnector
+from turnscope_collector.connector import faults
 
 ADK_VERSION = tuple(map(int, __version__.split(".")[:2]))
 MODEL = "gemini-2.5-flash"
@@ -138,3 +140,20 @@ class Chat:
         assert self.connector.flush()
         with open_snapshot("store", Settings.load()) as snapshot:
             return snapshot.rows(sql, [])
+
+
+def sequence(*agents, kind=SequentialAgent, name="steps", **settings):
+    return kind(name=name, sub_agents=list(agents), **settings)
+
+
+def calls_in(events, name):
+    return [each for event in events for each in event.get_function_calls() if each.name == name]
+
+
+@pytest.fixture(autouse=True)
+def no_hidden_faults(caplog):
+    """The observer logs its own faults and carries on, which must not let a test pass."""
+    faults._said.clear()
+    yield
+    logged = [record.getMessage() for record in caplog.get_records("call")]
+    assert not [message for message in logged if "could not record" in message]

@@ -17,7 +17,11 @@ from google.adk.tools.tool_context import ToolContext
 
 from turnscope_collector.connector.adk import invocation_of
 from turnscope_collector.connector.faults import contained
-from turnscope_collector.connector.interception import wrap_model_class, wrap_tool_class
+from turnscope_collector.connector.interception import (
+    wrap_google_client,
+    wrap_model_class,
+    wrap_tool_class,
+)
 from turnscope_collector.connector.passes import Pass
 from turnscope_collector.connector.prompts import instruction_fingerprint
 from turnscope_collector.connector.tool_calls import ToolCall
@@ -132,6 +136,9 @@ class Calls:
         current = self._lanes.get(id(context))
         return current if current and current.is_open else None
 
+    def has_open_passes(self) -> bool:
+        return any(current.is_open for current in self._lanes.values())
+
     def agent_ended(self, context: InvocationContext) -> None:
         if current := self._lanes.pop(id(context), None):
             current.close()
@@ -171,6 +178,7 @@ def overrides(plugin: BasePlugin, callback: str) -> bool:
 
 
 def _wrap_models(agent: LlmAgent) -> None:
+    wrap_google_client()
     try:
         model = agent.canonical_model
         wrap_model_class(type(model))

@@ -6,6 +6,7 @@ wrapped, once for each class, as OpenTelemetry's instrumentors do it. The wrappe
 request or tool context that was not registered here, and no agent, model or tool object changes.
 """
 
+import sys
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextvars import ContextVar
@@ -18,7 +19,6 @@ from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
-from google.genai import _api_client
 
 Responses = AsyncGenerator[LlmResponse, None]
 Generate = Callable[[LlmRequest], Responses]
@@ -50,7 +50,8 @@ def wrap_tool_class(kind: type[BaseTool]) -> None:
 
 def wrap_google_client() -> None:
     """Its retries happen below ADK. Where this private method is gone, they are not seen."""
-    _wrap(_api_client.BaseApiClient, "_async_request_once", _client_wrapper)
+    if client := getattr(sys.modules.get("google.genai._api_client"), "BaseApiClient", None):
+        _wrap(client, "_async_request_once", _client_wrapper)
 
 
 def _wrap(kind: type, name: str, wrapper: Callable[[Any], Any]) -> None:

@@ -1,5 +1,6 @@
 """The ADK plugin. It hands each callback to the run that it belongs to, then to its guard."""
 
+import asyncio
 from typing import TYPE_CHECKING, Any
 
 from google.adk.agents import BaseAgent
@@ -46,7 +47,11 @@ class ObserverPlugin(BasePlugin):
         if run := self._enter(invocation_context):
             run.receive(invocation_context, user_message)
             if run.guard:
-                return await run.guard.on_message(invocation_context, user_message)
+                try:
+                    return await run.guard.on_message(invocation_context, user_message)
+                except asyncio.CancelledError:  # too early for ADK to tell of it
+                    await self._end(run, is_interrupted=True)
+                    raise
         return None
 
     async def before_run_callback(self, *, invocation_context: InvocationContext) -> Content | None:
@@ -62,7 +67,7 @@ class ObserverPlugin(BasePlugin):
         if run := self._find(callback_context):
             run.agent_began(invocation_of(callback_context))
             if run.guard:
-                return run.guard.before_agent(agent, callback_context)
+                return await run.guard.before_agent(agent, callback_context)
         return None
 
     async def after_agent_callback(
@@ -75,7 +80,7 @@ class ObserverPlugin(BasePlugin):
             if run.is_top(context) and not runs_in_own_task(context) and run.interruption():
                 await self._end(run, is_interrupted=True)
             elif run.guard:
-                run.guard.after_agent(agent, context)
+                await run.guard.after_agent(agent, context)
 
     async def on_agent_error_callback(
         self, *, agent: BaseAgent, callback_context: CallbackContext, error: Exception

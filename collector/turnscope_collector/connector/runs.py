@@ -50,6 +50,7 @@ class Run:
         self.has_started = False
         self.has_message = False
         self._is_open = True
+        self._has_failed_unseen = False
         self._top_lane: int | None = None
         self._session = context.session
         self._events_before = len(context.session.events)
@@ -148,9 +149,11 @@ class Run:
         turn.write("turn", turn.started_ns, end, turn.columns, turn.span_id)
         return summarize(turn) if turn.recorder.options.on_turn else None
 
-    def abandon(self) -> None:
+    def abandon(self, *, is_cancelled: bool = False) -> None:
         """End a run for which ADK will call nothing more, from wherever that was noticed."""
         if self._is_open:
+            # Under some roots ADK is silent when storing the message raises.
+            self._has_failed_unseen = self._is_message_lost() and not is_cancelled
             report = self.end(is_interrupted=True, is_late=True)
             self.turn.recorder.deliver_soon(report)
 
@@ -159,6 +162,8 @@ class Run:
             return guard.halt.outcome, None
         if error:
             return ending.on_error(error)
+        if self._has_failed_unseen:
+            return "failed", None
         if not is_interrupted:
             return self.ending.on_completion()
         if self.calls.was_cut_off():
@@ -166,12 +171,13 @@ class Run:
         return self.ending.on_interruption(self._session, self.root)
 
     def _has_lost_event(self, error: Exception | None) -> bool:
-        if self.has_message and self._stored_message() is None:
-            return True
         if error is None:
-            return False
-        is_missing = not self.ending.is_latest_event_in(self._session)
+            return self._has_failed_unseen
+        is_missing = self._is_message_lost() or not self.ending.is_latest_event_in(self._session)
         return is_missing or ending.came_from_session_store(error)
+
+    def _is_message_lost(self) -> bool:
+        return self.has_message and self._stored_message() is None
 
     def _stored_message(self) -> Event | None:
         added = self._session.events[self._events_before :] if self.has_message else ()
@@ -206,7 +212,7 @@ class Run:
     def _task_done(self, task: "asyncio.Task[Any]") -> None:
         # A task that ends normally may have read one event, and left the rest to others.
         if task.cancelled():
-            self.abandon()
+            self.abandon(is_cancelled=True)
 
     def _collected(self, _: object) -> None:
         """The collector can interrupt any code on any thread, so the work goes to the loop."""

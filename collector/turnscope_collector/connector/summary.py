@@ -38,6 +38,7 @@ def summarize(turn: Turn) -> TurnReport:
     indexes = {done: index for index, done in enumerate(ordered, 1)}
     passes = tuple(_pass_report(done, indexes[done], prices) for done in ordered)
     calls = sorted(turn.tool_calls, key=lambda call: call.started_ns)
+    tool_calls = tuple(_tool_call_report(call, indexes) for call in calls)
     first = ordered[0].columns if ordered else {}
     terminal = sum(done.is_terminal for done in passes)
     outcome = turn.columns["outcome"]
@@ -68,7 +69,10 @@ def summarize(turn: Turn) -> TurnReport:
         is_runaway=_is_runaway(calls, outcome, len(passes)),
         **_tokens(turn.charges, (*_TOKENS, "cache_write_tokens")),
         model_ms=_known_sum(done.model_latency_ms for done in passes),
-        tool_ms=_known_sum(done.tool_latency_ms for done in passes),
+        tool_ms=_known_sum(
+            [done.tool_latency_ms for done in passes]
+            + [call.duration_ms for call in tool_calls if call.pass_index is None]
+        ),
         callback_ms=_known_sum(done.callback_ms for done in passes),
         blocked_checks=sum(check.verdict == "block" for check in turn.checks),
         regenerations=sum(check.verdict == "regenerate" for check in turn.checks),
@@ -82,7 +86,7 @@ def summarize(turn: Turn) -> TurnReport:
         cost_usd=cost_of(turn.charges, prices),
         unpriced_passes=sum(done.cost_usd is None for done in passes),
         passes=passes,
-        tool_calls=tuple(_tool_call_report(call, indexes) for call in calls),
+        tool_calls=tool_calls,
         checks=tuple(turn.checks),
         branches=tuple(turn.branches),
     )
@@ -94,20 +98,21 @@ def cost_of(charges: Iterable[Charge], prices: PriceBook | None) -> float | None
 
 def _is_runaway(calls: list[ToolCall], outcome: str, pass_count: int) -> bool:
     detector = LoopDetector()
-    for call in calls:
-        if finished := call.for_loop_rule():
-            detector.add(finished)
-    return detector.is_runaway or hit_limit_unseen(outcome, pass_count, bool(calls))
+    finished = [each for call in calls if (each := call.for_loop_rule())]
+    for each in finished:
+        detector.add(each)
+    return detector.is_runaway or hit_limit_unseen(outcome, pass_count, bool(finished))
 
 
 def _history(passes: list[Pass]) -> dict[str, Any]:
     own = [done.columns["input_tokens"] for done in passes if done.agent == passes[0].agent]
     known = [size for size in own if size is not None]
     first, last = (own[0] if own else None), (known[-1] if known else None)
+    is_measured = len(known) > 1 or len(own) == 1  # one count among several shows no growth
     return {
         "first_input_tokens": first,
         "last_input_tokens": last,
-        "history_growth": last / first if first and last is not None else None,
+        "history_growth": last / first if first and last is not None and is_measured else None,
     }
 
 

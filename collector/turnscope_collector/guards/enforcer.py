@@ -82,15 +82,15 @@ class RunGuard:
         halt = self._guard.halt
         return say(halt.reply) if halt and not self._model_words_refusal else None
 
-    def before_agent(self, agent: BaseAgent, context: CallbackContext) -> Content | None:
+    async def before_agent(self, agent: BaseAgent, context: CallbackContext) -> Content | None:
         if isinstance(agent, LlmAgent):
             self._llm_agents.add(agent.name)
         self._guard.check_time(agent.name)  # a loop may never ask a model
         halt = self._guard.halt
-        return self._wind_down.before_agent(halt, agent, context) if halt else None
+        return await self._wind_down.before_agent(halt, agent, context) if halt else None
 
-    def after_agent(self, agent: BaseAgent, context: InvocationContext) -> None:
-        self._wind_down.after_agent(agent, context)
+    async def after_agent(self, agent: BaseAgent, context: InvocationContext) -> None:
+        await self._wind_down.after_agent(agent, context)
 
     def before_model(
         self, begun: Pass | None, context: CallbackContext, request: LlmRequest

@@ -6,15 +6,15 @@ so a loop around that agent would spin for ever. Each step here is for what outl
 1. The first agent to ask the model gets the reply, which escalates and so ends LoopAgents.
 2. Agents that ask or start after that end in silence.
 3. Under a Workflow the node is cancelled, which the Runner takes as the end of the run.
-4. An agent that starts again is in some other loop: it replies and escalates once more.
+4. An agent that starts in a loop escalates again, in an event with no text.
 5. If it starts yet again the run is aborted or, where ADK cannot do that, an error is raised.
 """
 
 import asyncio
+import time
 from collections import Counter
-from typing import TYPE_CHECKING
 
-from google.adk.agents import BaseAgent, LlmAgent
+from google.adk.agents import BaseAgent, LlmAgent, LoopAgent, ParallelAgent
 from google.adk.agents.callback_context import CallbackContext
 from google.adk.agents.invocation_context import InvocationContext
 from google.adk.events import Event, EventActions
@@ -22,19 +22,20 @@ from google.adk.models.llm_response import LlmResponse
 from google.genai.types import Content, Part
 
 from turnscope_collector.connector.adk import invocation_of, runs_in_own_task, visible_text
+from turnscope_collector.connector.runs import Run
+from turnscope_collector.connector.tool_calls import running_call
 from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.guards.coverage import require_checks
 from turnscope_collector.guards.limits import Halt
 
-if TYPE_CHECKING:
-    from turnscope_collector.connector.runs import Run
-
 METADATA_KEY = "turnscope"
+_SIBLING_SECONDS = 30
 
 
 class WindDown:
-    def __init__(self, run: "Run") -> None:
+    def __init__(self, run: Run) -> None:
         self.has_replied = False
-        self._is_inner = run.caller is not None
+        self._run = run
         self._is_workflow = not isinstance(run.root, BaseAgent)
         self._starts: Counter[str] = Counter()
 
@@ -42,11 +43,12 @@ class WindDown:
         """In place of the model's response."""
         if self.has_replied:
             return LlmResponse()
-        self.has_replied = actions.escalate = True
+        self.has_replied = True
+        _escalate(agent, actions)
         marked = LlmResponse(custom_metadata=_metadata(halt))
         if not getattr(agent, "output_schema", None):
             marked.content = say(halt.reply)
-        elif self._is_inner:  # an AgentTool would parse text, but hands on an error's message
+        elif self._run.caller:  # an AgentTool would parse text, but hands on an error's message
             marked.error_code, marked.error_message = "TURN_STOPPED", halt.reply
         else:  # the agent would parse text, so `finish_event` adds it afterwards
             marked.content = Content(role="model", parts=[])
@@ -57,37 +59,55 @@ class WindDown:
         if METADATA_KEY in (event.custom_metadata or {}):
             if event.content and not event.content.parts:
                 event.content = say(halt.reply)
+        elif event.content and not event.content.parts:
+            event.content = None
         elif visible_text(event.content) == halt.reply:
             mark(event, halt)
         else:
             return False
         return True
 
-    def before_agent(
+    async def before_agent(
         self, halt: Halt, agent: BaseAgent, context: CallbackContext
     ) -> Content | None:
+        if not self.has_replied:
+            if isinstance(agent, LlmAgent) or self._is_workflow:
+                return None  # it replies when it asks the model
+            self.has_replied = True
+            _escalate(agent, context.actions)
+            return say(halt.reply)
         invocation = invocation_of(context)
-        if self.has_replied:
-            self._end_workflow(agent, invocation)
-            self._starts[agent.name] += 1
-            if self._starts[agent.name] == 1:
-                invocation.end_invocation = True  # this agent's own copy
-                return None
-            if self._starts[agent.name] > 2:
-                _force_end(halt, invocation, has_tried=self._starts[agent.name] > 3)
-        elif isinstance(agent, LlmAgent) or self._is_workflow:
-            return None  # it replies when it asks the model
-        self.has_replied = context.actions.escalate = True
-        return say(halt.reply)
+        await self._end_workflow(agent, invocation)
+        self._starts[agent.name] += 1
+        if (starts := self._starts[agent.name]) > 2:
+            _force_end(halt, invocation, has_tried=starts > 3)
+        if starts > 1 or isinstance(agent.parent_agent, LoopAgent):
+            context.actions.escalate = True
+        elif all(each is require_checks for each in agent.canonical_before_agent_callbacks):
+            invocation.end_invocation = True  # on this agent's own copy
+            return None
+        # Only content makes an event, and keeps the app's callbacks from running on missing state.
+        return Content(role="model", parts=[])
 
-    def after_agent(self, agent: BaseAgent, context: InvocationContext) -> None:
-        if self.has_replied:
-            self._end_workflow(agent, context)
+    async def after_agent(self, agent: BaseAgent, context: InvocationContext) -> None:
+        if self.has_replied and not self._run.interruption():
+            await self._end_workflow(agent, context)
 
-    def _end_workflow(self, agent: BaseAgent, context: InvocationContext) -> None:
+    async def _end_workflow(self, agent: BaseAgent, context: InvocationContext) -> None:
         """Else the next nodes would take the reply for a result."""
-        if self._is_workflow and agent.parent_agent is None and runs_in_own_task(context):
+        is_node = agent.parent_agent is None and running_call.get() is self._run.caller
+        if self._is_workflow and is_node and runs_in_own_task(context):
+            # Cancelling one node cancels its siblings, so let their tools finish first.
+            deadline = time.monotonic() + _SIBLING_SECONDS
+            while self._run.calls.has_open_passes() and time.monotonic() < deadline:
+                await asyncio.sleep(0.01)
             raise asyncio.CancelledError
+
+
+def _escalate(agent: object, actions: EventActions) -> None:
+    # A ParallelAgent would cancel its other agents in the middle of their tools.
+    if not isinstance(getattr(agent, "parent_agent", None), ParallelAgent):
+        actions.escalate = True
 
 
 def say(text: str) -> Content:

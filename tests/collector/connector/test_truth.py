@@ -1,0 +1,157 @@
+"""What must hold for every shape of turn: nothing changes, and everything counts once."""
+
+import random
+import re
+from dataclasses import asdict
+from datetime import datetime
+
+import pytest
+from google.adk.telemetry import tracing
+from google.adk.version import __version__
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
+
+from tests.support.adk import Chat, agent, call, lookup
+from tests.support.adk_scenarios import GUARDED, OBSERVED, play
+from turnscope_analysis.store import open_snapshot
+from turnscope_collector.export import ExportConfig, Exporter
+from turnscope_collector.settings import Settings
+
+SCENARIOS = {name: lambda build=build: (build(), {}) for name, build in OBSERVED.items()} | GUARDED
+TOTALS = "turn_id, outcome, pass_count, tool_call_count, input_tokens, output_tokens"
+
+
+def comparable(events):
+    text = "\n".join(event.model_dump_json(exclude={"timestamp"}) for event in events)
+    return re.sub(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "ID", text)
+
+
+@pytest.mark.parametrize("name", OBSERVED)
+def test_the_default_connector_changes_no_event_state_or_request(name):
+    def run(attach):
+        root = OBSERVED[name]()
+        chat = Chat(root, attach=attach)
+        random.seed(1)
+        events, session = play(name, chat), chat.session(name)
+        sent = [each.config for each in getattr(getattr(root, "model", None), "requests", ())]
+        return comparable(events), comparable(session.events), session.state, sent, random.random()
+
+    assert run(attach=True) == run(attach=False)
+
+
+def rows(store, sql):
+    with open_snapshot(store, Settings()) as snapshot:
+        return snapshot.rows(sql, [])
+
+
+def close_to(values):
+    """The store keeps microseconds."""
+    return {
+        name: pytest.approx(value, abs=0.02 if name.endswith("_ms") else 1e-12)
+        if isinstance(value, float)
+        else value
+        for name, value in values.items()
+    }
+
+
+def test_each_report_equals_its_stored_rows():
+    reports = []
+    for name, build in SCENARIOS.items():
+        root, settings = build()
+        chat = Chat(root, labels={"case": name}, release="7", environment="prod", **settings)
+        play(name, chat)
+        chat.connector.close()
+        reports += chat.reports
+
+    with open_snapshot("store", Settings()) as snapshot:
+        stored = {
+            table: snapshot.rows(f"select * from {table} order by started_at", [])
+            for table in ("turns", "passes", "tool_calls", "checks", "branches")
+        }
+    assert len(stored["turns"]) == len(reports) == len(SCENARIOS) + 1
+    assert not any(row["is_incomplete"] for row in stored["turns"])
+    for report in reports:
+        turn = asdict(report)
+        parts = {table: turn.pop(table) for table in stored if table != "turns"}
+        for table, reported in {"turns": [turn], **parts}.items():
+            own = [row for row in stored[table] if row["turn_id"] == report.turn_id]
+            ordered = sorted(reported, key=lambda row: row["started_at"])
+            assert len(own) == len(ordered), (report.session_id, table)
+            for row, expected in zip(own, ordered, strict=True):
+                assert isinstance(expected["started_at"], datetime)
+                assert {name: row[name] for name in expected} == close_to(expected), table
+
+
+@pytest.fixture
+def host(monkeypatch):
+    """ADK's own tracing, without setting the global provider, which cannot be undone."""
+
+    def switch_on(**options):
+        spans, provider = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False, **options)
+        provider.add_span_processor(SimpleSpanProcessor(spans))
+        tracer = provider.get_tracer("gcp.vertex.agent", __version__)
+        monkeypatch.setattr(tracing.tracer, "_real_tracer", tracer)
+        return spans, provider.get_tracer("server")
+
+    return switch_on
+
+
+def keep_spans(chat, kept):
+    chat.connector.recorder.exporter.on_end = kept.append
+
+
+def send(store, spans):
+    exporter = Exporter(ExportConfig(store=store))
+    for span in spans:
+        exporter.on_end(span)
+    exporter.shutdown()
+
+
+@pytest.mark.parametrize("schema", ["1", "2"])
+@pytest.mark.parametrize("first", ["connector", "adk"])
+def test_beside_adks_own_spans_each_turn_and_token_counts_once(monkeypatch, host, schema, first):
+    monkeypatch.setenv("ADK_TELEMETRY_SCHEMA_VERSION_OPT_IN", schema)
+    (theirs, server), ours, reports = host(), [], []
+    for name, build in SCENARIOS.items():
+        root, settings = build()
+        keep_spans(chat := Chat(root, **settings), ours)
+        with server.start_as_current_span("POST /chat"):  # a resume shares the trace
+            play(name, chat)
+        reports += chat.reports
+
+    batches = [ours, theirs.get_finished_spans()]
+    assert {span.context.trace_id for span in ours} == {s.context.trace_id for s in batches[1]}
+    for batch in batches if first == "connector" else reversed(batches):
+        send("store", batch)
+        stored = rows("store", f"select session_id, {TOTALS} from turns order by started_at")
+    assert stored == [{name: getattr(report, name) for name in stored[0]} for report in reports]
+
+
+@pytest.mark.parametrize("schema", ["1", "2"])
+def test_a_running_turn_counts_once_and_shows_its_loop(monkeypatch, host, schema):
+    monkeypatch.setenv("ADK_TELEMETRY_SCHEMA_VERSION_OPT_IN", schema)
+    (theirs, _), ours, so_far = host(), [], []
+
+    def look(_):
+        so_far.extend([*ours, *theirs.get_finished_spans()])
+        return "done"
+
+    keep_spans(chat := Chat(agent(*[call("lookup")] * 3, look, tools=[lookup])), ours)
+    chat.say()
+    send("store", so_far)
+    [row] = rows("store", f"select {TOTALS}, is_runaway from turns")
+    assert list(row.values()) == [chat.report.turn_id, "running", 3, 3, 900, 30, True]
+
+
+def test_the_hosts_sampler_is_ignored_and_its_spans_are_left_alone(host):
+    theirs, server = host(sampler=ALWAYS_OFF)
+    chat = Chat(agent("done"))
+    with server.start_as_current_span("POST /chat") as request:
+        chat.say()
+    trace_id = f"{request.get_span_context().trace_id:032x}"
+    assert chat.rows("select trace_id, pass_count from turns") == [
+        {"trace_id": trace_id, "pass_count": 1}
+    ]
+    assert theirs.get_finished_spans() == ()
