@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from turnscope_analysis.store.damaged import DamagedFile, damaged_files
 from turnscope_analysis.store.snapshot import ExpiredError, Snapshot, open_snapshot
+from turnscope_analysis.store.tally import Maintained
 
 if TYPE_CHECKING:
-    from turnscope_analysis.store.maintainer import Maintained, Maintainer, maintain
+    from turnscope_analysis.store.maintainer import Maintainer, maintain
 
 __all__ = [
     "DamagedFile",

@@ -22,8 +22,9 @@ from turnscope_analysis.store.derivation import (
 from turnscope_analysis.store.duplicates import best_positions, distinct_spans
 from turnscope_analysis.store.history import History, drop_traces, stored_copies
 from turnscope_analysis.store.manifest import Manifest
-from turnscope_analysis.store.segments import Segments, row_keys
-from turnscope_collector.prices import PriceBook
+from turnscope_analysis.store.segments import row_keys
+from turnscope_analysis.store.tally import Maintained
+from turnscope_analysis.store.workshop import Workshop
 from turnscope_collector.settings import Settings
 from turnscope_collector.storage.inbox import encode
 
@@ -31,21 +32,12 @@ from turnscope_collector.storage.inbox import encode
 @dataclass(frozen=True)
 class Absorbed:
     manifest: Manifest
-    ignored_spans: int = 0  # of forgotten or frozen traces
-    new_spans: int = 0
-    new_traces: int = 0
-    new_turns: int = 0
+    counts: Maintained = field(default_factory=Maintained)
     rejects: list[Reject] = field(default_factory=list)
 
 
-def absorb(
-    con: duckdb.DuckDBPyConnection,
-    segments: Segments,
-    manifest: Manifest,
-    arrived: pa.Table,
-    settings: Settings,
-) -> Absorbed:
-    settings = manifest.effective(settings)
+def absorb(shop: Workshop, manifest: Manifest, arrived: pa.Table) -> Absorbed:
+    con, segments, settings = shop.connection, shop.segments, manifest.effective(shop.settings)
     arrived = distinct_spans(con, arrived)
     history = History.load(segments, manifest, pc.unique(arrived["trace_id"]))
     manifest, erased = forgotten.exclude(segments, manifest, history, arrived)
@@ -53,7 +45,7 @@ def absorb(
     ignored = arrived.num_rows - wanted.num_rows
     spans = _news(con, wanted, stored_copies(segments, history, wanted))
     if not spans.num_rows:
-        return Absorbed(manifest, ignored)
+        return Absorbed(manifest, Maintained(ignored_spans=ignored))
 
     spans, tables, rejects = _derive(con, spans, history, settings)
     touched, keys = pc.unique(spans["trace_id"]), row_keys(spans)
@@ -71,14 +63,13 @@ def absorb(
         manifest = manifest.replacing([], written)
 
     before = [of_traces(rows, touched) for _, rows in history.traces]
-    return Absorbed(
-        manifest.remembering(settings, PriceBook(settings).name),
-        ignored,
+    counts = Maintained(
         new_spans=spans.num_rows - replaced_spans,
-        new_traces=len(touched) - sum(rows.num_rows for rows in before),
-        new_turns=tables["turns"].num_rows - sum(sum(r["turn_count"].to_pylist()) for r in before),
-        rejects=rejects,
+        traces=len(touched) - sum(rows.num_rows for rows in before),
+        turns=tables["turns"].num_rows - sum(sum(r["turn_count"].to_pylist()) for r in before),
+        ignored_spans=ignored,
     )
+    return Absorbed(manifest.remembering(settings), counts, rejects)
 
 
 def _news(con: duckdb.DuckDBPyConnection, spans: pa.Table, stored: pa.Table) -> pa.Table:

@@ -1,6 +1,7 @@
 """Reads the inbox in bounded batches, and sets aside what cannot be used."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -17,6 +18,7 @@ BATCH_BYTES = 64 << 20
 BATCH_FILES = 2_000
 # An Arrow table of one row weighs far more than its row, so tiny ones are joined as they come.
 _JOIN_EVERY = 100
+_PARALLEL_READS = 16
 
 
 @dataclass
@@ -27,16 +29,14 @@ class Batch:
     rejects: list[Reject] = field(default_factory=list)
 
 
-def read_batch(files: Files, names: Iterable[str]) -> Batch:
+def read_batch(files: Files, names: Sequence[str]) -> Batch:
     """As many of the first files as fit in a batch."""
     batch = Batch(SPANS.empty_table())
     joined: list[pa.Table] = []
     loose: list[pa.Table] = []
     rows = size = 0
-    for name in names:
-        try:
-            data = files.read(name)
-        except FileNotFoundError:
+    for name, data in read_ahead(files, names):
+        if data is None:
             batch.missing.append(name)
             continue
         batch.read.append(name)
@@ -54,6 +54,23 @@ def read_batch(files: Files, names: Iterable[str]) -> Batch:
     batch.spans = as_spans([*joined, *loose])
     _reject_unplaceable(batch)
     return batch
+
+
+def read_ahead(files: Files, names: Sequence[str]) -> Iterator[tuple[str, bytes | None]]:
+    """Each file's bytes, or None if it has gone. An object store is asked for several at once."""
+
+    def read(name: str) -> tuple[str, bytes | None]:
+        try:
+            return name, files.read(name)
+        except FileNotFoundError:
+            return name, None
+
+    if files.root:
+        yield from map(read, names)
+        return
+    with ThreadPoolExecutor(_PARALLEL_READS) as pool:
+        for start in range(0, len(names), _PARALLEL_READS):
+            yield from pool.map(read, names[start : start + _PARALLEL_READS])
 
 
 def as_spans(tables: Iterable[pa.Table], schema: pa.Schema = SPANS) -> pa.Table:

@@ -1,33 +1,37 @@
 """How a reader comes to see a backlog: it maintains, waits for whoever does, or works aside."""
 
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from turnscope_analysis.store.backlog import read_ahead
+from turnscope_analysis.store.directory import Directory
 from turnscope_analysis.store.lock import BusyError
 from turnscope_analysis.store.maintainer import Maintainer
-from turnscope_analysis.store.manifest import Manifest, latest_manifest
+from turnscope_analysis.store.manifest import Manifest
+from turnscope_analysis.store.pins import pin_latest
 from turnscope_collector.settings import Settings
-from turnscope_collector.storage import Files, StorageError, layout
+from turnscope_collector.storage import Files, StorageError, layout, open_files
 
 # How long another maintainer may take none of the backlog before a reader stops waiting for it.
 PATIENCE_SECONDS = 5.0
 
 
 def catch_up(
-    files: Files, backlog: set[str], settings: Settings, new_overlay: Callable[[], Files]
-) -> Manifest:
-    """A manifest with all the spans of `backlog`. Some of its files may be in an overlay."""
+    files: Files, backlog: set[str], settings: Settings, resources: ExitStack
+) -> tuple[Directory, Manifest]:
+    """A manifest with all the spans of `backlog`, readable until `resources` is closed."""
     with suppress(StorageError):  # a read-only store or a full disk must not stop a read
         if _maintain_or_wait(files, backlog, settings):
-            return latest_manifest(files)
-    overlay = new_overlay()
-    _copy_inbox(files, overlay)
-    with Maintainer(files.location, settings, overlay=overlay) as maintainer:
+            return Directory(files), pin_latest(files, resources)
+    folder = Path(resources.enter_context(TemporaryDirectory(prefix="turnscope-")))
+    _copy_inbox(files, folder)
+    with Maintainer(files.location, settings, overlay=open_files(folder)) as maintainer:
         # Read last: whatever has left the inbox by now is in this manifest.
-        maintainer.manifest = latest_manifest(files)
+        maintainer.manifest = pin_latest(files, resources)
         maintainer.drain()
-        return maintainer.manifest
+        return maintainer.segments.directory, maintainer.manifest
 
 
 def _maintain_or_wait(files: Files, backlog: set[str], settings: Settings) -> bool:
@@ -50,18 +54,17 @@ def _maintain_or_wait(files: Files, backlog: set[str], settings: Settings) -> bo
     return False
 
 
-def _copy_inbox(files: Files, overlay: Files) -> None:
-    assert overlay.root is not None
-    waiting, seen = layout.waiting_files(files), set()
+def _copy_inbox(files: Files, folder: Path) -> None:
+    waiting = [entry.name for entry in layout.waiting_files(files)]
+    seen: set[str] = set()
     while waiting:
+        seen.update(waiting)
         is_complete = True
-        for entry in waiting:
-            seen.add(entry.name)
-            copy = overlay.root / entry.name
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                copy.write_bytes(files.read(entry.name))
-            except FileNotFoundError:
+        for name, data in read_ahead(files, waiting):
+            if data is None:
                 is_complete = False
+            else:
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).write_bytes(data)
         merged = [] if is_complete else layout.merged_files(files)
-        waiting = [entry for entry in merged if entry.name not in seen]
+        waiting = [entry.name for entry in merged if entry.name not in seen]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import duckdb
 import pyarrow as pa
@@ -12,7 +11,6 @@ from turnscope_analysis.catalog import DERIVED_TABLES
 from turnscope_analysis.derive import derive, reprice
 from turnscope_collector.settings import Settings
 from turnscope_collector.spans.schema import SPANS
-from turnscope_collector.storage.layout import unique_name
 
 Tables = dict[str, pa.Table]
 
@@ -29,14 +27,6 @@ _TRACES = """
 """
 # Faults that one trace's values can cause. Any other is ours, and must not be blamed on data.
 DATA_ERRORS = (duckdb.DataError, duckdb.InvalidInputException)
-
-
-@contextmanager
-def workbench(scratch: Path) -> Iterator[duckdb.DuckDBPyConnection]:
-    spill = str(scratch / f"spill-{unique_name()}")
-    with duckdb.connect(config={"temp_directory": spill}) as con:
-        con.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
-        yield con
 
 
 def derive_tables(con: duckdb.DuckDBPyConnection, spans: pa.Table, settings: Settings) -> Tables:
@@ -79,16 +69,16 @@ def without_traces(rows: pa.Table, trace_ids: pa.Array) -> pa.Table:
 
 @contextmanager
 def _loaded(con: duckdb.DuckDBPyConnection, tables: Tables) -> Iterator[None]:
-    """Rolling back drops all that the models made, so a batch never sees the one before."""
-    con.begin()
+    """Native tables, since the models read each several times. None outlives its batch."""
     try:
         for name, rows in tables.items():
             con.register("incoming", rows)
             con.execute(f"create temp table {name} as from incoming")
-            con.unregister("incoming")
         yield
     finally:
-        con.rollback()
+        con.unregister("incoming")
+        for name in (*tables, *(f"derived_{name}" for name in DERIVED_TABLES)):
+            con.execute(f"drop table if exists {name}")
 
 
 def _results(con: duckdb.DuckDBPyConnection) -> Tables:

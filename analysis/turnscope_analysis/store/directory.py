@@ -7,6 +7,8 @@ from typing import Any
 
 from turnscope_collector.storage import Files
 
+REMOTE_PROTOCOL = "turnscope"  # under which DuckDB reads the files of an object store
+
 
 @dataclass(frozen=True)
 class Directory:

@@ -42,10 +42,12 @@ def record(
 ) -> Manifest:
     rows: list[dict[str, object]] = [{"trace_id": trace_id} for trace_id in trace_ids]
     rows += [{"subject": name, "until": until} for name, until in subjects.items()]
-    joined = pa.concat_tables([_load(segments, manifest), pa.Table.from_pylist(rows, _RECORD)])
-    forgotten_id = manifest.new_id()
-    segments.write_small(table_file("forgotten", forgotten_id), joined)
-    return msgspec.structs.replace(manifest, forgotten_id=forgotten_id)
+    return _extended(segments, manifest, [pa.Table.from_pylist(rows, _RECORD)])
+
+
+def union(segments: Segments, manifest: Manifest, others: list[Manifest]) -> Manifest:
+    more = [_load(segments, o) for o in others if o.forgotten_id != manifest.forgotten_id]
+    return _extended(segments, manifest, more) if more else manifest
 
 
 def exclude(
@@ -65,6 +67,14 @@ def exclude(
         manifest = drop_traces(segments, manifest, history.spans + history.traces, fresh)
         manifest = record(segments, manifest, fresh.to_pylist(), {})
     return manifest, pa.concat_arrays([known, fresh])
+
+
+def _extended(segments: Segments, manifest: Manifest, more: list[pa.Table]) -> Manifest:
+    rows = pa.concat_tables([_load(segments, manifest), *more])
+    forgotten_id = manifest.new_id()
+    distinct = rows.group_by(_RECORD.names).aggregate([])
+    segments.write_small(table_file("forgotten", forgotten_id), distinct)
+    return msgspec.structs.replace(manifest, forgotten_id=forgotten_id)
 
 
 def _load(segments: Segments, manifest: Manifest) -> pa.Table:

@@ -1,22 +1,14 @@
 """The maintainer: turns the inbox into tables, one published manifest at a time."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from contextlib import contextmanager
 from itertools import islice
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Self
 
-import duckdb
-
+from turnscope_analysis.incidents.settings import IncidentSettings
 from turnscope_analysis.store import cleanup, compaction, restate
 from turnscope_analysis.store.absorb import Absorbed, absorb
 from turnscope_analysis.store.backlog import BATCH_FILES, Batch, read_batch
-from turnscope_analysis.store.damaged import DamagedFile, set_aside
-from turnscope_analysis.store.derivation import workbench
-from turnscope_analysis.store.directory import Directory
+from turnscope_analysis.store.damaged import set_aside
 from turnscope_analysis.store.lock import maintainer_lock
 from turnscope_analysis.store.manifest import (
     Kind,
@@ -27,37 +19,23 @@ from turnscope_analysis.store.manifest import (
     publish,
 )
 from turnscope_analysis.store.retention import RetentionSettings, expire
-from turnscope_analysis.store.segments import Segments
+from turnscope_analysis.store.tally import Maintained
+from turnscope_analysis.store.workshop import Workshop
+from turnscope_collector.dialects.origin import AttributeSettings
+from turnscope_collector.loops import LoopSettings
 from turnscope_collector.prices import PriceBook
 from turnscope_collector.settings import Settings
-from turnscope_collector.storage import Files, Location, layout, open_files
+from turnscope_collector.storage import Files, Location, layout
 from turnscope_collector.storage.files import explained
-from turnscope_collector.storage.inbox import Inbox
-from turnscope_collector.storage.local import DRAFTS
 
 LOCK_TIMEOUT = 600.0
 
 # Told what is being done, how many of its units are done, and how many there are.
 Progress = Callable[[str, int, int], None]
-Restatement = Callable[[Manifest, Segment, Settings], list[Segment]]
+Restatement = Callable[[Workshop, Manifest, Segment], list[Segment]]
 
 
-@dataclass
-class Maintained:
-    files: int = 0  # taken from the inbox
-    spans: int = 0  # in those files, repeats included
-    new_spans: int = 0
-    traces: int = 0  # that the store did not have
-    turns: int = 0  # how many more the store has
-    ignored_spans: int = 0  # of traces that were forgotten, or frozen by retention
-    merged_segments: int = 0
-    expired_segments: int = 0
-    restated_segments: int = 0
-    deleted_files: int = 0
-    damaged: list[DamagedFile] = field(default_factory=list)
-
-
-class Maintainer:
+class Maintainer(Workshop):
     """Keep one open to maintain a store again and again. It is for one thread at a time.
 
     With `overlay`, it works on the inbox there, and nothing is written to the store.
@@ -71,28 +49,10 @@ class Maintainer:
         progress: Progress = lambda *_: None,
         overlay: Files | None = None,
     ) -> None:
-        self.location, self.files, self.settings = location, open_files(location), settings
+        super().__init__(location, settings, overlay)
         self.retention = settings.section("retention", RetentionSettings)
-        self.manifest, self.done = Manifest(), Maintained()
-        self.progress, self._overlay, self._resources = progress, overlay, ExitStack()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._resources.close()
-
-    @cached_property
-    def segments(self) -> Segments:
-        directory = Directory(self.files, self._overlay)
-        if root := directory.writable.root:
-            return Segments(directory, root / DRAFTS)
-        scratch = self._resources.enter_context(TemporaryDirectory(prefix="turnscope-"))
-        return Segments(directory, Path(scratch))
-
-    @cached_property
-    def connection(self) -> duckdb.DuckDBPyConnection:
-        return self._resources.enter_context(workbench(self.segments.scratch))
+        self.manifest, self.done, self.progress = Manifest(), Maintained(), progress
+        self._is_checked = False
 
     def run(self, *, timeout: float = LOCK_TIMEOUT) -> Maintained:
         """The routine round. Afterwards the tables hold all that was acknowledged before it."""
@@ -108,9 +68,11 @@ class Maintainer:
         """Holds the lock for the steps below, and starts `done` afresh."""
         with explained(self.files, "maintain"):
             layout.require_store(self.files)
+            if not self._is_checked:
+                layout.require_put_if_absent(self.files)
+                self._is_checked = True
             with maintainer_lock(self.files, timeout):
                 self.manifest, self.done = latest_manifest(self.files), Maintained()
-                self.segments.scratch.mkdir(exist_ok=True)
                 self.segments.index.keep_only(self.manifest.segments)
                 yield
 
@@ -120,11 +82,11 @@ class Maintainer:
             try:
                 changed = change(self.manifest)
                 if changed != self.manifest:
-                    self.manifest = changed if self._overlay else publish(self.files, changed)
+                    self.manifest = changed if self.overlay else publish(self.files, changed)
                 return
             except (LostRaceError, FileNotFoundError):
                 latest = latest_manifest(self.files)
-                if self._overlay or latest.number == self.manifest.number:
+                if self.overlay or latest.number == self.manifest.number:
                     raise
                 self.manifest = latest
 
@@ -151,7 +113,9 @@ class Maintainer:
     def compact(self, *, fully: bool = False) -> None:
         def merge(manifest: Manifest) -> Manifest:
             sources = compaction.next_merge(manifest, fully=fully)
-            return self.segments.merge(manifest, sources) if sources else manifest
+            if not sources:
+                return manifest
+            return manifest.replacing(sources, self.segments.merge(manifest.new_id(), sources))
 
         while sources := compaction.next_merge(self.manifest, fully=fully):
             self.commit(merge)
@@ -165,26 +129,27 @@ class Maintainer:
         if cleanup.is_due(self.files, grace_seconds):
             self.clean_up(grace_seconds)
 
+    def remember_settings(self) -> None:
+        """Record the settings for processes that have none, even if no span has arrived."""
+        PriceBook(self.settings)  # a bad section must not be handed on to others
+        self.settings.section("incidents", IncidentSettings)
+        self.settings.section("loops", LoopSettings)
+        self.settings.section("attributes", AttributeSettings)
+        self.commit(lambda manifest: manifest.with_settings(self.settings))
+
     def rebuild(self) -> None:
-        key = Inbox(self.location).fingerprint_key()
-
-        def decode(manifest: Manifest, segment: Segment, settings: Settings) -> list[Segment]:
-            return restate.decode_again(self.segments, segment, manifest.new_id(), key, settings)
-
-        self._restate("Decoding spans", "spans", decode)
-        derive = partial(restate.derive_again, self.connection, self.segments)
-        self._restate("Deriving turns", "derived", derive)
+        self._restate("Decoding spans", "spans", restate.decode_again)
+        self._restate("Deriving turns", "derived", restate.derive_again)
 
     def reprice(self) -> None:
-        price = partial(restate.price_again, self.connection, self.segments)
-        self._restate("Pricing turns", "derived", price)
+        self._restate("Pricing turns", "derived", restate.price_again)
 
     def _absorb(self, inbox: Files, batch: Batch) -> None:
         result = Absorbed(self.manifest)
 
         def change(manifest: Manifest) -> Manifest:
             nonlocal result
-            result = absorb(self.connection, self.segments, manifest, batch.spans, self.settings)
+            result = absorb(self, manifest, batch.spans)
             return result.manifest
 
         if batch.spans.num_rows:
@@ -192,12 +157,8 @@ class Maintainer:
         self.done.damaged += [set_aside(inbox, each) for each in batch.rejects + result.rejects]
         # A crash before this line leaves files whose spans are stored: they change nothing.
         inbox.delete(batch.read)
-        self.done.files += len(batch.read)
-        self.done.spans += batch.spans.num_rows
-        self.done.new_spans += result.new_spans
-        self.done.traces += result.new_traces
-        self.done.turns += result.new_turns
-        self.done.ignored_spans += result.ignored_spans
+        self.done.add(Maintained(files=len(batch.read), spans=batch.spans.num_rows))
+        self.done.add(result.counts)
 
     def _restate(self, label: str, kind: Kind, restatement: Restatement) -> None:
         """Replace each segment in a manifest of its own, so that an interruption loses little."""
@@ -207,11 +168,10 @@ class Maintainer:
             return [segment for segment in manifest.of_kind(kind) if segment.id not in restated]
 
         def change(manifest: Manifest) -> Manifest:
-            settings = manifest.effective(self.settings)
             old = stale(manifest)[:1]
-            new = [each for segment in old for each in restatement(manifest, segment, settings)]
+            new = [each for segment in old for each in restatement(self, manifest, segment)]
             restated.update(segment.id for segment in new)
-            return manifest.replacing(old, new).remembering(settings, PriceBook(settings).name)
+            return manifest.replacing(old, new).remembering(self.settings)
 
         total = len(stale(self.manifest))
         while left := len(stale(self.manifest)):

@@ -13,8 +13,8 @@ from turnscope_collector.storage import Entry, Files, layout
 
 Kind = Literal["spans", "derived"]
 
-# Settings that decide what is stored. A process without a settings file goes on with these.
-REMEMBERED_SECTIONS = ("attributes", "loops", "prices")
+# Settings that decide what the tables say. A process without a settings file goes on with these.
+REMEMBERED_SECTIONS = ("attributes", "incidents", "loops", "prices")
 # Written before any manifest is deleted, so that a listing with none is not taken for a new store.
 PRUNED_MARKER = f"{layout.MANIFESTS}/pruned"
 
@@ -105,10 +105,18 @@ class Manifest(msgspec.Struct, frozen=True):
             return settings
         return Settings({**settings.values, **self.settings})
 
-    def remembering(self, settings: Settings, price_table: str) -> "Manifest":
-        kept = {name: settings.values.get(name) for name in REMEMBERED_SECTIONS}
-        values = {name: section for name, section in kept.items() if section}
-        return msgspec.structs.replace(self, settings=values, price_table=price_table)
+    def with_settings(self, settings: Settings) -> "Manifest":
+        values = self.effective(settings).values
+        kept = {name: values[name] for name in REMEMBERED_SECTIONS if values.get(name)}
+        # As JSON will give them back, so that the same settings compare equal.
+        return msgspec.structs.replace(self, settings=msgspec.to_builtins(kept))
+
+    def remembering(self, settings: Settings) -> "Manifest":
+        """After rows were derived with `settings`."""
+        from turnscope_collector.prices import PriceBook  # readers have no use for it
+
+        name = PriceBook(self.effective(settings)).name
+        return msgspec.structs.replace(self.with_settings(settings), price_table=name)
 
 
 class LostRaceError(Exception):

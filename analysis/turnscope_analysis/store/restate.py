@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -18,22 +17,24 @@ from turnscope_analysis.store.history import History
 from turnscope_analysis.store.manifest import Manifest, Segment
 from turnscope_analysis.store.relations import empty_select
 from turnscope_analysis.store.segments import Segments
+from turnscope_analysis.store.workshop import Workshop
 from turnscope_collector.content import POLICY_ATTRIBUTE
 from turnscope_collector.dialects import annotate
 from turnscope_collector.settings import Settings
 from turnscope_collector.spans.schema import SOURCE, TYPED
+from turnscope_collector.storage.inbox import Inbox
 
 _FROM_RESOURCE = ("service", "environment", "release")
 
 
-def decode_again(
-    segments: Segments, segment: Segment, new_id: str, key: bytes, settings: Settings
-) -> list[Segment]:
-    def decoded() -> Iterator[tuple[str, pa.Table]]:
-        for chunk in segments.read(segment, "spans"):
-            yield "spans", annotate_again(as_spans([chunk]), key, settings)
-
-    return segments.write(new_id, "spans", segment.day, decoded())
+def decode_again(shop: Workshop, manifest: Manifest, segment: Segment) -> list[Segment]:
+    segments, settings = shop.segments, manifest.effective(shop.settings)
+    key = Inbox(segments.directory.store.location).fingerprint_key()
+    decoded = (
+        ("spans", annotate_again(as_spans([chunk]), key, settings))
+        for chunk in segments.read(segment, "spans")
+    )
+    return segments.write(manifest.new_id(), "spans", segment.day, decoded)
 
 
 def annotate_again(stored: pa.Table, key: bytes, settings: Settings) -> pa.Table:
@@ -49,14 +50,9 @@ def annotate_again(stored: pa.Table, key: bytes, settings: Settings) -> pa.Table
     return fresh
 
 
-def derive_again(
-    con: duckdb.DuckDBPyConnection,
-    segments: Segments,
-    manifest: Manifest,
-    segment: Segment,
-    settings: Settings,
-) -> list[Segment]:
+def derive_again(shop: Workshop, manifest: Manifest, segment: Segment) -> list[Segment]:
     """The segment's traces from their spans. Frozen traces keep their rows, in a segment apart."""
+    segments, settings = shop.segments, manifest.effective(shop.settings)
     frozen: list[str] = []
 
     def derived() -> Iterator[tuple[str, pa.Table]]:
@@ -66,7 +62,7 @@ def derive_again(
             frozen.extend(lacking_spans.to_pylist())
             spans = without_traces(history.all_spans(), lacking_spans)
             if spans.num_rows:
-                yield from derive_tables(con, spans, settings).items()
+                yield from derive_tables(shop.connection, spans, settings).items()
 
     written = segments.write(manifest.new_id(), "derived", segment.day, derived())
     if not written:
@@ -78,19 +74,14 @@ def derive_again(
     return written
 
 
-def price_again(
-    con: duckdb.DuckDBPyConnection,
-    segments: Segments,
-    manifest: Manifest,
-    segment: Segment,
-    settings: Settings,
-) -> list[Segment]:
+def price_again(shop: Workshop, manifest: Manifest, segment: Segment) -> list[Segment]:
+    segments, settings = shop.segments, manifest.effective(shop.settings)
     stored: Tables = {"traces": pa.concat_tables(segments.read(segment, "traces"))}
     for name in catalog.DERIVED_TABLES:
-        columns = con.sql(empty_select(name)).to_arrow_table()
+        columns = shop.connection.sql(empty_select(name)).to_arrow_table()
         chunks = [columns, *segments.read(segment, name)]
         stored[name] = pa.concat_tables(chunks, promote_options="permissive")
-    tables = reprice_tables(con, stored, settings)
+    tables = reprice_tables(shop.connection, stored, settings)
     return segments.write(manifest.new_id(), "derived", segment.day, tables.items())
 
 

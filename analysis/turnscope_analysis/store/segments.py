@@ -65,12 +65,13 @@ class Segments:
             ) from None
 
     def drop(self, manifest: Manifest, segment: Segment, rows: pa.Table) -> Manifest:
-        """The manifest with these live rows left out of `segment`, and no table rewritten."""
+        """The manifest with these rows left out of `segment`, and no table rewritten."""
         [segment] = (current for current in manifest.segments if current.id == segment.id)
         keys = rows.select(segment.key_columns)
         if segment.dropped_file:
             earlier = self.read_small(segment.dropped_file).select(segment.key_columns)
             keys = pa.concat_tables([earlier, keys])
+        keys = keys.group_by(segment.key_columns, use_threads=False).aggregate([])
         if keys.num_rows == segment.keys:
             return manifest.replacing([segment])
         dropped_id = manifest.new_id()
@@ -108,12 +109,11 @@ class Segments:
         self.directory.writable.write(segment.index_file, trace_keys(trace_ids).tobytes())
         return [segment]
 
-    def merge(self, manifest: Manifest, sources: list[Segment]) -> Manifest:
-        """The manifest with one segment that holds the live rows of `sources`, in their order."""
+    def merge(self, segment_id: str, sources: list[Segment]) -> list[Segment]:
+        """One segment with the live rows of `sources`, in their order."""
         tables = sorted({table for source in sources for table in source.tables})
         rows = ((t, chunk) for t in tables for source in sources for chunk in self.read(source, t))
-        merged = self.write(manifest.new_id(), sources[0].kind, sources[0].day, rows)
-        return manifest.replacing(sources, merged)
+        return self.write(segment_id, sources[0].kind, sources[0].day, rows)
 
     def read_small(self, name: str) -> pa.Table:
         return pq.ParquetFile(pa.BufferReader(self.directory.holder(name).read(name))).read()

@@ -4,15 +4,15 @@ import glob
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import duckdb
 import msgspec
 
 from turnscope_analysis import catalog
-from turnscope_analysis.store.directory import Directory
-from turnscope_analysis.store.manifest import Manifest, latest_manifest, manifest_file, table_file
+from turnscope_analysis.store.directory import REMOTE_PROTOCOL, Directory
+from turnscope_analysis.store.manifest import Manifest, manifest_file, table_file
+from turnscope_analysis.store.pins import pin_latest
 from turnscope_analysis.store.relations import stored_select
 from turnscope_analysis.views import VIEWS, create_views
 from turnscope_collector.errors import TurnscopeError
@@ -23,7 +23,10 @@ from turnscope_collector.storage.files import explained
 Parameters = Sequence[object] | Mapping[str, object] | None
 
 _INCIDENT_TABLES = {"incidents", "incident_series", "incident_coverage"}
-_LISTS_TABLES = re.compile(r"\b(show|information_schema|(duckdb|sqlite|pg|pragma)_\w+)\b", re.I)
+_LISTS_TABLES = re.compile(
+    r"(^|;)\s*show\b|\b(information_schema|(duckdb|sqlite|pg)_(tables|views|columns|master))\b",
+    re.IGNORECASE,
+)
 
 
 class ExpiredError(TurnscopeError):
@@ -47,6 +50,10 @@ class Snapshot:
         self._has_incidents = False
         self._con = duckdb.connect(config={"python_enable_replacements": False})
         self._con.execute("set global TimeZone = 'UTC'; set enable_progress_bar = false")
+        if not directory.store.root:
+            from turnscope_analysis.store.remote import ReadOnlyObjects
+
+            self._con.register_filesystem(ReadOnlyObjects(directory.store, lambda: self._manifest))
 
     @classmethod
     def from_description(cls, description: Mapping[str, Any]) -> "Snapshot":
@@ -183,7 +190,7 @@ class Snapshot:
         return self._con
 
     def _path(self, name: str) -> str:
-        return str(self._directory.local_path(name))
+        return str(self._directory.local_path(name) or f"{REMOTE_PROTOCOL}://{name}")
 
     def _url(self, name: str) -> str:
         return glob.escape(self._path(name))  # DuckDB takes every path for a pattern
@@ -205,16 +212,8 @@ def _current(files: Files, settings: Settings, resources: ExitStack) -> tuple[Di
         # In this order: a file leaves the inbox only after a manifest holds its spans.
         backlog = {entry.name for entry in layout.waiting_files(files)}
         if not backlog:
-            return Directory(files), latest_manifest(files)
+            return Directory(files), pin_latest(files, resources)
 
         from turnscope_analysis.store.catch_up import catch_up
 
-        overlay = None
-
-        def new_overlay() -> Files:
-            nonlocal overlay
-            overlay = open_files(resources.enter_context(TemporaryDirectory(prefix="turnscope-")))
-            return overlay
-
-        manifest = catch_up(files, backlog, settings, new_overlay)
-        return Directory(files, overlay), manifest
+        return catch_up(files, backlog, settings, resources)

@@ -15,4 +15,10 @@ Location = str | os.PathLike[str]
 
 def open_files(location: Location) -> Files:
     """The files at a path or URL. Nothing is read or created yet."""
-    return LocalFiles(os.fspath(location))
+    name = os.fspath(location)
+    if "://" not in name:
+        return LocalFiles(name)
+
+    from turnscope_collector.storage.objects import ObjectFiles
+
+    return ObjectFiles(name)

@@ -82,6 +82,16 @@ def create_store(files: Files) -> None:
             )
         files.create(MARKER, json.dumps({"format": FORMAT_VERSION}).encode() + b"\n")
     require_store(files)
+    require_put_if_absent(files)
+
+
+def require_put_if_absent(files: Files) -> None:
+    """Some servers that speak S3 accept the condition and then ignore it."""
+    if not files.root and files.create(MARKER, files.read(MARKER)):
+        raise TurnscopeError(
+            f"The server behind {files.location} ignores conditional writes (put-if-absent), so "
+            "two writers could overwrite each other. Upgrade it, or use another store."
+        )
 
 
 def _refuse_a_file(files: Files) -> None:

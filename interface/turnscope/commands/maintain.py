@@ -39,6 +39,16 @@ if TYPE_CHECKING:
     metavar="SECONDS",
     help="The pause between rounds of --watch.",
 )
+@click.option(
+    "--engine",
+    type=click.Choice(["duckdb", "spark"]),
+    default="duckdb",
+    show_default=True,
+    help="Where the work runs. Spark suits a large backfill or rebuild.",
+)
+@click.option(
+    "--spark-master", metavar="URL", help="Default: what spark-submit was given, else local[*]."
+)
 @click.option("--format", "output_format", type=click.Choice(["text", "json"]), default="text")
 def command(
     store: str,
@@ -49,6 +59,8 @@ def command(
     grace: float | None,
     watch: bool,
     interval: float,
+    engine: str,
+    spark_master: str | None,
     output_format: str,
 ) -> None:
     """Turn the inbox into tables, merge small files, and apply retention.
@@ -56,14 +68,13 @@ def command(
     \b
     turnscope maintain --reprice
     """
-    from turnscope_analysis.store import Maintainer
-
-    with Maintainer(store, settings, progress=_show_progress) as maintainer:
+    with _open(store, settings, engine, spark_master) as maintainer:
         if grace is not None:
             maintainer.retention = msgspec.structs.replace(
                 maintainer.retention, grace_minutes=grace
             )
         with maintainer.session():
+            maintainer.remember_settings()
             maintainer.drain()
             maintainer.expire()
             if rebuild:
@@ -77,14 +88,31 @@ def command(
             _watch(maintainer, interval, output_format)
 
 
+def _open(store: str, settings: Settings, engine: str, spark_master: str | None) -> "Maintainer":
+    if engine == "spark":
+        from turnscope_analysis.store.spark import SparkMaintainer
+
+        maintainer = SparkMaintainer(store, settings, progress=_show_progress)
+        maintainer.master = spark_master
+        return maintainer
+    if spark_master:
+        raise click.UsageError("--spark-master needs --engine spark.")
+
+    from turnscope_analysis.store import Maintainer
+
+    return Maintainer(store, settings, progress=_show_progress)
+
+
 def _watch(maintainer: "Maintainer", interval: float, output_format: str) -> None:
+    from turnscope_analysis.store.lock import BusyError
+
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
     while not stopping.wait(interval):
         try:
             done = maintainer.run()
-        except StorageError as error:
+        except (StorageError, BusyError) as error:
             click.echo(f"{printable(str(error))} Trying again.", err=True)
         else:
             if _sentences(done):

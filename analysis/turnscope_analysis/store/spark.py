@@ -1,0 +1,232 @@
+"""The maintainer's heavy steps on Spark: executors run the same code and write the files.
+
+The driver only plans, and publishes each step as one manifest.
+"""
+
+import math
+import os
+import pickle
+import re
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from turnscope_analysis.store import compaction, forgotten
+from turnscope_analysis.store.absorb import absorb
+from turnscope_analysis.store.backlog import BATCH_BYTES, BATCH_ROWS, as_spans, read_batch
+from turnscope_analysis.store.damaged import set_aside
+from turnscope_analysis.store.maintainer import Maintainer, Restatement
+from turnscope_analysis.store.manifest import Kind, Manifest, Segment
+from turnscope_analysis.store.segments import Segments
+from turnscope_analysis.store.tally import Maintained
+from turnscope_analysis.store.workshop import Workshop
+from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.settings import Settings
+from turnscope_collector.spans.schema import SPANS
+from turnscope_collector.storage import layout, open_files
+
+T = TypeVar("T")
+_INBOX_BYTES_A_TASK = 32 << 20
+
+
+class SparkMaintainer(Maintainer):
+    master: str | None = None  # None leaves it to spark-submit, or else to this machine
+
+    def drain(self) -> None:
+        if waiting := layout.waiting_files(self.files):
+            names, size = [entry.name for entry in waiting], sum(entry.size for entry in waiting)
+            counts = Maintained()
+
+            def change(manifest: Manifest) -> Manifest:
+                nonlocal counts
+                manifest, counts = self._backfill(manifest, names, size)
+                return manifest
+
+            self.commit(change)
+            self.files.delete(names)
+            self.done.add(counts)
+        super().drain()  # what was merged meanwhile
+
+    def compact(self, *, fully: bool = False) -> None:
+        def change(manifest: Manifest) -> Manifest:
+            groups, rest = [], manifest
+            while sources := compaction.next_merge(rest, fully=fully):
+                groups.append(sources)
+                rest = rest.replacing(sources)
+            self.done.merged_segments += sum(map(len, groups))
+            return rest.replacing([], self._map(_merge, manifest, groups))
+
+        while compaction.next_merge(self.manifest, fully=fully):
+            self.commit(change)
+
+    def _restate(self, label: str, kind: Kind, restatement: Restatement) -> None:
+        def change(manifest: Manifest) -> Manifest:
+            old = manifest.of_kind(kind)
+            new = self._map(restatement, manifest, old)
+            return manifest.replacing(old, new).remembering(self.settings)
+
+        self.done.restated_segments += len(self.manifest.of_kind(kind))
+        self.commit(change)
+
+    def _map(
+        self, work: Callable[[Workshop, Manifest, T], list[Segment]], base: Manifest, items: list[T]
+    ) -> list[Segment]:
+        location, settings = self.files.location, self.settings
+
+        def run(part: Iterable[T]) -> Iterator[Segment]:
+            with _executor(location, settings) as shop:
+                for item in part:
+                    yield from work(shop, base, item)
+
+        if not items:
+            return []
+        context = self._spark.sparkContext
+        with _worded():
+            tasks = min(len(items), 4 * context.defaultParallelism)
+            return list(context.parallelize(items, tasks).mapPartitions(run).collect())
+
+    def _backfill(self, base: Manifest, names: list[str], size: int) -> tuple[Manifest, Maintained]:
+        spark, location, settings = self._spark, self.files.location, self.settings
+        from pyspark.sql.pandas.types import from_arrow_schema
+
+        tasks = max(spark.sparkContext.defaultParallelism, math.ceil(size / _INBOX_BYTES_A_TASK))
+        with _worded():
+            # A dict, so that a task that Spark runs twice reports its files once.
+            damaged = spark.sparkContext.accumulator({}, _Union())
+            listing = spark.createDataFrame([(name,) for name in names], "name string")
+            spans = listing.repartition(tasks).mapInArrow(
+                lambda batches: _read(location, batches, damaged),
+                from_arrow_schema(SPANS, prefer_timestamp_ntz=True),
+            )
+            by_trace = spans.repartition(tasks, "trace_id").sortWithinPartitions("trace_id")
+            rows = by_trace.mapInArrow(
+                lambda batches: _absorb(location, settings, base, batches), "result binary"
+            ).collect()
+        counts, parts = Maintained(files=len(names), damaged=list(damaged.value.values())), []
+        for row in rows:
+            part, part_counts = pickle.loads(row.result)
+            parts.append(part)
+            counts.add(part_counts)
+        return _combined(self.segments, base, parts).remembering(settings), counts
+
+    @cached_property
+    def _spark(self) -> Any:
+        try:
+            from pyspark.sql import SparkSession
+        except ImportError:
+            raise TurnscopeError(
+                "The Spark engine is not installed. Run: pip install 'turnscope[spark]'"
+            ) from None
+        if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
+            raise TurnscopeError("Spark needs Java 17 or later. Install it, or set JAVA_HOME.")
+        builder = SparkSession.builder.appName("turnscope maintain")
+        is_submitted = "PYSPARK_GATEWAY_PORT" in os.environ
+        if master := self.master or (None if is_submitted else "local[*]"):
+            builder = builder.master(master)
+        if master and master.startswith("local"):
+            os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+            os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+            builder = builder.config("spark.ui.enabled", "false")
+        with _worded():
+            session = builder.config("spark.sql.session.timeZone", "UTC").getOrCreate()
+        self.resources.callback(session.stop)
+        return session
+
+
+class _Union:
+    """A Spark accumulator of dicts."""
+
+    def zero(self, _: dict[str, T]) -> dict[str, T]:
+        return {}
+
+    def addInPlace(self, total: dict[str, T], more: dict[str, T]) -> dict[str, T]:
+        return total | more
+
+
+@contextmanager
+def _executor(location: str, settings: Settings) -> Iterator[Workshop]:
+    with Workshop(location, settings) as shop:
+        # An executor that cannot see the store must not take its files for consumed ones.
+        layout.require_store(shop.files)
+        shop.connection.execute("set threads = 1")  # Spark runs one task on each core
+        yield shop
+
+
+def _merge(shop: Workshop, manifest: Manifest, sources: list[Segment]) -> list[Segment]:
+    return shop.segments.merge(manifest.new_id(), sources)
+
+
+def _read(
+    location: str, listing: Iterable[pa.RecordBatch], damaged: Any
+) -> Iterator[pa.RecordBatch]:
+    files = open_files(location)
+    layout.require_store(files)
+    names = [name for rows in listing for name in rows["name"].to_pylist()]
+    while names:
+        batch = read_batch(files, names)
+        damaged.add({reject.name: set_aside(files, reject) for reject in batch.rejects})
+        names = names[len(batch.read) + len(batch.missing) :]
+        yield from batch.spans.combine_chunks().to_batches()
+
+
+def _absorb(
+    location: str, settings: Settings, manifest: Manifest, batches: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    """One partition's traces, which no other partition has, into a manifest of its own."""
+    counts = Maintained()
+    with _executor(location, settings) as shop:
+        for spans in _gathered(batches):
+            result = absorb(shop, manifest, spans)
+            manifest = result.manifest
+            damaged = [set_aside(shop.files, reject) for reject in result.rejects]
+            counts.add(Maintained(spans=spans.num_rows, damaged=damaged))
+            counts.add(result.counts)
+    yield pa.record_batch({"result": [pickle.dumps((manifest, counts))]})
+
+
+def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    waiting: list[pa.Table] = []
+    for batch in batches:
+        waiting.append(pa.table(batch).cast(SPANS))
+        if sum(map(len, waiting)) >= BATCH_ROWS or sum(t.nbytes for t in waiting) >= BATCH_BYTES:
+            yield as_spans(waiting)
+            waiting = []
+    if waiting:
+        yield as_spans(waiting)
+
+
+def _combined(segments: Segments, base: Manifest, parts: list[Manifest]) -> Manifest:
+    """All that the partitions did to `base`. They touched different traces, so none conflicts."""
+    known = {segment.id for segment in base.segments}
+    results = [{segment.id: segment for segment in part.segments} for part in parts]
+    combined = base.replacing([], (s for r in results for s in r.values() if s.id not in known))
+    for segment in base.segments:
+        versions = {
+            result[segment.id].dropped_file if segment.id in result else "" for result in results
+        }
+        if "" in versions:  # one partition dropped all that was left of it
+            combined = combined.replacing([segment])
+        elif changed := [name for name in versions if name and name != segment.dropped_file]:
+            keys = pa.concat_tables(map(segments.read_small, changed))
+            combined = segments.drop(combined, segment, keys)
+    return forgotten.union(segments, combined, parts)
+
+
+@contextmanager
+def _worded() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not type(error).__module__.startswith(("py4j", "pyspark")):
+            raise
+        causes = re.findall(r"^[\w.]*(?:Error|Exception)\b.*", str(error), re.MULTILINE)
+        cause = next((c for c in causes if "turnscope" in c), causes[0] if causes else str(error))
+        raise TurnscopeError(
+            f"The Spark job failed, and nothing was lost. {cause.strip()}\n"
+            "Every executor needs this version of turnscope and access to the store."
+        ) from None

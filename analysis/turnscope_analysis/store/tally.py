@@ -1,0 +1,24 @@
+"""What maintenance did."""
+
+from dataclasses import dataclass, field, fields
+
+from turnscope_analysis.store.damaged import DamagedFile
+
+
+@dataclass
+class Maintained:
+    files: int = 0  # taken from the inbox
+    spans: int = 0  # in those files, repeats included
+    new_spans: int = 0
+    traces: int = 0  # that the store did not have
+    turns: int = 0  # how many more the store has
+    ignored_spans: int = 0  # of traces that were forgotten, or frozen by retention
+    merged_segments: int = 0
+    expired_segments: int = 0
+    restated_segments: int = 0
+    deleted_files: int = 0
+    damaged: list[DamagedFile] = field(default_factory=list)
+
+    def add(self, more: "Maintained") -> None:
+        for each in fields(self):
+            setattr(self, each.name, getattr(self, each.name) + getattr(more, each.name))

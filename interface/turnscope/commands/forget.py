@@ -1,0 +1,85 @@
+"""`turnscope forget`: deletes someone's traces."""
+
+from typing import TYPE_CHECKING
+
+import click
+import msgspec
+
+from turnscope.options import store_options
+from turnscope_collector.settings import Settings
+from turnscope_collector.text import counted, printable
+
+if TYPE_CHECKING:
+    from turnscope_analysis.store.forget import Forgotten
+
+
+@click.command("forget")
+@store_options
+@click.option("--user", "users", multiple=True, metavar="ID", help="A user_id, as stored.")
+@click.option("--session", "sessions", multiple=True, metavar="ID", help="A session_id.")
+@click.option("--label", "labels", multiple=True, metavar="KEY=VALUE", help="Such as tenant=acme.")
+@click.option("--trace", "traces", multiple=True, metavar="ID", help="A trace_id.")
+@click.option("--dry-run", is_flag=True, help="Say what would be removed, and remove nothing.")
+@click.option(
+    "--now", is_flag=True, help="Delete the old files even if a reader may have them open."
+)
+@click.option("--format", "output_format", type=click.Choice(["text", "json"]), default="text")
+def command(
+    store: str,
+    settings: Settings,
+    users: tuple[str, ...],
+    sessions: tuple[str, ...],
+    labels: tuple[str, ...],
+    traces: tuple[str, ...],
+    dry_run: bool,
+    now: bool,
+    output_format: str,
+) -> None:
+    """Remove, for good, every trace that has any of the given users, sessions or labels.
+
+    \b
+    turnscope forget --user u-1042 --dry-run
+    """
+    from turnscope_analysis.store.forget import Subjects, forget, preview
+
+    if not (users or sessions or labels or traces):
+        raise click.UsageError("Say whose traces to remove: --user, --session, --label or --trace.")
+    if "" in (*users, *sessions, *traces):
+        raise click.UsageError("An id is empty. Check the variable that should hold it.")
+    subjects = Subjects(users, sessions, tuple(map(_pair, labels)), tuple(map(str.lower, traces)))
+    if dry_run:
+        found = preview(store, settings, subjects)
+    else:
+        found = forget(store, settings, subjects, now=now)
+
+    if output_format == "json":
+        click.echo(msgspec.json.encode(found))
+    else:
+        click.echo(printable(_summary(found, dry_run)))
+    if not (dry_run or found.is_erased):
+        click.echo(
+            "No new query can see them, but a reader may still have their old files open. Those go "
+            "with the first `turnscope maintain` after the grace period, or run this with --now.",
+            err=True,
+        )
+    for path in found.unsearched_files:
+        click.echo(printable(f"{path} is damaged and was not searched. Delete it too."), err=True)
+
+
+def _pair(label: str) -> tuple[str, str]:
+    key, equals, value = label.partition("=")
+    if not (key and equals):
+        raise click.BadParameter(f"{label!r} is not KEY=VALUE.", param_hint="--label")
+    return key, value
+
+
+def _summary(found: "Forgotten", dry_run: bool) -> str:
+    if not found.traces:
+        return "No stored trace matches. An id that the connector hashes must be given as its hash."
+    text = (
+        f"{'Would remove' if dry_run else 'Removed'} {counted(found.traces, 'trace')}: "
+        f"{counted(found.turns, 'turn')} and {counted(found.spans, 'span')}"
+    )
+    if found.first_turn_at and found.last_turn_at:
+        text += f", from {found.first_turn_at:%Y-%m-%d} to {found.last_turn_at:%Y-%m-%d}"
+    return text + (f", in {', '.join(found.services)}." if found.services else ".")

@@ -1,0 +1,93 @@
+"""The tables depend on which spans arrived, and on nothing else."""
+
+import random
+from datetime import datetime
+from functools import cache
+from itertools import pairwise
+from tempfile import TemporaryDirectory
+
+import pyarrow as pa
+import pytest
+
+from tests.support.stores import LOOKUP, NO_SETTINGS, contents
+from tests.support.traces import MODEL, Tables, Trace, spans
+from turnscope_analysis.catalog import DERIVED_TABLES
+from turnscope_analysis.store import Maintainer, compaction
+from turnscope_collector.storage.inbox import Inbox
+
+BEFORE_MIDNIGHT = datetime(2026, 3, 2, 23, 59, 59)
+
+
+@cache
+def traffic():
+    """Distinct spans, then worse copies of some of them."""
+    looping, two_turns, own, still_open, plain = (Trace(BEFORE_MIDNIGHT) for _ in range(5))
+    looping.adk_turn([LOOKUP] * 6 + [[]], start=700)
+    request = two_turns.span("POST /chat", 0, 3 * 86_400_000)
+    two_turns.adk_turn([LOOKUP, []], parent=request)
+    two_turns.adk_turn([[]], start=2 * 86_400_000, parent=request)
+    turn = own.own("turn", 800, 1400, outcome="answered", reported_passes=2, session_id="s1")
+    usage = {"model": MODEL, "input_tokens": 900, "output_tokens": 40, "status": "ok"}
+    first = own.own("pass", 810, 1100, parent=turn, requested_tools=1, **usage)
+    own.own("tool", 1010, 1090, parent=first, tool="get_order", status="ok")
+    own.own("pass", 1110, 1300, parent=turn, requested_tools=0, **usage)
+    own.own("check", 1310, 1320, parent=turn, check_name="length", verdict="allow", stage="output")
+    own.own("branch", 820, 1200, parent=turn, branch="web", status="timeout")
+    still_open.adk_turn([LOOKUP, LOOKUP], start=900)
+    plain.span("GET /healthz", 999, 1001)
+    best = spans(looping, two_turns, own, still_open.without("invoke_"), plain)
+    worse = [
+        span | {"duration_ms": span["duration_ms"] / 2, "input_tokens": 7, "started_at": early}
+        for span, early in zip(best.to_pylist()[::4], [BEFORE_MIDNIGHT] * len(best), strict=False)
+    ]
+    return best, pa.Table.from_pylist(worse, best.schema)
+
+
+@cache
+def expected():
+    """In one batch, checked against the models run on the distinct spans with no store at all."""
+    best, worse = traffic()
+    with TemporaryDirectory() as store:
+        Inbox(store).put(pa.concat_tables([worse, best]))
+        stored = contents(store)
+    direct = Tables(best)
+    for name in DERIVED_TABLES:
+        rows = [tuple(row.values()) for row in stored[name]]
+        assert rows and rows == direct.rows(f"from {name} order by all")
+    assert len(stored["spans"]) == len(best)
+    return stored
+
+
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 20))]
+)
+def test_any_order_batching_repetition_and_compaction_gives_the_same_tables(seed, monkeypatch):
+    chance = random.Random(seed)
+    monkeypatch.setattr(compaction, "FAN_IN", chance.choice([2, 3, 8]))
+    monkeypatch.setattr(compaction, "MAX_ROWS", chance.choice([40, 500_000]))
+    everything = pa.concat_tables(traffic())
+    order = [*range(len(everything)), *chance.choices(range(len(everything)), k=20)]
+    chance.shuffle(order)
+    cuts = [0, *sorted(chance.sample(range(1, len(order)), 6)), len(order)]
+    with Maintainer("store", NO_SETTINGS) as maintainer:
+        for start, end in pairwise(cuts):
+            Inbox("store").put(everything.take(order[start:end]))
+            if chance.random() < 0.8:
+                maintainer.run()
+            if chance.random() < 0.3:
+                with maintainer.session():
+                    maintainer.compact(fully=True)
+                    maintainer.clean_up(grace_seconds=0)
+    assert contents("store") == expected()
+
+
+def test_copies_that_tie_on_length_resolve_the_same_way_in_either_order():
+    trace = Trace()
+    trace.span("work", 0, 10)
+    [span] = (original := spans(trace)).to_pylist()
+    copies = [pa.Table.from_pylist([span | {"name": name}], original.schema) for name in "ab"]
+    for store, order in (("forward", copies), ("backward", copies[::-1])):
+        for copy in order:
+            Inbox(store).put(copy)
+            assert len(contents(store, ["spans"])["spans"]) == 1
+    assert contents("forward", ["spans"]) == contents("backward", ["spans"])

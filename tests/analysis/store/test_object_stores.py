@@ -1,0 +1,108 @@
+import json
+from uuid import uuid4
+
+import duckdb
+import pytest
+
+from tests.support import object_stores, store_crashes
+from tests.support.object_stores import BUCKET
+from tests.support.stores import LOOKUP, NO_SETTINGS, contents, query
+from tests.support.traces import Trace, fill, spans
+from turnscope_analysis.store import Snapshot, lock, maintain, open_snapshot, remote
+from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.storage import StorageError, layout, open_files
+from turnscope_collector.storage.inbox import Inbox
+
+
+@pytest.fixture(scope="module")
+def seaweedfs(tmp_path_factory):
+    with object_stores.seaweedfs(tmp_path_factory.mktemp("seaweedfs")) as environment:
+        yield environment
+
+
+@pytest.fixture
+def s3(seaweedfs, monkeypatch):
+    object_stores.use(monkeypatch, seaweedfs)
+    return f"s3://{BUCKET}/team a/{uuid4()}"
+
+
+@pytest.fixture
+def gs(monkeypatch):
+    with object_stores.fake_gcs() as environment:
+        object_stores.use(monkeypatch, environment)
+        yield f"gs://{BUCKET}/store"
+
+
+def turn(session="s1"):
+    trace = Trace()
+    trace.adk_turn([LOOKUP, []], session=session)
+    return trace
+
+
+@pytest.mark.parametrize("kind", [pytest.param("s3", marks=pytest.mark.slow), "gs"])
+def test_a_bucket_gives_the_same_tables_as_a_folder(kind, request, cli, monkeypatch):
+    monkeypatch.setattr(remote, "_SMALL_BYTES", 4000)  # so that tables are read by range
+    bucket, kept, forgotten = request.getfixturevalue(kind), turn(), turn("private")
+    with pytest.raises(TurnscopeError, match="There is no store at"):
+        open_snapshot(bucket, NO_SETTINGS)
+    rows = spans(forgotten, kept)
+    for part in (rows[:7], rows[5:]):
+        Inbox(bucket).put(part)
+        assert query(bucket, "select count(*) from turns") == [(2,)]
+    open_files(bucket).write(layout.FINGERPRINT_KEY, b"test")  # the key that `spans` used
+    assert cli("maintain", "--store", bucket, "--rebuild").exit_code == 0
+    removed = cli("forget", "--store", bucket, "--session", "private", "--now")
+    assert removed.stdout.startswith("Removed 1 trace")
+    assert contents(bucket) == contents(fill("folder", kept))
+    assert len(open_files(bucket).scan("tables/turns")) == 1
+
+
+def test_a_server_that_ignores_conditions_is_refused(monkeypatch):
+    with object_stores.fake_gcs(honours_conditions=False) as environment:
+        object_stores.use(monkeypatch, environment)
+        for write in (fill, lambda store, _: maintain(store, NO_SETTINGS)):
+            with pytest.raises(TurnscopeError, match="ignores conditional writes"):
+                write(f"gs://{BUCKET}", turn())
+
+
+def test_a_locked_connection_reads_a_bucket_and_cannot_write_to_it(gs):
+    with open_snapshot(fill(gs, turn()), NO_SETTINGS) as original:
+        copy = Snapshot.from_description(json.loads(json.dumps(original.description())))
+    with copy:
+        con = copy.connection
+        con.execute("set allowed_paths = ?", [copy.paths()])
+        con.execute("set enable_external_access = false")
+        assert copy.rows("select pass_count from turns") == [{"pass_count": 2}]
+        with pytest.raises(duckdb.Error):
+            con.execute(f"copy (select 1) to '{copy.paths()[0]}' (use_tmp_file false)")
+
+
+def test_a_lease_keeps_rivals_out_until_its_holder_stops_renewing_it(gs, monkeypatch):
+    files = open_files(gs)
+    with lock.maintainer_lock(files, 0), pytest.raises(lock.BusyError):
+        lock.maintainer_lock(files, 0).__enter__()
+    files.write("locks/maintainer", b"")
+    monkeypatch.setattr(lock, "LEASE_SECONDS", 0.3)
+    assert maintain(fill(gs, turn()), NO_SETTINGS, timeout=30).turns == 1
+
+
+def test_another_kind_of_url_is_refused(cli):
+    assert "s3://BUCKET/PREFIX or gs://" in cli("maintain", "--store", "ftp://x/y").stderr
+
+
+@pytest.mark.slow
+def test_read_only_keys_see_the_backlog_and_wrong_keys_are_explained(s3, monkeypatch):
+    fill(s3, turn())
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", object_stores.READER_KEY)
+    assert query(s3, "select pass_count from turns") == [(2,)]
+    assert len(layout.waiting_files(open_files(s3))) == 1
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "mistyped")
+    with pytest.raises(StorageError, match=r"SignatureDoesNotMatch.*the credentials"):
+        open_snapshot(s3, NO_SETTINGS)
+
+
+@pytest.mark.slow
+def test_no_kill_loses_or_doubles_a_span_in_a_bucket(s3, tmp_path, monkeypatch):
+    monkeypatch.setattr(lock, "LEASE_SECONDS", 2)
+    traces, reads = store_crashes.run(s3, tmp_path / "acknowledged", kills=20)
+    assert traces and reads

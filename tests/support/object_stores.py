@@ -1,0 +1,172 @@
+"""Object stores on loopback. Each gives the environment that points a client at it, and only it."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime
+from email.utils import format_datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import pytest
+
+BUCKET = "traces"
+KEY, SECRET, READER_KEY = "test-key", "test-secret", "test-reader"
+
+
+def use(monkeypatch, environment):
+    for name in list(os.environ):
+        if name.startswith(("AWS_", "GOOGLE_")):
+            monkeypatch.delenv(name)
+    for name, value in (environment | {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}).items():
+        monkeypatch.setenv(name, value)
+
+
+def _free_ports(count):
+    with ExitStack() as sockets:
+        bound = [
+            sockets.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
+        return [each.getsockname()[1] for each in bound]
+
+
+@contextmanager
+def seaweedfs(folder):
+    """A real S3 server, with one identity that may write and one that may only read."""
+    from obstore import put
+    from obstore.exceptions import BaseError
+    from obstore.store import S3Store
+
+    weed = shutil.which("weed") or shutil.which("weed", path=Path(sys.prefix, "scale-tools/bin"))
+    if not weed:
+        pytest.skip("SeaweedFS is not installed: run .ci/install-scale-tools")
+    identities = [
+        {"name": key, "credentials": [{"accessKey": key, "secretKey": SECRET}], "actions": actions}
+        for key, actions in ((KEY, ["Admin"]), (READER_KEY, ["Read", "List"]))
+    ]
+    (folder / "s3.json").write_text(json.dumps({"identities": identities}))
+    names = [
+        f"{part}.port{rpc}" for part in ("s3", "master", "volume", "filer") for rpc in ("", ".grpc")
+    ]
+    ports = dict(zip(names, _free_ports(len(names)), strict=True))
+    command = [
+        *(weed, "server", "-s3", f"-dir={folder}", f"-s3.config={folder}/s3.json"),
+        *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.ip.bind=127.0.0.1", "-s3.port.iceberg=0"),
+        *("-master.telemetry=false", "-master.volumeSizeLimitMB=256", "-volume.max=32"),
+        *("-master.raftHashicorp", "-master.electionTimeout=1s"),
+        *(f"-{name}={port}" for name, port in ports.items()),
+    ]
+    endpoint = f"http://127.0.0.1:{ports['s3.port']}"
+    with (folder / "log").open("w") as log:
+        server = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+    try:
+        client = S3Store(
+            BUCKET,
+            endpoint=endpoint,
+            access_key_id=KEY,
+            secret_access_key=SECRET,
+            client_options={"allow_http": True},
+            retry_config={"max_retries": 0},
+        )
+        deadline = time.monotonic() + 120
+        while True:
+            with suppress(BaseError, OSError):
+                put(client, "ready", b"yes")  # an administrator's first write makes the bucket
+                break
+            assert server.poll() is None and time.monotonic() < deadline, (
+                folder / "log"
+            ).read_text()
+            time.sleep(0.2)
+        yield {
+            "AWS_ENDPOINT_URL": endpoint,
+            "AWS_ACCESS_KEY_ID": KEY,
+            "AWS_SECRET_ACCESS_KEY": SECRET,
+        }
+    finally:
+        server.kill()
+        server.wait()
+
+
+@contextmanager
+def fake_gcs(*, honours_conditions=True):
+    """The calls of Cloud Storage's XML API that the client makes, answered from memory."""
+    objects, lock = {}, threading.Lock()
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+        disable_nagle_algorithm = True
+
+        @property
+        def key(self):
+            return unquote(urlsplit(self.path).path).removeprefix(f"/{BUCKET}").lstrip("/")
+
+        def do_PUT(self):
+            data = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if_absent = honours_conditions and self.headers["x-goog-if-generation-match"] == "0"
+            with lock:
+                is_refused = if_absent and self.key in objects
+                if not is_refused:
+                    objects[self.key] = data, datetime.now(UTC)
+            self.reply(412 if is_refused else 200)
+
+        def do_DELETE(self):
+            self.reply(204 if objects.pop(self.key, None) else 404)
+
+        def do_GET(self):
+            if not self.key:
+                return self.reply(200, self.listing())
+            if not (found := objects.get(self.key)):
+                return self.reply(404)
+            data, headers = found[0], {"Last-Modified": format_datetime(found[1], usegmt=True)}
+            if not self.headers["Range"]:
+                return self.reply(200, data, headers)
+            first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+            headers["Content-Range"] = f"bytes {first}-{last}/{len(data)}"
+            return self.reply(206, data[first : last + 1], headers)
+
+        do_HEAD = do_GET
+
+        def listing(self):
+            [prefix] = parse_qs(urlsplit(self.path).query)["prefix"]
+            entries = (
+                f"<Contents><Key>{key}</Key><Size>{len(data)}</Size>"
+                f"<LastModified>{time.isoformat()}</LastModified></Contents>"
+                for key, (data, time) in sorted(objects.copy().items())
+                if key.startswith(prefix) and "/" not in key.removeprefix(prefix)
+            )
+            return f"<ListBucketResult>{''.join(entries)}</ListBucketResult>".encode()
+
+        def reply(self, status, body=b"", headers=None):
+            self.send_response(status)
+            for name, value in {
+                "ETag": '"1"',
+                "Content-Length": len(body),
+                **(headers or {}),
+            }.items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            if self.command != "HEAD":
+                self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        account = {
+            "gcs_base_url": url,
+            "disable_oauth": True,
+            **dict.fromkeys(["client_email", "private_key", "private_key_id"], ""),
+        }
+        try:
+            yield {"GOOGLE_BASE_URL": url, "GOOGLE_SERVICE_ACCOUNT_KEY": json.dumps(account)}
+        finally:
+            server.shutdown()
