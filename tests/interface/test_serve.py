@@ -7,6 +7,8 @@ import os
 import signal
 import socket
 import sys
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import grpc
@@ -17,7 +19,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 
-from tests.support.otlp import agent_turn, as_protobuf, request, span
+from tests.support.otlp import START_NS, agent_turn, as_protobuf, request, span
 from tests.support.receiver import (
     PROTOBUF,
     Receiver,
@@ -119,6 +121,31 @@ def test_maintenance_is_restarted_and_never_outlives_the_receiver(tmp_path):
         wait_for(lambda: not list(Path(tmp_path, "s/inbox").glob("*.parquet")))
         receiver.process.kill()
         wait_for(lambda: not is_running(second))
+
+
+@pytest.mark.slow
+def test_a_runaway_loop_that_it_receives_is_announced(tmp_path):
+    messages = []
+
+    class Webhook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            messages.append(self.rfile.read(int(self.headers["Content-Length"])).decode())
+            self.send_response(200)
+            self.end_headers()
+
+    loop = [each for trace in range(1, 6) for each in agent_turn(trace, tool_calls=12)]
+    shift_ns = time.time_ns() - 60 * 10**9 - START_NS
+    for each in loop:
+        for key in ("startTimeUnixNano", "endTimeUnixNano"):
+            each[key] = int(each[key]) + shift_ns
+    with HTTPServer(("127.0.0.1", 0), Webhook) as webhook:
+        route = f'{{url = "json://127.0.0.1:{webhook.server_port}/", severity = "info"}}'
+        (config := tmp_path / "a.toml").write_text(f"[notify]\ninterval = 1\nroutes = [{route}]\n")
+        with Receiver(tmp_path / "s", "--config", config) as receiver:
+            assert receiver.post(request(*loop)).ok
+            webhook.timeout = 180
+            webhook.handle_request()
+            assert messages and "track" in messages[0], receiver.log
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", ""])

@@ -12,6 +12,7 @@ import msgspec
 from turnscope.intake_options import content_option, with_remembered
 from turnscope.options import store_options
 from turnscope_analysis import store as stores
+from turnscope_analysis.notify import IncidentWatch
 from turnscope_analysis.store.lock import BusyError
 from turnscope_analysis.store.retention import RetentionSettings
 from turnscope_collector.content import ContentPolicy, Mode
@@ -77,6 +78,8 @@ def command(
         chores.append(
             Chore("Maintenance", maintenance, config.maintain_interval, runs_at_exit=True)
         )
+    if watch := IncidentWatch.configured(store, settings):
+        chores.append(Chore("Notifications", watch, watch.interval))
     backlog = partial(layout.waiting_files, intake.inbox.files)
     serve(intake, config, token=(token or "").strip() or None, backlog=backlog, chores=chores)
 
