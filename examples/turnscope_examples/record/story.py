@@ -54,7 +54,7 @@ SERVICES = (
         [
             Release("2.3.1", FIRST_HOUR, parcel_support.build_app, _parcel_connector),
             Release("2.4.0", -220.4, parcel_support.build_app, _parcel_connector),
-            Release("2.5.0", -38.3, _untrimmed_app, _parcel_connector),
+            Release("2.5.0", -46.6, _untrimmed_app, _parcel_connector),
         ],
         [Audience(users.customer, 34)],
     ),

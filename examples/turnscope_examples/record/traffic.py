@@ -5,7 +5,9 @@ import math
 import random
 import uuid
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import timedelta
+from itertools import accumulate
 
 from google.adk.platform.uuid import set_id_provider
 from google.adk.runners import Runner
@@ -19,7 +21,7 @@ from turnscope_examples.visits import Visit, play
 from turnscope_samples import ENDED_AT
 
 _BUSIEST_HOUR = 13.5  # of the day, in UTC
-_LAST_TURN_SECONDS = 90  # no turn begins later than this before the end, so all end in time
+_LONGEST_TURN = 40  # seconds
 
 
 def run_service(service: Service, endpoint: str, seed: int, first_hour: int = FIRST_HOUR) -> None:
@@ -72,6 +74,12 @@ def _arrivals(audience: Audience, rng: random.Random) -> Iterator[tuple[float, V
         if due >= gap:
             due, gap = due - gap, rng.gammavariate(3, 1 / 3)
             visit = audience.visit(rng, hour)
-            longest = sum(message.after + _LAST_TURN_SECONDS for message in visit.messages)
-            if longest + 60 < -hour * 3600:
-                yield hour + rng.random() / 60, visit
+            hour += rng.random() / 60
+            yield hour, _cut_short(visit, seconds_left=-hour * 3600)
+
+
+def _cut_short(visit: Visit, seconds_left: float) -> Visit:
+    """Leaves out the messages whose turns might outlast the recording."""
+    steps = (each.after + visit.confirms_after + _LONGEST_TURN for each in visit.messages)
+    count = sum(end < seconds_left for end in accumulate(steps))
+    return replace(visit, messages=visit.messages[:count])

@@ -6,7 +6,7 @@ from turnscope_examples.apps.parcel_support.tools import WEEKDAYS
 from turnscope_examples.visits import Message, Visit
 
 OSLO_OFFICE_OPENS = -44
-NEWS_OUTAGE = (-101, -95)
+NEWS_OUTAGE = (-124, -100)
 
 _FOLLOW_UPS = {
     "Has it moved since this morning?": 26,
@@ -87,7 +87,7 @@ def analyst(rng: Random, hour: float) -> Visit:
         }
         if NEWS_OUTAGE[0] <= hour < NEWS_OUTAGE[1]:
             state["simulate_news"] = "error"
-            if rng.random() < 0.2:  # everyone turns to the web, and some answers lose their quorum
+            if rng.random() < 0.1:  # everyone turns to the web, and some answers lose their quorum
                 state["simulate_web"] = "hang"
         messages.append(Message(f"Brief me on {topic}.", rng.randint(40, 200), state))
     number = rng.randrange(25)

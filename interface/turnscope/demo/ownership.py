@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import duckdb
+
 from turnscope_analysis.store import damaged_files, open_snapshot
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.settings import Settings
@@ -55,7 +57,14 @@ def _require_replaceable(folder: Path) -> set[str]:
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         what = "is a store" if (folder / layout.MARKER).exists() else "holds files"
         raise TurnscopeError(f"{folder} {what} that the demo did not make. {_ELSEWHERE}") from None
-    if added := _trace_ids(folder) - trace_ids:
+    try:
+        added = _trace_ids(folder) - trace_ids
+    except (TurnscopeError, duckdb.Error):
+        raise TurnscopeError(
+            f"The demo's old store in {folder} cannot be read, so it may hold other data by now. "
+            "Delete the folder, or name another with --store."
+        ) from None
+    if added:
         raise TurnscopeError(
             f"{folder} holds {counted(len(added), 'trace')} added since the demo made it. "
             f"{_ELSEWHERE}"
