@@ -9,6 +9,8 @@ import click
 
 from turnscope.options import Command
 from turnscope_analysis.metrics import Filter
+from turnscope_analysis.store import Snapshot
+from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.settings import Settings
 
 timezone_option = click.option(
@@ -32,6 +34,14 @@ def filter_options(function: Command) -> Command:
         function(chosen=Filter(label=_label(label), **names), **arguments)
 
     return filtered
+
+
+def require_spans(snapshot: Snapshot) -> None:
+    if snapshot.is_empty:
+        raise TurnscopeError(
+            f"{snapshot.location} holds no spans yet. Load some with `turnscope ingest FILE`, or "
+            "try `turnscope demo`."
+        )
 
 
 def show_command(store: str, settings: Settings) -> Callable[[str], str]:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from turnscope_analysis.incidents import format_value
+
 _LONGEST_NAME = 80
 
 
@@ -83,3 +85,8 @@ def named(name: str | None) -> str:
     if not name:
         return "(none)"
     return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
+
+
+def figure_text(value: float | None, unit: str) -> str:
+    """`format_value`, and the unit `ratio`, whose second decimal matters."""
+    return f"{value:.2f}" if unit == "ratio" and value is not None else format_value(value, unit)

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from turnscope_analysis.incidents import format_value
 from turnscope_analysis.report import document as doc
 from turnscope_analysis.report.build import DEFAULT_GROUPS, Report
-from turnscope_analysis.report.document import named
+from turnscope_analysis.report.document import figure_text, named
 from turnscope_analysis.report.grouping import LABEL, scope_words
 from turnscope_analysis.report.incident_words import IncidentWriter, ShowCommand, grouped, whose
 from turnscope_analysis.report.settings import ReportSettings
@@ -34,11 +33,6 @@ _GROUP_COLUMNS = {
     "runaway_turns": ("Runaways", "turns"),
 }
 _MOST_ADVICE, _MOST_ADVICE_WHEN_QUIET, _MOST_NAMES = 8, 2, 3
-
-
-def figure_text(value: float | None, unit: str) -> str:
-    """`format_value`, and the unit `ratio`, whose second decimal matters."""
-    return f"{value:.2f}" if unit == "ratio" and value is not None else format_value(value, unit)
 
 
 def title(report: Report) -> str:

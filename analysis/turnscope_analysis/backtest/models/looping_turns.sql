@@ -1,0 +1,32 @@
+-- One row per turn with a proven loop, with what the loop rule reads.
+with looping as (
+    select turn_id from picked_turns where is_runaway and loop_kind <> 'limit'
+),
+
+calls as (
+    select
+        turn_id,
+        list({
+            'pass_index': pass_index,
+            'agent': agent,
+            'tool': tool,
+            'args_fingerprint': args_fingerprint,
+            'result_fingerprint': result_fingerprint,
+            'failed': status in ('error', 'timeout', 'blocked'),
+            'is_repeat': is_repeat,
+            'ended_at': started_at + to_microseconds((1000 * coalesce(duration_ms, 0))::bigint)
+        } order by call_index) as calls
+    from picked_tool_calls
+    semi join looping using (turn_id)
+    where coalesce(status, 'ok') not in ('paused', 'cancelled')
+    group by turn_id
+),
+
+steps as (
+    select turn_id, list((pass_index, agent, started_at) order by pass_index) as passes
+    from picked_passes
+    semi join looping using (turn_id)
+    group by turn_id
+)
+
+from calls join steps using (turn_id)

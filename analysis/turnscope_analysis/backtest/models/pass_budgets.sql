@@ -1,0 +1,47 @@
+-- One row per agent: a pass budget that 999 in 1,000 good answers stay under with room to spare,
+-- and what it would have done.
+with needs as (
+    select
+        service,
+        agent,
+        count(*) filter (where is_good) as answered_turns,
+        quantile_disc(pass_count, 0.999) filter (where is_good) as needed_passes,
+        if(
+            answered_turns >= $fewest,
+            greatest(needed_passes + 2, ceil(1.25 * needed_passes)::bigint),
+            null
+        ) as max_passes
+    from (select *, outcome = 'answered' and not is_runaway as is_good from picked_turns)
+    group by service, agent
+),
+
+stopped as (
+    select turn_id, needs.service, needs.agent, outcome, max_passes
+    from picked_turns as turn
+    join needs on (turn.service, turn.agent) is not distinct from (needs.service, needs.agent)
+    where pass_count > max_passes
+),
+
+saved as (
+    select turn_id, sum(cost_usd) as saved_usd
+    from (
+        select turn_id, pass_index, cost_usd from picked_passes
+        union all
+        select turn_id, pass_index, cost_usd from picked_checks
+    )
+    join stopped using (turn_id)
+    where pass_index > max_passes
+    group by turn_id
+)
+
+select
+    needs.*,
+    if(needs.max_passes is null, null, count(turn_id)) as stopped_turns,
+    if(needs.max_passes is null, null, count(*) filter (where outcome = 'answered'))
+        as answered_cut_short,
+    if(stopped_turns = 0, 0, sum(saved_usd)) as saved_usd
+from needs
+left join stopped on (stopped.service, stopped.agent) is not distinct from (needs.service, needs.agent)
+left join saved using (turn_id)
+group by needs.service, needs.agent, answered_turns, needed_passes, needs.max_passes
+order by answered_turns desc, needs.service, needs.agent

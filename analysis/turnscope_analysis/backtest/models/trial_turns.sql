@@ -1,0 +1,59 @@
+-- One row per chosen turn: the first guard that would have stopped it, if any, and what that saves.
+with stops as (
+    select turn_id, guard, kept_passes
+    from (
+        from budget_stops
+        union all
+        select
+            unnest($turn_ids::varchar[]),
+            'loop',
+            unnest($stopped_at::timestamp[]),
+            unnest($kept_passes::bigint[])
+    )
+    -- Before one pass, the connector asks its guards in this order.
+    qualify row_number() over (
+        partition by turn_id
+        order by
+            kept_passes,
+            stopped_at,
+            list_position(['loop', 'max_passes', 'max_tokens', 'max_cost_usd'], guard)
+    ) = 1
+),
+
+cut as (
+    select
+        turn_id,
+        count(*) filter (where is_pass) as passes,
+        count(*) filter (where is_pass and cost_usd is null) as unpriced_passes,
+        sum(cost_usd) as cost_usd
+    from (
+        select turn_id, pass_index, cost_usd, true as is_pass from picked_passes
+        union all
+        select turn_id, pass_index, cost_usd, false from picked_checks
+    )
+    join stops using (turn_id)
+    where pass_index > kept_passes
+    group by turn_id
+)
+
+select
+    turn_id,
+    service,
+    agent,
+    started_at,
+    outcome,
+    is_runaway,
+    is_progress_visible,
+    tool_call_count,
+    pass_count,
+    turn.cost_usd,
+    turn.unpriced_passes,
+    input_tokens,
+    guard,
+    kept_passes,
+    coalesce(cut.passes, 0) as saved_passes,
+    coalesce(cut.unpriced_passes, 0) as unpriced_saved_passes,
+    if(cut.passes is null, 0, cut.cost_usd) as saved_usd
+from picked_turns as turn
+left join stops using (turn_id)
+left join cut using (turn_id)

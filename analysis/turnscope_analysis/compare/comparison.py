@@ -1,0 +1,163 @@
+"""Compares the finished turns that two filters pick."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from turnscope_analysis.compare.intervals import Estimate
+from turnscope_analysis.compare.measures import FEWEST_UNITS, MEASURES, Change, change
+from turnscope_analysis.incidents import FACTORS, CostSplit, split_cost
+from turnscope_analysis.incidents.queries import Row
+from turnscope_analysis.metrics import Filter
+from turnscope_analysis.query.workspace import Workspace, picked, workspace
+from turnscope_analysis.report.grouping import group_key, scope_words
+from turnscope_analysis.report.periods import naive_utc
+from turnscope_analysis.store import Snapshot
+from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.text import counted
+
+MODELS = Path(__file__).parent / "models"
+
+_SIDES = ("before", "after")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    before_turns: int
+    after_turns: int
+    changes: list[Change]
+    split: CostSplit | None  # None when a side has no fully priced turn
+    split_basis: str  # what its baseline is, in words
+    notes: list[str]
+
+    @property
+    def summary(self) -> str:
+        cost, *others = self.changes
+        sentences = [self._cost_sentence(cost)]
+        for verdict in ("worse", "better"):
+            if labels := [each.label.lower() for each in others if each.verdict == verdict]:
+                sentences.append(f"{verdict.capitalize()}: {', '.join(labels)}.")
+        return " ".join(sentences)
+
+    def _cost_sentence(self, cost: Change) -> str:
+        if cost.difference is None or self.split is None:
+            return "Cost cannot be compared: a side has no fully priced turn."
+        if cost.verdict == "unknown":
+            return f"Cost per turn changed by {cost.change}, on too few turns to be sure."
+        if cost.verdict == "unclear":
+            return f"No clear change in cost per turn ({cost.interval})."
+        direction, parts = (1 if cost.verdict == "worse" else -1), self.split.parts
+        factor = max(parts.keys() - {"traffic"}, key=lambda name: direction * parts[name])
+        return (
+            f"Cost per turn {'rose' if direction > 0 else 'fell'}: {cost.change} "
+            f"({cost.interval}), mostly from {factor} ({FACTORS[factor]})."
+        )
+
+
+def compare(
+    snapshot: Snapshot, before: Filter, after: Filter, *, with_traffic: bool = False
+) -> Comparison:
+    """`with_traffic` is for two periods: it also counts the change in turns per hour."""
+    with _sided(snapshot, before, after) as space:
+        sides = {row["side"]: row for row in space.rows("sides")}
+        for name, chosen in zip(_SIDES, (before, after), strict=True):
+            if not sides.get(name, {}).get("turns"):
+                raise _no_turns(name, chosen)
+        if shared := space.rows("shared_turns")[0]["turns"]:
+            raise TurnscopeError(
+                f"{counted(shared, 'turn is', 'turns are')} on both sides. Choose two releases, or "
+                "two periods that do not overlap."
+            )
+        by_session = all(side["conversations"] >= FEWEST_UNITS for side in sides.values())
+        estimates = {
+            (row.pop("measure"), row.pop("side")): row
+            for row in space.rows("estimates", by_session=by_session)
+        }
+        scale = _hours(after) / _hours(before) if with_traffic else None
+        split = split_cost(space.con, "from before_turns", "from after_turns", traffic_scale=scale)
+    changes = [
+        change(name, *(_estimate(estimates.get((name, side))) for side in _SIDES))
+        for name in MEASURES
+    ]
+    turns = sides["before"]["turns"], sides["after"]["turns"]
+    return Comparison(*turns, changes, split, _basis(scale), list(_notes(sides, by_session)))
+
+
+def group_values(snapshot: Snapshot, before: Filter, after: Filter, dimension: str) -> list[Row]:
+    key, labels = group_key([dimension])
+    with _sided(snapshot, before, after) as space:
+        return space.rows("group_values", key, **labels)
+
+
+@contextmanager
+def _sided(snapshot: Snapshot, before: Filter, after: Filter) -> Iterator[Workspace]:
+    with workspace(snapshot, MODELS) as space:
+        space.con.execute(f"create temp view before_turns as {picked(before)}")
+        space.con.execute(f"create temp view after_turns as {picked(after)}")
+        space.con.execute("""
+            create temp view sided_turns as
+            select *, hash(service, coalesce(session_id, turn_id)) as conversation
+            from (
+                select 'before' as side, * from before_turns
+                union all select 'after', * from after_turns
+            )
+        """)
+        yield space
+
+
+def _estimate(row: Row | None) -> Estimate | None:
+    return Estimate(**row) if row else None
+
+
+def _hours(period: Filter) -> float:
+    """As much of it as has passed."""
+    if period.since is None:
+        raise TurnscopeError("Traffic is compared between periods. Give each side a start.")
+    now = naive_utc(datetime.now(UTC))
+    until = min(period.until or now, now) if period.since < now else period.until or now
+    return (until - period.since).total_seconds() / 3600
+
+
+def _basis(scale: float | None) -> str:
+    if scale is None:
+        return "as many turns at the earlier cost per turn"
+    return "the earlier period" + (
+        "" if scale == 1 else f", scaled ×{scale:.2f} to the same length"
+    )
+
+
+def _no_turns(side: str, chosen: Filter) -> TurnscopeError:
+    when = [
+        f"{word} {moment:%Y-%m-%d %H:%M} UTC"
+        for word, moment in (("from", chosen.since), ("until", chosen.until))
+        if moment
+    ]
+    what = " ".join(filter(None, [scope_words(chosen), *when])) or "the whole store"
+    return TurnscopeError(
+        f"The side '{side}' has no finished turns: {what}. Widen it, or see what there is with "
+        "`turnscope sql --cookbook releases`."
+    )
+
+
+def _notes(sides: dict[str, Row], by_session: bool) -> Iterator[str]:
+    def total(column: str) -> int:
+        return sum(side[column] for side in sides.values())
+
+    if min(side["turns"] for side in sides.values()) < FEWEST_UNITS:
+        yield f"An interval needs at least {FEWEST_UNITS} turns on each side."
+    elif not by_session:
+        yield (
+            f"A side has fewer than {FEWEST_UNITS} sessions, so turns are taken as independent. "
+            "The intervals may be too narrow."
+        )
+    if count := total("unpriced_turns"):
+        yield f"Costs leave out {counted(count, 'turn')} with no full price."
+    if count := total("open_turns"):
+        yield f"Left out: {counted(count, 'turn')} with no end."
+    if len({agent for side in sides.values() for agent in side["agents"]}) > 1:
+        yield (
+            "The turns are of several agents or environments, so a change may come from their mix. "
+            "Filter or group them to rule that out."
+        )

@@ -1,0 +1,48 @@
+"""95% confidence intervals for the difference between two independent estimates."""
+
+from math import hypot, sqrt
+from typing import NamedTuple
+
+_Z = 1.959964
+
+
+class Estimate(NamedTuple):
+    value: float
+    variance: float
+    units: int  # the independent sessions that it rests on
+    base: float  # its denominator
+
+
+def mean_difference(before: Estimate, after: Estimate) -> tuple[float, float]:
+    """Welch's interval."""
+    difference, variance = after.value - before.value, before.variance + after.variance
+    if variance <= 0:
+        return difference, difference
+    freedom = 1 / sum(
+        (side.variance / variance) ** 2 / (side.units - 1) for side in (before, after)
+    )
+    margin = _student(freedom) * sqrt(variance)
+    return difference - margin, difference + margin
+
+
+def share_difference(before: Estimate, after: Estimate) -> tuple[float, float]:
+    """Newcombe's interval, which holds for rare events and for none at all."""
+    (before_below, before_above), (after_below, after_above) = _wilson(before), _wilson(after)
+    difference = after.value - before.value
+    low, high = hypot(after_below, before_above), hypot(after_above, before_below)
+    return difference - low, difference + high
+
+
+def _wilson(side: Estimate) -> tuple[float, float]:
+    """How far below and above the share its own interval reaches."""
+    share, spread = side.value, side.value * (1 - side.value)
+    # Events that come together in sessions are worth fewer trials.
+    trials = min(side.base, spread / side.variance) if spread and side.variance else side.units
+    centre = (share + _Z**2 / (2 * trials)) / (1 + _Z**2 / trials)
+    margin = _Z * sqrt(spread / trials + _Z**2 / (4 * trials**2)) / (1 + _Z**2 / trials)
+    return share - (centre - margin), centre + margin - share
+
+
+def _student(freedom: float) -> float:
+    """The 97.5th percentile of Student's t, by Fisher's expansion: within 0.1% from 9 degrees."""
+    return _Z + (_Z**3 + _Z) / (4 * freedom) + (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / (96 * freedom**2)
