@@ -60,7 +60,9 @@ async def _measure(turns: int) -> Result:
                 gc.collect()
                 result.turns.append(number)
                 result.objects.append(len(gc.get_objects()))
-                result.peak_megabytes.append(_peak_megabytes())
+                result.peak_megabytes.append(peak := _peak_megabytes())
+                progress = f"{number:>6,} turns: {result.objects[-1]:,} objects, peak {peak:.0f} MB"
+                print(progress, file=sys.stderr)
     return result
 
 
@@ -71,6 +73,4 @@ def _peak_megabytes() -> float:
 
 if __name__ == "__main__":
     measured = run()
-    for row in zip(measured.turns, measured.objects, measured.peak_megabytes, strict=True):
-        print("{:>6,} turns: {:,} objects, peak {:.0f} MB".format(*row))
     print(f"Growth: {measured.growth:.3f}×. Reports: {dict(measured.outcomes)}")

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from turnscope_analysis.query.notebook import open
-    from turnscope_analysis.query.notebook import open as open
     from turnscope_collector.branches import GuardedBranch, Upstream, quorum
     from turnscope_collector.chatomon import ChatomonSink
     from turnscope_collector.connector import GuardedConnector, ObserverPlugin, TurnReport
@@ -38,9 +37,7 @@ __all__ = [
     "quorum",
 ]
 
-# `open` is not in __all__, where `import *` would make it hide the built-in.
 _HOMES = {
-    "turnscope_analysis.query.notebook": ("open",),
     "turnscope_analysis.query.notebook": ("open",),
     "turnscope_collector.branches": ("GuardedBranch", "Upstream", "quorum"),
     "turnscope_collector.chatomon": ("ChatomonSink",),
@@ -61,4 +58,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "open"]
+    return __all__

@@ -130,7 +130,8 @@ class Calls:
         """Every other plugin's `on_event_callback` has run."""
         if self._event_since:
             current, since = self._event_since
-            current.add_callback_time(since)
+            if current.is_open:
+                current.add_callback_time(since)
 
     def open_pass(self, context: InvocationContext) -> Pass | None:
         current = self._lanes.get(id(context))
@@ -150,7 +151,9 @@ class Calls:
     def close_answered(self) -> None:
         for current in self._lanes.values():
             last = current.attempts[-1] if current.attempts else None
-            if last and last.status != "cancelled" and not last.requested_tools:
+            # A stream can hold a whole text and then a tool call.
+            is_done = last and (last.charge.finish_reason or last.first_chunk_ns is None)
+            if last and is_done and last.status != "cancelled" and not last.requested_tools:
                 current.close()
 
     def was_cut_off(self) -> bool:

@@ -17,7 +17,7 @@ from google.genai.types import Content
 
 from turnscope_collector.connector.adk import invocation_of, runs_in_own_task
 from turnscope_collector.connector.faults import contained, warn_once
-from turnscope_collector.connector.runs import AnyContext, Run, find_run
+from turnscope_collector.connector.runs import AnyContext, Run, find_run, follow_new_id
 from turnscope_collector.guards.coverage import require_coverage
 from turnscope_collector.guards.enforcer import RunGuard
 
@@ -55,6 +55,7 @@ class ObserverPlugin(BasePlugin):
         return None
 
     async def before_run_callback(self, *, invocation_context: InvocationContext) -> Content | None:
+        follow_new_id(invocation_context)
         if run := self._enter(invocation_context):
             run.start(invocation_context)
             if run.guard:

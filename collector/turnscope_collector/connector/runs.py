@@ -81,8 +81,11 @@ class Run:
         self.has_started = True
         if self.caller:
             return
-        if not self.has_message:
-            self.turn.columns["resumes_turn_id"] = identity.resumed_turn_id(context, None)
+        # A later plugin may have made an answer to a paused call out of the message.
+        stored = self._stored_message()
+        if not self.turn.columns.get("resumes_turn_id") and (stored or not self.has_message):
+            message = stored.content if stored else None
+            self.turn.columns["resumes_turn_id"] = identity.resumed_turn_id(context, message)
         self._identify(context)
 
     @contained
@@ -224,6 +227,16 @@ class Run:
 
 def find_run(context: AnyContext) -> Run | None:
     return _open_runs.get(_key(invocation_of(context)))
+
+
+@contained
+def follow_new_id(context: InvocationContext) -> None:
+    """ADK renames an invocation whose message a plugin made into the answer to a paused call."""
+    if _key(context) not in _open_runs:
+        for key, run in list(_open_runs.items()):
+            if run.began_with(context):
+                run._key = _key(context)
+                _open_runs[run._key] = _open_runs.pop(key)
 
 
 def record_check(

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from dataclasses import dataclass
+from inspect import isgeneratorfunction
 from typing import Any
 
 from turnscope_collector.connector.faults import warn_once
@@ -42,7 +43,9 @@ class ToolGuard:
     def _blocks(self) -> bool:
         """Only a timeout of its own moves a tool to a thread: a budget may be set in haste."""
         function = getattr(self.call.tool, "func", None)
-        return self.timeout is not None and callable(function) and not is_async(function)
+        # ADK runs a generator as a node, which needs the turn's own event loop.
+        is_plain = callable(function) and not (is_async(function) or isgeneratorfunction(function))
+        return self.timeout is not None and is_plain
 
     def _timed_out(self, *, is_own: bool) -> dict[str, str]:
         call, name = self.call, self.call.tool.name

@@ -13,6 +13,7 @@ from google.adk.apps import ResumabilityConfig
 from google.adk.auth import AuthConfig
 from google.adk.events import RequestInput
 from google.adk.models import LlmResponse
+from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.tools import FunctionTool, LongRunningFunctionTool, exit_loop
 from google.adk.tools.agent_tool import AgentTool
 from google.adk.workflow import START, Workflow
@@ -366,6 +367,22 @@ def test_each_resume_links_to_the_pause_before_it():
     one, two, three = chat.reports
     assert (two.resumes_turn_id, three.resumes_turn_id) == (one.turn_id, two.turn_id)
     assert [each.status for each in three.tool_calls] == ["blocked"]
+
+
+def test_a_plugin_may_turn_a_typed_yes_into_the_confirmation():
+    class TypedConsent(BasePlugin):
+        async def on_user_message_callback(self, *, invocation_context, user_message):
+            for asked in calls_in(invocation_context.session.events, "adk_request_confirmation"):
+                return answer_to(asked.id, asked.name, confirmed=True)
+            return None
+
+    tool = FunctionTool(lookup, require_confirmation=True)
+    chat = Chat(agent(call("lookup"), "done", tools=[tool]), plugins=[TypedConsent("consent")])
+    chat.say()
+    chat.say("yes")
+    chat.connector.close()
+    paused, resumed = chat.reports
+    assert (resumed.outcome, resumed.resumes_turn_id) == ("answered", paused.turn_id)
 
 
 def test_a_request_for_credentials_pauses():

@@ -11,7 +11,7 @@ from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.plugins.context_filter_plugin import ContextFilterPlugin
 from google.adk.plugins.reflect_retry_tool_plugin import ReflectAndRetryToolPlugin
 from google.adk.tools.agent_tool import AgentTool
-from google.adk.workflow import START, Workflow
+from google.adk.workflow import START, RetryConfig, Workflow
 from google.genai import types
 from pydantic import BaseModel
 
@@ -215,6 +215,40 @@ def test_parallel_and_loop_agents_keep_their_passes_apart():
         *[("x", 0, True)] * 2,
         ("x", 2, False),
     ]
+
+
+def test_a_task_agents_passes_belong_to_the_turn():
+    task = agent(call("finish_task", result="booked"), name="booker", mode="task")
+    chat = Chat(agent(call("booker", request="book"), "done", sub_agents=[task]))
+    assert texts(chat.say()) == ["done"]
+    assert [(each.agent, each.is_terminal) for each in chat.report.passes] == [
+        ("helper", False),
+        ("booker", True),
+        ("helper", True),
+    ]
+    assert chat.report.outcome == "answered"
+
+
+def test_a_node_that_is_retried_has_a_failed_pass_in_an_answered_turn():
+    retried = agent(ConnectionError(), "done", retry_config=RetryConfig(initial_delay=0.001))
+    chat = Chat(Workflow(name="flow", edges=[(START, retried)]))
+    chat.say()
+    assert [each.status for each in chat.report.passes] == ["error", "ok"]
+    assert chat.report.outcome == "answered"
+
+
+def test_a_parallel_workers_items_keep_their_passes_apart():
+    async def step(request):
+        await asyncio.sleep(0)
+        return "done" if len(request.contents) > 1 else call("lookup")
+
+    def items():
+        return ["a", "b", "c"]
+
+    worker = agent(step, tools=[lookup], parallel_worker=True)
+    chat = Chat(Workflow(name="flow", edges=[(START, items, worker)]))
+    chat.say()
+    assert sorted(shape(chat.report)) == [("helper", 0, True)] * 3 + [("helper", 1, False)] * 3
 
 
 def test_a_workflows_nodes_share_one_turn():

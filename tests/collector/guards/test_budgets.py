@@ -73,6 +73,7 @@ SHAPES = {
     "single_turn_sub_agent": lambda: agent(
         call("looper", request="go"), sub_agents=[looper(mode="single_turn")]
     ),
+    "task_in_workflow": lambda: cycle(looper(mode="task")),
     "transfers": transfers,
 }
 
@@ -100,6 +101,14 @@ def test_a_stop_ends_the_turn_with_one_reply_and_the_next_turn_runs(shape):
     stored = chat.session().events
     assert texts(stored).count(STOP) == 2
     assert not unanswered(event.content for event in stored)
+
+
+def test_a_stopped_task_agent_goes_on_in_the_next_turn():
+    steps = call("lookup"), call("finish_task", result="booked")
+    task = agent(*steps, name="booker", mode="task", tools=[lookup])
+    root = agent(call("booker", request="go"), "done", sub_agents=[task])
+    chat = Chat(root, budget=Budget(max_passes=2), stop_reply=STOP)
+    assert (texts(chat.say()), texts(chat.say("go on"))) == ([STOP], ["done"])
 
 
 def test_the_reply_is_marked_and_later_nodes_do_not_take_it_for_a_result():
