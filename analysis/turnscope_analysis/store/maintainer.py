@@ -51,6 +51,11 @@ class Maintainer(Workshop):
     ) -> None:
         super().__init__(location, settings, overlay)
         self.retention = settings.section("retention", RetentionSettings)
+        # The manifest hands these on to other processes, so a bad one must fail here.
+        PriceBook(settings)
+        settings.section("attributes", AttributeSettings)
+        settings.section("incidents", IncidentSettings)
+        settings.section("loops", LoopSettings)
         self.manifest, self.done, self.progress = Manifest(), Maintained(), progress
         self._is_checked = False
 
@@ -131,10 +136,6 @@ class Maintainer(Workshop):
 
     def remember_settings(self) -> None:
         """Record the settings for processes that have none, even if no span has arrived."""
-        PriceBook(self.settings)  # a bad section must not be handed on to others
-        self.settings.section("incidents", IncidentSettings)
-        self.settings.section("loops", LoopSettings)
-        self.settings.section("attributes", AttributeSettings)
         self.commit(lambda manifest: manifest.with_settings(self.settings))
 
     def rebuild(self) -> None:

@@ -1,5 +1,6 @@
 """Restates the past when asked: from the spans (a rebuild), or only its costs."""
 
+import logging
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -8,9 +9,11 @@ import pyarrow.compute as pc
 from turnscope_analysis import catalog
 from turnscope_analysis.store.backlog import BATCH_ROWS, as_spans
 from turnscope_analysis.store.derivation import (
+    DATA_ERRORS,
     Tables,
     derive_tables,
     reprice_tables,
+    underivable_traces,
     without_traces,
 )
 from turnscope_analysis.store.history import History
@@ -24,6 +27,7 @@ from turnscope_collector.settings import Settings
 from turnscope_collector.spans.schema import SOURCE, TYPED
 from turnscope_collector.storage.inbox import Inbox
 
+_log = logging.getLogger("turnscope.store")
 _FROM_RESOURCE = ("service", "environment", "release")
 
 
@@ -55,14 +59,26 @@ def derive_again(shop: Workshop, manifest: Manifest, segment: Segment) -> list[S
     segments, settings = shop.segments, manifest.effective(shop.settings)
     frozen: list[str] = []
 
+    def attempt(spans: pa.Table) -> Tables:
+        return derive_tables(shop.connection, spans, settings)
+
     def derived() -> Iterator[tuple[str, pa.Table]]:
         for traces in _in_batches(segments, segment):
             history = History.of(segments, manifest, [(segment, traces)])
             lacking_spans = history.frozen_traces()
             frozen.extend(lacking_spans.to_pylist())
             spans = without_traces(history.all_spans(), lacking_spans)
-            if spans.num_rows:
-                yield from derive_tables(shop.connection, spans, settings).items()
+            if not spans.num_rows:
+                continue
+            try:
+                tables = attempt(spans)
+            except DATA_ERRORS:
+                faults = underivable_traces(attempt, spans)
+                for trace_id, fault in faults.items():
+                    _log.warning("Trace %s keeps its earlier rows: %s", trace_id, fault)
+                frozen.extend(faults)
+                tables = attempt(without_traces(spans, pa.array(faults, pa.string())))
+            yield from tables.items()
 
     written = segments.write(manifest.new_id(), "derived", segment.day, derived())
     if not written:

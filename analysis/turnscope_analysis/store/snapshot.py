@@ -33,13 +33,6 @@ class ExpiredError(TurnscopeError):
     """Files of the snapshot have been replaced and deleted."""
 
 
-class _Description(msgspec.Struct):
-    location: str
-    overlay: str | None
-    manifest: Manifest
-    settings: dict[str, Any]
-
-
 class Snapshot:
     """For one thread at a time. Tables are made when a query first names them."""
 
@@ -55,20 +48,14 @@ class Snapshot:
 
             self._con.register_filesystem(ReadOnlyObjects(directory.store, lambda: self._manifest))
 
-    @classmethod
-    def from_description(cls, description: Mapping[str, Any]) -> "Snapshot":
-        """The same snapshot in another process, for as long as the original stays open."""
-        described = msgspec.convert(description, _Description)
-        overlay = open_files(described.overlay) if described.overlay else None
-        directory = Directory(open_files(described.location), overlay)
-        return cls(directory, described.manifest, Settings(described.settings))
-
     def description(self) -> dict[str, Any]:
-        """Plain values that JSON can carry."""
-        overlay = self._directory.overlay.location if self._directory.overlay else None
-        described = _Description(self.location, overlay, self._manifest, dict(self.settings.values))
-        plain: dict[str, Any] = msgspec.to_builtins(described)
-        return plain
+        """Plain values from which another process can read the same files, while this is open."""
+        return {
+            "location": self.location,
+            "overlay": self._directory.overlay.location if self._directory.overlay else None,
+            "manifest": msgspec.to_builtins(self._manifest),
+            "settings": msgspec.to_builtins(dict(self.settings.values)),
+        }
 
     def __enter__(self) -> Self:
         return self

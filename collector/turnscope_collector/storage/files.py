@@ -56,6 +56,7 @@ def explained(files: Files, action: str) -> Iterator[None]:
             if files.root
             else "Check the bucket, the credentials and the endpoint."
         )
+        cause = f"{error.strerror or error}{f' ({error.filename})' if error.filename else ''}"
         raise StorageError(
-            f"Cannot {action} the store {files.location}: {error.strerror or error}. {advice}"
+            f"Cannot {action} the store {files.location}: {cause}. {advice}"
         ) from error

@@ -1,13 +1,14 @@
 import json
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from unittest.mock import patch
 
 import pyarrow as pa
 import pytest
 
 from tests.support.stores import LOOKUP, NO_SETTINGS, contents, query, segments
 from tests.support.traces import MODEL, Trace, fill, spans
-from turnscope_analysis.store import Maintainer, absorb, backlog, damaged_files, maintain
+from turnscope_analysis.store import Maintainer, absorb, backlog, damaged_files, maintain, restate
 from turnscope_analysis.store.manifest import LostRaceError, latest_manifest, publish
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.intake import Intake
@@ -77,6 +78,22 @@ def test_a_trace_that_breaks_the_models_costs_the_others_nothing():
     [damaged] = maintain("store", NO_SETTINGS).damaged
     assert f"trace {poison.trace_id} cannot be analysed" in damaged.reason
     assert query("store", "select count(*) from turns") == [(2,)]
+
+
+def test_a_trace_that_breaks_a_rebuild_keeps_its_rows(cli, caplog):
+    poison = turn()
+    fill("store", poison, turn())
+    before, derive_tables = contents("store", ["turns"]), restate.derive_tables
+
+    def as_a_later_release_might(con, spans, settings):
+        if poison.trace_id in spans["trace_id"].to_pylist():
+            con.execute("select 'many'::bigint")
+        return derive_tables(con, spans, settings)
+
+    with patch.object(restate, "derive_tables", as_a_later_release_might):
+        assert cli("maintain", "--store", "store", "--rebuild").exit_code == 0
+    assert f"Trace {poison.trace_id} keeps its earlier rows" in caplog.text
+    assert contents("store", ["turns"]) == before
 
 
 def test_an_inbox_file_of_a_newer_format_is_refused_and_kept(monkeypatch):

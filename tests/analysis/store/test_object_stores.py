@@ -1,4 +1,3 @@
-import json
 from uuid import uuid4
 
 import duckdb
@@ -8,7 +7,8 @@ from tests.support import object_stores, store_crashes
 from tests.support.object_stores import BUCKET
 from tests.support.stores import LOOKUP, NO_SETTINGS, contents, query
 from tests.support.traces import Trace, fill, spans
-from turnscope_analysis.store import Snapshot, lock, maintain, open_snapshot, remote
+from turnscope_analysis.query.sandbox import Limits, run_sandboxed
+from turnscope_analysis.store import lock, maintain, open_snapshot, remote
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.storage import StorageError, layout, open_files
 from turnscope_collector.storage.inbox import Inbox
@@ -65,16 +65,12 @@ def test_a_server_that_ignores_conditions_is_refused(monkeypatch):
                 write(f"gs://{BUCKET}", turn())
 
 
-def test_a_locked_connection_reads_a_bucket_and_cannot_write_to_it(gs):
-    with open_snapshot(fill(gs, turn()), NO_SETTINGS) as original:
-        copy = Snapshot.from_description(json.loads(json.dumps(original.description())))
-    with copy:
-        con = copy.connection
-        con.execute("set allowed_paths = ?", [copy.paths()])
-        con.execute("set enable_external_access = false")
-        assert copy.rows("select pass_count from turns") == [{"pass_count": 2}]
-        with pytest.raises(duckdb.Error):
-            con.execute(f"copy (select 1) to '{copy.paths()[0]}' (use_tmp_file false)")
+def test_the_sandbox_reads_a_bucket_and_duckdb_cannot_write_to_it(gs):
+    with open_snapshot(fill(gs, turn()), NO_SETTINGS) as snapshot:
+        passes = "select pass_count from turns"
+        assert run_sandboxed(snapshot.description(), passes, Limits(seconds=120)).rows == [(2,)]
+        with pytest.raises(duckdb.Error, match="read-only"):
+            snapshot.execute(f"copy (select 1) to '{snapshot.paths()[0]}' (use_tmp_file false)")
 
 
 def test_a_lease_keeps_rivals_out_until_its_holder_stops_renewing_it(gs, monkeypatch):

@@ -1,5 +1,4 @@
 import errno
-import json
 import re
 import shutil
 import subprocess
@@ -12,7 +11,8 @@ import pytest
 from tests.support.stores import LOOKUP, NO_SETTINGS, query
 from tests.support.traces import START, Trace, fill
 from turnscope_analysis import catalog
-from turnscope_analysis.store import ExpiredError, Snapshot, catch_up, maintain, open_snapshot
+from turnscope_analysis.query.sandbox import Limits, run_sandboxed
+from turnscope_analysis.store import ExpiredError, catch_up, maintain, open_snapshot
 from turnscope_analysis.store.lock import maintainer_lock
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.storage import layout, open_files
@@ -80,6 +80,7 @@ def test_a_time_filter_leaves_most_files_unread(month):
 def test_a_plain_read_loads_nothing_heavy(month):
     script = f"""
 import sys
+from turnscope_analysis.query.sandbox import Limits, run_sandboxed
 from turnscope_analysis.store import open_snapshot
 from turnscope_collector.settings import Settings
 assert open_snapshot({str(month)!r}, Settings()).rows({TURNS!r}) == [{{"n": 30}}]
@@ -119,11 +120,9 @@ def test_a_reader_that_cannot_write_sees_the_backlog_and_shares_it(monkeypatch):
     before = sorted(Path(fill("store", late, turn())).rglob("*"))
     monkeypatch.setattr("turnscope_analysis.store.maintainer.maintainer_lock", read_only)
     with open_snapshot("store", NO_SETTINGS) as snapshot:
-        described = json.loads(json.dumps(snapshot.description()))
-        with Snapshot.from_description(described) as copy:
-            for each in (snapshot, copy):
-                totals = "select count(*), sum(pass_count) from turns"
-                assert each.execute(totals).fetchall() == [(3, 6)]
+        totals = "select count(*), sum(pass_count) from turns"
+        assert snapshot.execute(totals).fetchall() == [(3, 6)]
+        assert run_sandboxed(snapshot.description(), totals, Limits(seconds=120)).rows == [(3, 6)]
         paths = snapshot.paths()
         assert all(Path(path).exists() for path in paths)
     assert sorted(Path("store").rglob("*")) == before
