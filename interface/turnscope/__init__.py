@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from turnscope_analysis.query.notebook import open
     from turnscope_collector.branches import GuardedBranch, Upstream, quorum
     from turnscope_collector.chatomon import ChatomonSink
-    from turnscope_collector.connector import GuardedConnector, ObserverPlugin, TurnReport
+    from turnscope_collector.connector.connector import GuardedConnector
+    from turnscope_collector.connector.plugin import ObserverPlugin
+    from turnscope_collector.connector.report import TurnReport
     from turnscope_collector.errors import TurnscopeError
     from turnscope_collector.export import ExportConfig
     from turnscope_collector.guards.budget import Budget
@@ -41,7 +43,9 @@ _HOMES = {
     "turnscope_analysis.query.notebook": ("open",),
     "turnscope_collector.branches": ("GuardedBranch", "Upstream", "quorum"),
     "turnscope_collector.chatomon": ("ChatomonSink",),
-    "turnscope_collector.connector": ("GuardedConnector", "ObserverPlugin", "TurnReport"),
+    "turnscope_collector.connector.connector": ("GuardedConnector",),
+    "turnscope_collector.connector.plugin": ("ObserverPlugin",),
+    "turnscope_collector.connector.report": ("TurnReport",),
     "turnscope_collector.errors": ("TurnscopeError",),
     "turnscope_collector.export": ("ExportConfig",),
     "turnscope_collector.guards.budget": ("Budget",),

@@ -10,6 +10,7 @@ from google.adk.apps import App
 from google.adk.models import BaseLlm, LlmResponse
 from google.adk.runners import InMemoryRunner
 from google.adk.version import __version__
+from google.adk.workflow import START, Workflow
 from google.genai import types
 
 from turnscope import GuardedConnector
@@ -144,6 +145,14 @@ class Chat:
 
 def sequence(*agents, kind=SequentialAgent, name="steps", **settings):
     return kind(name=name, sub_agents=list(agents), **settings)
+
+
+# ADK runs each of these roots by a different path.
+ROOTS = pytest.mark.parametrize(
+    "root",
+    [lambda a: a, sequence, lambda a: Workflow(name="flow", edges=[(START, a)])],
+    ids=["llm", "sequential", "workflow"],
+)
 
 
 def calls_in(events, name):

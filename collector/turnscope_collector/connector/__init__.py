@@ -1,25 +1,8 @@
-"""Observes the turns of a Google ADK app, and gives the guards their place in them."""
+"""Observes the turns of a Google ADK app, and gives the guards their place in them.
 
-from turnscope_collector.connector.connector import GuardedConnector
-from turnscope_collector.connector.plugin import ObserverPlugin
-from turnscope_collector.connector.report import (
-    BranchReport,
-    CheckReport,
-    PassReport,
-    ToolCallReport,
-    TurnReport,
-)
-from turnscope_collector.connector.runs import is_stopped, record_branch, record_check
+`connector.py` and `plugin.py` use the guards, which use the rest, so they are not imported here.
+"""
 
-__all__ = [
-    "BranchReport",
-    "CheckReport",
-    "GuardedConnector",
-    "ObserverPlugin",
-    "PassReport",
-    "ToolCallReport",
-    "TurnReport",
-    "is_stopped",
-    "record_branch",
-    "record_check",
-]
+from turnscope_collector.connector.current_turn import is_stopped, record_branch, record_check
+
+__all__ = ["is_stopped", "record_branch", "record_check"]

@@ -239,52 +239,6 @@ def follow_new_id(context: InvocationContext) -> None:
                 _open_runs[run._key] = _open_runs.pop(key)
 
 
-def record_check(
-    context: AnyContext,
-    *,
-    name: str,
-    stage: str,
-    verdict: str,
-    reason: str | None = None,
-    agent: str | None = None,
-) -> None:
-    """Add a row to `checks` and to the TurnReport. Does nothing without a connector."""
-    if run := find_run(context):
-        contained(run.turn.add_check)(name, stage, verdict, agent=agent, reason=reason)
-
-
-def record_branch(
-    context: AnyContext,
-    *,
-    branch: str,
-    status: str,
-    start_ns: int,
-    end_ns: int,
-    agent: str | None = None,
-    upstream: str | None = None,
-    error_type: str | None = None,
-) -> None:
-    """Add a row to `branches` and to the TurnReport. Does nothing without a connector."""
-    if run := find_run(context):
-        if status != "ok":
-            run.ending.failure_absorbed()
-        contained(run.turn.add_branch)(
-            start_ns,
-            end_ns,
-            branch=branch,
-            agent=agent,
-            upstream=upstream,
-            status=status,
-            error_type=error_type,
-        )
-
-
-def is_stopped(context: AnyContext) -> bool:
-    """Whether a guard has ended this turn, so that nothing should absorb what ends it."""
-    run = find_run(context)
-    return bool(run and run.turn.guard and run.turn.guard.halt)
-
-
 def abandon_runs(recorder: Recorder) -> None:
     for run in reversed(list(_open_runs.values())):  # inner runs first
         if run.turn.recorder is recorder:

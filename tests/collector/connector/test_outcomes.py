@@ -21,6 +21,7 @@ from google.genai import types
 
 from tests.support.adk import (
     ADK_VERSION,
+    ROOTS,
     Chat,
     agent,
     answer_to,
@@ -31,13 +32,6 @@ from tests.support.adk import (
     sequence,
     texts,
     usage,
-)
-
-# ADK runs each of these roots by a different path.
-ROOTS = pytest.mark.parametrize(
-    "root",
-    [lambda a: a, sequence, lambda a: Workflow(name="flow", edges=[(START, a)])],
-    ids=["llm", "sequential", "workflow"],
 )
 
 

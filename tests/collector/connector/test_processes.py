@@ -23,7 +23,7 @@ from google.adk.apps import App
 from google.adk.models import BaseLlm, LlmResponse
 from google.adk.runners import InMemoryRunner
 from google.genai import types
-from turnscope import GuardedConnector, PatternCheck
+from turnscope import ExportConfig, GuardedConnector, PatternCheck
 
 class Echo(BaseLlm):
     async def generate_content_async(self, llm_request, stream=False):
@@ -75,6 +75,19 @@ open("app.pickle", "wb").write(cloudpickle.dumps((app, talk)))
     assert (turns(), turns("elsewhere")) == ([("here", "answered", 1)], [("there", "answered", 1)])
 
 
+def test_any_module_may_be_the_first_that_unpickling_imports():
+    python("""
+import importlib, pkgutil, sys
+import turnscope_collector.connector, turnscope_collector.guards
+packages = [sys.modules[f"turnscope_collector.{name}"] for name in ("connector", "guards")]
+names = [m.name for p in packages for m in pkgutil.iter_modules(p.__path__, f"{p.__name__}.")]
+for name in names:
+    for loaded in (*names, *(package.__name__ for package in packages)):
+        sys.modules.pop(loaded, None)
+    importlib.import_module(name)
+""")
+
+
 def test_forked_workers_report_their_own_turns_once():
     python(f"""{APP}{ATTACH}
 import multiprocessing, random
@@ -90,7 +103,7 @@ for name in ("one", "two"):
 
 
 def test_on_a_serverless_platform_a_process_killed_after_its_reply_has_lost_no_turn():
-    export = "GuardedConnector(export=__import__('turnscope').ExportConfig(flush_timeout=120))"
+    export = "GuardedConnector(export=ExportConfig(flush_timeout=120))"
     attach = ATTACH.replace("GuardedConnector()", export)
     python(f"{APP}{attach}\ntalk(app, 's')\nos._exit(0)", K_SERVICE="api")
     assert turns() == [("s", "answered", 1)]

@@ -18,6 +18,7 @@ from google.genai import types
 from pydantic import BaseModel
 
 from tests.support.adk import (
+    ROOTS,
     Chat,
     Script,
     agent,
@@ -42,11 +43,6 @@ from turnscope import (
 from turnscope_collector.guards.messages import REMOVED
 from turnscope_collector.guards.policy import REFUSAL_REPLY
 
-ROOTS = pytest.mark.parametrize(
-    "root",
-    [lambda a: a, sequence, lambda a: Workflow(name="flow", edges=[(START, a)])],
-    ids=["llm", "sequential", "workflow"],
-)
 BLOCK = PatternCheck("SECRET")
 REDO = PatternCheck("SECRET", guidance="Leave the code out.")
 
