@@ -8,11 +8,11 @@ from typing import Any
 
 from turnscope_analysis.metrics.queries import question
 from turnscope_analysis.store import Snapshot
+from turnscope_collector.content import PLACEHOLDERS
 from turnscope_collector.dialects import is_content
 
 Content = list[tuple[str, str]]  # where it was found, and the text
 
-_STAND_INS = ("", "{}")
 _ERROR_TEXTS = ("exception.message", "error.message")
 _WRAPPER_LEAD = timedelta(minutes=1)  # a call's wrapper may begin before the turn's first call
 
@@ -35,12 +35,12 @@ def captured(snapshot: Snapshot, turn: dict[str, Any], call_ids: list[str]) -> d
 
 def _entries(span: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for key, text in (span["attributes"] or {}).items():
-        if is_content(key) and text not in _STAND_INS:
+        if is_content(key) and text not in PLACEHOLDERS:
             yield key, text
     for event in json.loads(span["events"] or "[]"):
         for key, value in (event.get("attributes") or {}).items():
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-            if (is_content(key) or key in _ERROR_TEXTS) and text not in _STAND_INS:
+            if (is_content(key) or key in _ERROR_TEXTS) and text not in PLACEHOLDERS:
                 yield f"{event.get('name')}: {key}", text
     if span["status_message"]:
         yield "status message", span["status_message"]

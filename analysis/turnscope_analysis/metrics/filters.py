@@ -17,6 +17,7 @@ _TURN_CONDITIONS = {
 # be an inner one.
 _CALL_FIELDS = ("since", "service", "environment", "release")
 _INCIDENT_FIELDS = ("until", "service", "environment")
+_UNDER_WAY = "started_at < $since and last_seen_at >= $since"
 _STEPS = [timedelta(minutes=m) for m in (1, 5, 15, 60, 180, 360, 1440, 7 * 1440)]
 _MOST_STEPS = 120
 
@@ -51,8 +52,10 @@ class Filter:
         conditions = self._conditions(*_CALL_FIELDS)
         if self.until:
             conditions.append("started_at <= (select max(last_seen_at) from picked_turns)")
-        if self._conditions("since", "until", "agent", "label", "session"):
+        if self._conditions("until", "agent", "label", "session"):
             conditions.append("turn_id in (select turn_id from picked_turns)")
+        elif self.since:  # the same rows, by a join with a few turns in place of all
+            conditions.append(f"turn_id not in (select turn_id from turns where {_UNDER_WAY})")
         return _select(table, conditions)
 
     def _conditions(self, *fields: str) -> list[str]:

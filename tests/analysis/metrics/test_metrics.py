@@ -30,8 +30,8 @@ def labelled(at, tenant, model):
     trace = Trace(START + at, "desk")
     shared = {"labels": {"tenant": tenant}, "turn_agent": "desk", "agent": "desk"}
     run = trace.own("turn", 0, 100, outcome="answered", **shared)
-    usage = {"input_tokens": 1000, "output_tokens": 100, "is_terminal": True, "status": "ok"}
-    trace.own("pass", 1, 90, parent=run, pass_index=1, model=model, **usage, **shared)
+    usage = {"input_tokens": 1000, "output_tokens": 100, "requested_tools": 0, "status": "ok"}
+    trace.own("pass", 1, 90, parent=run, model=model, **usage, **shared)
     return trace
 
 
@@ -92,6 +92,7 @@ def test_a_turn_is_picked_whole_by_its_start(ask):
     ]
     assert ask("totals", "cost_usd", **before) == [pytest.approx((ONE_PASS + TWO_PASSES,))]
     assert ask("by_pass_index", "passes", **after) == []
+    assert ask("by_pass_index", "passes", since=START + HOUR, service="shop") == [(1,)] * 10
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 -- One row per place in a session, up to the 30th, for the 8 busiest releases: the history sent.
 with placed as (
-    -- Not session_turns, which would number every session in the store.
+    -- Places count from a week before the range. session_turns would read the whole store.
     select
         turn_id,
         row_number() over (
@@ -8,6 +8,7 @@ with placed as (
         ) as turn_index
     from turns
     where session_id in (select session_id from picked_turns)
+        and started_at >= coalesce($since::timestamp - interval 7 day, timestamp '1970-01-01')
 ),
 
 places as (

@@ -1,0 +1,116 @@
+"""The address holds all that a viewer has chosen, so that a pasted link shows the same page.
+
+Widgets only mirror it. Streamlit's own binding drops a parameter on a page without its widget,
+and silently ignores a value that is not among the options, which would show other data.
+"""
+
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import streamlit as st
+
+from turnscope_collector.errors import TurnscopeError
+
+# These follow the viewer from page to page.
+FILTERS = ("range", "from", "to", "service", "environment", "agent", "release", "label")
+
+
+def get(name: str) -> str | None:
+    return st.query_params.get(name) or None
+
+
+def integer(name: str) -> int | None:
+    text = get(name)
+    if text and not (text.isascii() and text.isdigit() and len(text) < 13):
+        raise TurnscopeError(f"`{name}={text}` in the address is not a whole number. Correct it.")
+    return int(text) if text else None
+
+
+def moment(name: str) -> datetime | None:
+    """As naive UTC."""
+    if not (text := get(name)):
+        return None
+    try:
+        parsed = datetime.fromisoformat(text)
+        parsed = parsed.astimezone(UTC).replace(tzinfo=None) if parsed.tzinfo else parsed
+    except (ValueError, OverflowError):
+        parsed = None
+    if parsed is None or not 1970 <= parsed.year <= 2100:
+        raise TurnscopeError(
+            f"`{name}={text}` in the address is not a time from 1970 to 2100. "
+            "Write it as 2026-03-02T09:00, in UTC."
+        )
+    return parsed
+
+
+def link(page: str, values: Mapping[str, object] | None = None, **more: object) -> str:
+    """A relative link to `page` that keeps the filters. None removes a parameter."""
+    kept: dict[str, object] = {name: get(name) for name in FILTERS}
+    query = _query(kept | dict(values or {}) | more)
+    return f"./{page}?{query}" if query else f"./{page}"
+
+
+def here(values: Mapping[str, object] | None = None, **more: object) -> str:
+    """A link to this page, with some parameters changed."""
+    return "?" + _query({**st.query_params, **(values or {}), **more})
+
+
+def update(values: Mapping[str, object]) -> None:
+    """A changed choice also goes back to the first page of results."""
+    st.query_params.from_dict(_written({**st.query_params, "page": None, **values}))
+
+
+def mirror(
+    name: str, value: object, changes: Callable[[Any], Mapping[str, object]] | None = None
+) -> dict[str, Any]:
+    """Arguments for a widget that shows `value` and writes to the parameter `name`."""
+    key = f"address_{name}"
+    st.session_state[key] = value
+
+    def write() -> None:
+        chosen = st.session_state[key]
+        update(changes(chosen) if changes else {name: chosen})
+
+    return {"key": key, "on_change": write}
+
+
+def choose(label: str, name: str, options: list[str], usual: str | None = None) -> str | None:
+    """A value in the address is kept even if it is not an option, and then matches nothing."""
+    value = get(name) or usual
+    listed = options if value is None or value in options else [value, *options]
+    st.selectbox(
+        label,
+        listed,
+        index=None if usual is None else 0,
+        placeholder="All",
+        accept_new_options=True,
+        **mirror(name, value),
+    )
+    return value
+
+
+def choose_moment(label: str, name: str, usual: datetime | None = None) -> datetime | None:
+    value = moment(name) or usual
+    st.datetime_input(
+        f"{label} (UTC)",
+        value=None,
+        min_value=datetime(1960, 1, 1),
+        max_value=datetime(2110, 1, 1),
+        step=timedelta(minutes=1),
+        **mirror(name, value),
+    )
+    return value
+
+
+def _query(values: Mapping[str, object]) -> str:
+    return urlencode(_written(values), quote_via=quote, safe=":")
+
+
+def _written(values: Mapping[str, object]) -> dict[str, str]:
+    return {
+        name: value.isoformat().removesuffix(":00") if isinstance(value, datetime) else str(value)
+        for name, value in values.items()
+        if value is not None and value is not False and value != ""
+    }

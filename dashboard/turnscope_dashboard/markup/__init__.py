@@ -1,0 +1,72 @@
+"""Everything that the pages write, as HTML from templates that escape every value.
+
+Text from traces never goes to Streamlit's labels, alerts or Markdown, which would interpret it.
+"""
+
+import json
+import shlex
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import jinja2
+import streamlit as st
+
+from turnscope_collector.text import UNKNOWN
+from turnscope_dashboard import address
+from turnscope_dashboard.markup.formats import FORMATS, readable
+
+Link = tuple[str, str]  # its text and its target
+Stat = tuple[str, str, str]  # a label, a figure and a remark
+
+
+def _finalize(value: object) -> object:
+    if value is None:
+        return UNKNOWN
+    return readable(value) if type(value) is str else value
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader(__name__),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    finalize=_finalize,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters |= FORMATS | {"shell": shlex.quote, "python": json.dumps}
+_templates.globals |= {"link": address.link, "here": address.here}
+
+
+def begin() -> None:
+    """Call first in each run."""
+    st.session_state["blocks"] = 0
+    st.html(f"<style>{_asset('frame.css')}</style>")
+
+
+def show(template: str, **values: object) -> None:
+    # A component, unlike st.html, is told the theme's colours and can follow links in place.
+    block = st.components.v2.component("block", css=_asset("blocks.css"), js=_asset("block.js"))
+    # A block that keeps its key is updated in place, so a refresh does not flicker.
+    st.session_state["blocks"] += 1
+    html = _templates.get_template(f"{template}.html").render(values)
+    block(key=f"block_{st.session_state['blocks']}", data={"html": html})
+
+
+def notice(
+    text: str, *, tone: Literal["plain", "good", "problem"] = "plain", link: Link | None = None
+) -> None:
+    show("notice", text=text, tone=tone, action=link)
+
+
+def heading(title: str, remark: str = "", sql_link: str | None = None) -> None:
+    show("heading", title=title, remark=remark, sql_link=sql_link)
+
+
+def stats(*figures: Stat) -> None:
+    show("stats", figures=figures)
+
+
+@cache
+def _asset(name: str) -> str:
+    return (Path(__file__).parent / name).read_text("utf-8")

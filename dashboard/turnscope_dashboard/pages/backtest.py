@@ -1,0 +1,154 @@
+"""What a budget or a loop policy would have done to the stored turns."""
+
+from typing import Any
+
+import streamlit as st
+
+from turnscope_analysis.backtest import Backtest, backtest, suggest_pass_budgets
+from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.guards.budget import Budget
+from turnscope_collector.text import counted, dollars
+from turnscope_dashboard import address, markup
+from turnscope_dashboard.markup import formats
+from turnscope_dashboard.markup.tables import Column, number, table, turn_column
+from turnscope_dashboard.scope import Scope, filter_bar
+from turnscope_dashboard.source import Row, Source
+
+# Budget's fields, with their labels and types.
+_LIMITS: dict[str, tuple[str, type]] = {
+    "max_passes": ("Most passes", int),
+    "max_calls_per_tool": ("Most calls to one tool", int),
+    "max_tokens": ("Most tokens", int),
+    "max_cost_usd": ("Most dollars", float),
+    "max_seconds": ("Most seconds", float),
+}
+_POLICIES = ["stop", "nudge", "observe"]
+_EFFECTS = [
+    number("Turns stopped", "stopped_turns"),
+    number("Answers cut short", "answered_cut_short"),
+    Column("Saved", "saved_usd", dollars, "bar"),
+]
+
+
+def draw(source: Source) -> None:
+    scope = filter_bar(source)
+    markup.heading("Try a guard on past turns", "Limits are for one turn. Nothing is changed.")
+    limits, on_loop = _policy()
+    with source.snapshot() as snapshot:
+        result = backtest(snapshot, scope.filter, Budget(**limits), on_loop)
+    if not result.turn_count:
+        scope.say_nothing_matches()
+        return
+    _result(result)
+    _suggestions(scope)
+    budget = ", ".join(f"{name}={limit}" for name, limit in limits.items())
+    arguments = [f"budget=Budget({budget})"] * bool(limits) + [f'on_loop="{on_loop}"']
+    code = f"connector = GuardedConnector({', '.join(arguments)})"
+    markup.show("code", title="To put it in place", text=code, is_sql=False)
+
+
+def _policy() -> tuple[dict[str, Any], str]:
+    first, *areas = st.columns(1 + len(_LIMITS), gap="xsmall")
+    with first:
+        on_loop = address.choose("On a loop", "on_loop", _POLICIES, usual=_POLICIES[0])
+    texts = {
+        name: area.text_input(
+            label, placeholder="No limit", **address.mirror(name, address.get(name) or "")
+        )
+        for area, (name, (label, _)) in zip(areas, _LIMITS.items(), strict=True)
+    }
+    return {name: _limit(name, text) for name, text in texts.items() if text}, str(on_loop)
+
+
+def _limit(name: str, text: str) -> Any:
+    label, kind = _LIMITS[name]
+    try:
+        limit = kind(text.strip().removeprefix("$"))
+    except ValueError:
+        limit = 0
+    if not 0 < limit < float("inf"):
+        wanted = "a whole number, such as 8" if kind is int else "a number, such as 0.5"
+        raise TurnscopeError(f"{label} is '{text}'. Give {wanted}, or leave it empty.")
+    return limit
+
+
+def _result(result: Backtest) -> None:
+    markup.stats(
+        ("Saved", dollars(result.saved_usd), f"of {dollars(result.cost_usd)}"),
+        (
+            "Turns stopped",
+            formats.whole(result.stopped_turns),
+            f"of {counted(result.turn_count, 'turn')}",
+        ),
+        ("Runaways caught", formats.whole(result.runaways_stopped), f"of {result.runaway_turns:,}"),
+        (
+            "Answers cut short",
+            formats.whole(result.answered_cut_short),
+            f"{result.healthy_cut_short:,} of them with no loop",
+        ),
+    )
+    markup.show(
+        "verdict",
+        text=result.summary,
+        notes=result.notes,
+        tone="warning" if result.healthy_cut_short else "info",
+    )
+    if not result.stopped_turns:
+        return
+    left, right = st.columns(2, gap="medium")
+    with left:
+        markup.heading("By guard")
+        table([Column("Guard", "guard"), *_EFFECTS], result.by_guard)
+    with right:
+        markup.heading("By agent")
+        table(
+            [Column("Agent", "agent"), *_EFFECTS],
+            [row for row in result.by_agent if row["stopped_turns"]],
+        )
+
+    def to_refused_pass(turn: Row) -> str:
+        return address.link("turn", {"id": turn["turn_id"], "pass": turn["kept_passes"] + 1})
+
+    markup.heading("Examples", "Good answers that would be lost come first.")
+    table(
+        [
+            turn_column(link=to_refused_pass),
+            Column("Started (UTC)", "started_at", formats.when, "time"),
+            Column("Agent", "agent"),
+            Column("Outcome", "outcome", style="outcome"),
+            Column("Stopped by", "guard"),
+            number("Passes", "pass_count"),
+            number("Passes allowed", "kept_passes"),
+            number("Saved", "saved_usd", dollars),
+        ],
+        result.examples,
+    )
+
+
+def _suggestions(scope: Scope) -> None:
+    with scope.source.snapshot() as snapshot:
+        suggestions = suggest_pass_budgets(snapshot, scope.filter)
+
+    def try_it(row: Row) -> str:
+        chosen = {name: row[name] for name in ("service", "agent", "max_passes")}
+        return address.link("backtest", chosen, on_loop="observe")
+
+    remark = "Room for 999 in 1,000 good answers, and some to spare. Choose one to try it."
+    markup.heading("Suggested pass budgets", remark)
+    budget = Column(
+        "Most passes",
+        "max_passes",
+        lambda most: "too few answers" if most is None else str(most),
+        "number",
+        try_it,
+    )
+    table(
+        [
+            Column("Service", "service"),
+            Column("Agent", "agent"),
+            number("Good answers", "answered_turns"),
+            budget,
+            *_EFFECTS,
+        ],
+        suggestions,
+    )

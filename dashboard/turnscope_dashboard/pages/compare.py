@@ -1,0 +1,119 @@
+"""Two releases or two periods, side by side."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import streamlit as st
+
+from turnscope_analysis.compare import Comparison, compare
+from turnscope_analysis.metrics import Filter
+from turnscope_analysis.report.document import figure_text
+from turnscope_collector.errors import TurnscopeError
+from turnscope_dashboard import address, markup
+from turnscope_dashboard.charts import evidence
+from turnscope_dashboard.markup import formats
+from turnscope_dashboard.markup.tables import Column, number, table
+from turnscope_dashboard.scope import Scope, filter_bar
+from turnscope_dashboard.source import Source
+
+_VIEWS = {"releases": "Two releases", "periods": "Two periods"}
+_SHORTCUTS = 4
+
+
+def draw(source: Source) -> None:
+    view = "periods" if address.get("view") == "periods" else "releases"
+    scope = filter_bar(source, without=("range" if view == "periods" else "release",))
+    markup.show("views", views=_VIEWS, current=view)
+    sides = _periods(scope) if view == "periods" else _releases(scope)
+    if sides:
+        with source.snapshot() as snapshot:
+            comparison = compare(snapshot, *sides, with_traffic=view == "periods")
+        _comparison(comparison)
+
+
+def _releases(scope: Scope) -> tuple[Filter, Filter] | None:
+    """With nothing chosen, the latest release against the one before it."""
+    releases = scope.source.rows(scope.query("release_list"))
+    successors = [row for row in releases if row["previous"] is not None]
+    if not successors:
+        markup.notice(
+            "No service has two releases among these turns. A release is the service.version of "
+            "its traces.",
+            link=("Compare two periods", address.here(view="periods")),
+        )
+        return None
+    latest = next(
+        (row for row in successors if row["release"] == address.get("after")), successors[0]
+    )
+    service = latest["service"]
+    names = [row["release"] for row in releases if row["service"] == service]
+    first, second, shortcuts = st.columns([1, 1, 4], gap="xsmall", vertical_alignment="bottom")
+    with first:
+        before = address.choose("Before", "before", names, usual=latest["previous"])
+    with second:
+        after = address.choose("After", "after", names, usual=latest["release"])
+    with shortcuts:
+        markup.show("releases", releases=successors[:_SHORTCUTS])
+    markup.heading(f"{formats.name(service)}: {before} → {after}")
+    picked = replace(scope.filter, service=service)
+    return replace(picked, release=before), replace(picked, release=after)
+
+
+def _periods(scope: Scope) -> tuple[Filter, Filter]:
+    """With nothing chosen, the newest day against the one before it."""
+    minutes = (scope.end - scope.start) // timedelta(minutes=2)
+    length = min(timedelta(days=1), timedelta(minutes=minutes + 1))
+    areas, sides = iter(st.columns(4, gap="xsmall")), []
+    for side, end in (("before", scope.end - length), ("after", scope.end)):
+        with next(areas):
+            since = address.choose_moment(
+                f"{side.capitalize()}: from", f"{side}_from", end - length
+            )
+        with next(areas):
+            until = address.choose_moment(f"{side.capitalize()}: to", f"{side}_to", end)
+        sides.append(replace(scope.filter, since=since, until=until))
+    if any(side.since and side.until and side.since >= side.until for side in sides):
+        raise TurnscopeError("A period ends before it begins. Choose a later end.")
+    return sides[0], sides[1]
+
+
+def _comparison(comparison: Comparison) -> None:
+    verdicts = {change.verdict for change in comparison.changes}
+    tone = "warning" if "worse" in verdicts else "info"
+    markup.show("verdict", text=comparison.summary, notes=comparison.notes, tone=tone)
+    rows = [
+        {
+            "label": change.label,
+            "before": figure_text(change.before, change.unit),
+            "after": figure_text(change.after, change.unit),
+            "change": change.change,
+            "interval": change.interval,
+            "verdict": change.verdict,
+        }
+        for change in comparison.changes
+    ]
+    counts = {"before": f"{comparison.before_turns:,}", "after": f"{comparison.after_turns:,}"}
+    left, right = st.columns([3, 2], gap="medium")
+    with left:
+        markup.heading("What changed", "A change is unclear while its interval includes zero.")
+        table(
+            [
+                Column("Metric", "label"),
+                number("Before", "before", str),
+                number("After", "after", str),
+                number("Change", "change", str),
+                number("95% interval", "interval", str),
+                Column("Verdict", "verdict", style="status"),
+            ],
+            [{"label": "Turns", **counts, "change": "", "interval": "", "verdict": None}, *rows],
+        )
+    with right:
+        if split := comparison.split:
+            remark = f"Before is {comparison.split_basis}."
+            markup.heading("Why the cost changed", remark)
+            evidence.waterfall(
+                ("before", split.baseline_cost_usd),
+                split.parts,
+                ("after", split.cost_usd),
+                split.cause,
+            )

@@ -1,0 +1,174 @@
+"""One incident: its evidence, its cost by factor, and the turns that show it."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import streamlit as st
+
+from turnscope_analysis.incidents import FACTORS, format_value, offending_pass
+from turnscope_analysis.metrics import Filter, question
+from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.text import dollars
+from turnscope_dashboard import address, markup
+from turnscope_dashboard.charts import evidence
+from turnscope_dashboard.charts.parts import Change, release_change
+from turnscope_dashboard.markup import formats
+from turnscope_dashboard.markup.tables import Column, number, table, turn_columns
+from turnscope_dashboard.source import Row, Source
+
+
+def draw(source: Source) -> None:
+    incident_id = (address.get("id") or "").strip().lower()
+    found = source.rows(question("incident", id=incident_id))
+    if not found:
+        raise TurnscopeError(
+            f"This store has no incident with the id '{incident_id}'. It may have been muted, or "
+            "judged otherwise as more turns arrived."
+        )
+    incident, *related = found
+    turns = Filter(service=incident["service"], environment=incident["environment"])
+    examples = source.rows(question("incident_examples", turns, id=incident_id))
+    passes = _offending_passes(source, incident, examples)
+
+    def to_pass(turn: Row) -> str:
+        place = {"id": turn["turn_id"], "pass": passes[turn["turn_id"]]}
+        return address.link("turn", place, incident=incident_id)
+
+    actions = [("All its turns", _turns_link(incident))] if incident["kind"] != "silence" else []
+    if examples:
+        actions.insert(
+            0, (_invitation(incident, passes[examples[0]["turn_id"]]), to_pass(examples[0]))
+        )
+    markup.show("incident", incident=incident, related=related, actions=actions)
+    _headline(incident)
+    _charts(source, incident, replace(turns, agent=incident["agent"]))
+    if examples:
+        is_silence = incident["kind"] == "silence"
+        markup.heading("The last turn before it" if is_silence else "Example turns")
+        table(turn_columns(to_pass), examples)
+    _context(incident)
+    markup.show("code", title="The SQL behind it", text=incident["evidence_sql"], is_sql=True)
+
+
+def _offending_passes(source: Source, incident: Row, turns: list[Row]) -> dict[str, int | None]:
+    with source.snapshot() as snapshot:
+        con, kind, cause = snapshot.prepare("passes"), incident["kind"], incident["cause"]
+        return {
+            turn["turn_id"]: offending_pass(con, kind, cause, turn["turn_id"]) for turn in turns
+        }
+
+
+def _invitation(incident: Row, pass_index: int | None) -> str:
+    if pass_index is None:
+        return "Show an example turn"
+    return f"Show the {'looping' if incident['kind'] == 'runaway_loop' else 'offending'} pass"
+
+
+def _turns_link(incident: Row) -> str:
+    is_loop = incident["kind"] == "runaway_loop"
+    values = dict.fromkeys(address.FILTERS) | {
+        "from": incident["started_at"].replace(microsecond=0),
+        "to": incident["ended_at"].replace(microsecond=0) + timedelta(seconds=1),
+        **{field: incident[field] for field in ("service", "environment", "agent")},
+    }
+    return address.link(
+        "turns",
+        values,
+        only=is_loop and "runaways",
+        search=is_loop and incident["subject"],
+        sort="duration_ms" if incident["unit"] == "ms" else "cost_usd",
+    )
+
+
+def _headline(incident: Row) -> None:
+    value, usual = (
+        format_value(incident[name], incident["unit"]) for name in ("value", "baseline")
+    )
+    remark = "in its turns" if incident["baseline"] is None else f"usually {usual}"
+    figures = [(incident["metric"].capitalize(), value, remark)]
+    if incident["excess_cost_usd"] is not None:
+        more = "+" if incident["unpriced_turns"] else ""
+        whole = f"of {dollars(incident['cost_usd'])} spent"
+        figures.insert(0, ("Excess cost", dollars(incident["excess_cost_usd"]) + more, whole))
+    if incident["cause"]:
+        figures.append(
+            ("Cause", incident["cause"], incident["subject"] or FACTORS.get(incident["cause"], ""))
+        )
+    running = f"{incident['running_turns']:,} still running" if incident["running_turns"] else ""
+    last = "last seen" if incident["is_ongoing"] else "ended"
+    markup.stats(
+        *figures,
+        ("Turns", formats.whole(incident["turn_count"]), running),
+        (
+            "Began (UTC)",
+            formats.when(incident["started_at"]),
+            f"{last} {formats.ago(incident['ended_at'])}",
+        ),
+    )
+
+
+def _charts(source: Source, incident: Row, turns: Filter) -> None:
+    series = source.rows(question("incident_series", id=incident["incident_id"]))
+    has_dollars = None not in (incident["excess_cost_usd"], incident["baseline_cost_usd"])
+    areas = st.columns(2 if has_dollars else 1, gap="medium")
+    if series:
+        with areas[0]:
+            markup.heading(
+                f"{incident['metric'].capitalize()}, by hour",
+                "The incident is shaded. Dashed uprights are releases and other changes.",
+            )
+            hours = replace(
+                turns, since=series[0]["hour"], until=series[-1]["hour"] + evidence.HOUR
+            )
+            releases = source.rows(question("releases", hours))
+            evidence.against_baseline(incident, series, _changes(incident, releases))
+    if not has_dollars:
+        return
+    with areas[1]:
+        if incident["kind"] == "cost_spike":
+            markup.heading(
+                "Where the extra dollars came from", "The six factors add up to the excess."
+            )
+            steps = {factor: incident[f"{factor}_usd"] for factor in FACTORS}
+            first, cause = "usual", incident["cause"]
+        else:
+            is_proven = incident["kind"] == "runaway_loop" and incident["cause"] != "limit"
+            first, cause = ("useful passes", "repeats") if is_proven else ("usual", "extra passes")
+            markup.heading("What these turns cost", f"The {cause} are the excess.")
+            steps = {cause: incident["excess_cost_usd"]}
+        evidence.waterfall(
+            (first, incident["baseline_cost_usd"]), steps, ("spent", incident["cost_usd"]), cause
+        )
+
+
+def _changes(incident: Row, releases: list[Row]) -> list[Change]:
+    marks = {row["release"]: release_change(row) for row in releases}
+    for change in incident["changes"] or ():
+        what, current = change["what"], formats.name(change["current"])
+        name = current if what in ("release", "model") else f"new {what}"
+        marks.setdefault(name, (change["changed_at"], name, f"{what} {current}"))
+    return list(marks.values())
+
+
+def _context(incident: Row) -> None:
+    if incident["changes"]:
+        markup.heading("What changed as it began")
+        columns = [Column("What", "what"), Column("Before", "previous"), Column("After", "current")]
+        table([*columns, Column("When (UTC)", "changed_at", formats.when)], incident["changes"])
+    if incident["carriers"]:
+        markup.heading("Who carries it")
+        table(
+            [
+                Column("By", "dimension", lambda dimension: dimension.removeprefix("label:")),
+                Column("Name", "value", link=_carrier_link),
+                number("Share", "share", formats.percent),
+            ],
+            incident["carriers"],
+        )
+
+
+def _carrier_link(carrier: Row) -> str:
+    dimension, value = carrier["dimension"], carrier["value"]
+    if dimension.startswith("label:"):
+        return address.link("turns", label=f"{dimension.removeprefix('label:')}:{value}")
+    return address.link("turns", {"session" if dimension == "session" else "search": value})

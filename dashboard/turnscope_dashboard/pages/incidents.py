@@ -1,0 +1,89 @@
+"""The landing page: what is wrong, why, and what it costs."""
+
+from dataclasses import dataclass
+
+import streamlit as st
+
+from turnscope_collector.text import counted, dollars
+from turnscope_dashboard import address, markup
+from turnscope_dashboard.charts.evidence import sparkline
+from turnscope_dashboard.markup import formats
+from turnscope_dashboard.pages import metrics
+from turnscope_dashboard.scope import Scope, filter_bar
+from turnscope_dashboard.source import Row, Source
+
+_CARDS = 12  # of each list, until the viewer asks for the rest
+_LOOPING = 4
+
+
+@dataclass(frozen=True)
+class Card:
+    incident: Row
+    related: list[Row]
+    sparkline: tuple[str, str] | None
+
+    @property
+    def is_ongoing(self) -> bool:
+        return any(each["is_ongoing"] for each in (self.incident, *self.related))
+
+
+def draw(source: Source) -> None:
+    st.set_page_config(run_every=source.settings.refresh_seconds)
+    scope = filter_bar(source)
+    answers = scope.answers("incidents")
+    incidents, totals = answers["incidents"], answers["totals"][0]
+    if looping := answers["looping_now"]:
+        markup.show("looping", turns=looping[:_LOOPING])
+    if not incidents and not totals["turns"]:
+        scope.say_nothing_matches()
+        return
+
+    cards = _cards(incidents)
+    ongoing = [card for card in cards if card.is_ongoing]
+    ended = [card for card in cards if not card.is_ongoing]
+    _headline(scope, incidents, totals, len(ongoing), len(ended))
+    for title, listed in (("Ongoing", ongoing), ("Ended", ended)):
+        if listed:
+            shown = listed if address.get("show") == "all" else listed[:_CARDS]
+            markup.show("incidents", title=title, cards=shown, hidden=len(listed) - len(shown))
+    if not cards:
+        text = f"No incidents in these {counted(totals['turns'], 'turn')}."
+        markup.notice(text, tone="plain" if answers["coverage"] else "good")
+    if answers["coverage"]:
+        markup.show("coverage", agents=answers["coverage"], is_open=not cards)
+    if totals["turns"]:
+        metrics.trends(scope, answers)
+
+
+def _cards(incidents: list[Row]) -> list[Card]:
+    """One for each cause, in the order of rank."""
+    groups: dict[str, list[Row]] = {}
+    for incident in incidents:
+        groups.setdefault(incident["group_id"], []).append(incident)
+    return [Card(lead, rest, sparkline(lead["series"])) for lead, *rest in groups.values()]
+
+
+def _headline(scope: Scope, incidents: list[Row], totals: Row, ongoing: int, ended: int) -> None:
+    excess = incidents[0]["total_excess_cost_usd"] if incidents else 0
+    picked = scope.filter
+    is_wider = any(
+        picked.release
+        or picked.label
+        or (picked.since and each["started_at"] < picked.since)
+        or (picked.until and each["ended_at"] >= picked.until)
+        for each in incidents
+    )
+    markup.stats(
+        ("Ongoing incidents", formats.whole(ongoing), f"one for each cause; {ended:,} ended"),
+        (
+            "Excess cost",
+            dollars(excess),
+            "whole incidents, beyond these filters too" if is_wider else "above the usual",
+        ),
+        metrics.cost_stat(totals),
+        (
+            "Runaway turns",
+            formats.whole(totals["runaway_turns"]),
+            f"of {counted(totals['turns'], 'turn')}",
+        ),
+    )

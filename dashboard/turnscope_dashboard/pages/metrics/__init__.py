@@ -1,0 +1,35 @@
+"""Metrics, one view at a time, so that only its questions are asked."""
+
+from turnscope_collector.errors import TurnscopeError
+from turnscope_dashboard import address, markup
+from turnscope_dashboard.pages.metrics import calls, loop, spend
+from turnscope_dashboard.pages.metrics.loop import trends
+from turnscope_dashboard.pages.metrics.spend import cost_stat
+from turnscope_dashboard.scope import filter_bar
+from turnscope_dashboard.source import Source
+
+__all__ = ["VIEWS", "cost_stat", "draw", "trends"]
+
+VIEWS = {
+    "overview": loop.overview,
+    "passes": loop.passes,
+    "history": loop.history,
+    "cost": spend.cost,
+    "time": spend.time,
+    "outcomes": calls.outcomes,
+    "tools": calls.tools,
+    "guards": calls.guards,
+    "branches": calls.branches,
+}
+
+
+def draw(source: Source) -> None:
+    scope = filter_bar(source)
+    view = address.get("view") or "overview"
+    markup.show("views", views={name: name.capitalize() for name in VIEWS}, current=view)
+    if view not in VIEWS:
+        raise TurnscopeError(f"There is no view named '{view}'. Choose one above.")
+    if source.rows(scope.query("totals"))[0]["turns"]:
+        VIEWS[view](scope, scope.answers(view))
+    else:
+        scope.say_nothing_matches()

@@ -1,0 +1,176 @@
+"""One turn, as a timeline of its passes."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import streamlit as st
+
+from turnscope_analysis.metrics.content import captured
+from turnscope_analysis.timeline import Step, Timeline, load_timeline
+from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.text import counted, dollars, duration
+from turnscope_dashboard import address, markup
+from turnscope_dashboard.markup import formats
+from turnscope_dashboard.source import Row, Source
+
+Bar = tuple[str, float, float]  # its kind, and its left edge and width in percent
+Entry = tuple[str, Step | Row]
+
+_PAGE_SIZE = 100
+_MOST_BARS = 200  # passes drawn in one folded row; more would be under a pixel wide
+_LOOPS = {
+    "repeat": "{tool} was called {count} times with the same arguments and the same result.",
+    "cycle": "It went round a cycle, and called {tool} {count} times with the same result.",
+    "failure": "{tool} was called {count} times and failed in the same way.",
+    "limit": "It hit a limit, and its spans do not show that it made progress.",
+}
+
+
+@dataclass(frozen=True)
+class Ruler:
+    """Places calls on the turn's time."""
+
+    start: datetime
+    length_ms: float
+
+    def bar(self, kind: str, started_at: datetime, duration_ms: float | None) -> Bar:
+        offset = (started_at - self.start) / timedelta(milliseconds=1)
+        left, width = (round(100 * ms / self.length_ms, 2) for ms in (offset, duration_ms or 0))
+        return kind, min(left, 99.5), width
+
+    def bars(self, step: Step) -> list[Bar]:
+        if len(step.passes) > _MOST_BARS:
+            first, last = step.passes[0], step.passes[-1]
+            between = (last["started_at"] - first["started_at"]) / timedelta(milliseconds=1)
+            return [self.bar("model", first["started_at"], between + (last["duration_ms"] or 0))]
+        bars = []
+        for each in step.passes:
+            kind = "fault" if each["status"] == "error" else "model"
+            bars.append(self.bar(kind, each["started_at"], each["model_latency_ms"]))
+            for call in each["tool_calls"]:
+                kind = "fault" if call["status"] in ("error", "timeout") else "tool"
+                bars.append(self.bar(kind, call["started_at"], call["duration_ms"]))
+        return bars
+
+
+def draw(source: Source) -> None:
+    if not (turn_id := (address.get("id") or "").strip()):
+        raise TurnscopeError("The address names no turn. Choose one under Turns.")
+    with source.snapshot() as snapshot:
+        timeline = load_timeline(snapshot, turn_id, fold=address.get("show") != "all")
+    turn = timeline.turn
+    if turn["outcome"] == "running":
+        st.set_page_config(run_every=source.settings.refresh_seconds)
+    selected = _selected_pass(timeline)
+    calls = [selected, *selected["tool_calls"]] if selected else []
+    call_ids = [call["span_id"] for call in (*calls, *timeline.resumed_calls)]
+    with source.snapshot() as snapshot:
+        content = captured(snapshot, turn, [turn["turn_id"], *call_ids])
+
+    markup.show(
+        "turn",
+        timeline=timeline,
+        incident_id=address.get("incident"),
+        session_link=address.link("turns", session=turn["session_id"]),
+        trace_link=source.settings.trace_link(turn),
+    )
+    _headline(turn)
+    for warning in _warnings(turn):
+        markup.notice(warning, tone="problem")
+    if exchange := content.pop(turn["turn_id"], None):
+        markup.show("exchange", entries=exchange)
+
+    entries = _entries(timeline)
+    if not entries:
+        markup.notice("No model call was recorded for this turn.")
+        return
+    page = min(address.integer("page") or _page_of(entries, selected), _last_page(entries))
+    skip = (page - 1) * _PAGE_SIZE
+    length_ms = (turn["last_seen_at"] - turn["started_at"]) / timedelta(milliseconds=1)
+    markup.show(
+        "timeline",
+        timeline=timeline,
+        entries=entries[skip : skip + _PAGE_SIZE],
+        page=page if page > 1 else None,
+        selected=selected,
+        captured=content,
+        ruler=Ruler(turn["started_at"], length_ms or 1),
+        has_inner_agents=any(
+            step.names("agent") != formats.name(turn["agent"]) for step in timeline.steps
+        ),
+    )
+    if len(entries) > _PAGE_SIZE:
+        markup.show("pager", noun="row", page=page, skip=skip, size=_PAGE_SIZE, total=len(entries))
+
+
+def _selected_pass(timeline: Timeline) -> Row | None:
+    """The one that the address names (0 for none), else the first repeat."""
+    wanted = address.integer("pass")
+    passes = (each for step in timeline.steps for each in step.passes)
+    if wanted is None:
+        return next((each for each in passes if each["is_repeat"]), None)
+    return next((each for each in passes if each["pass_index"] == wanted), None)
+
+
+def _entries(timeline: Timeline) -> list[Entry]:
+    """Passes, and what happened outside them, in the order of their starts."""
+    others = {
+        "branch": timeline.branches,
+        "check": timeline.checks,
+        "resumed": timeline.resumed_calls,
+    }
+    timed: list[tuple[datetime, Entry]] = [
+        (row["started_at"], (kind, row)) for kind, rows in others.items() for row in rows
+    ]
+    timed += [(step.passes[0]["started_at"], ("step", step)) for step in timeline.steps]
+    return [entry for _, entry in sorted(timed, key=lambda each: each[0])]
+
+
+def _page_of(entries: list[Entry], selected: Row | None) -> int:
+    for place, (_, entry) in enumerate(entries):
+        if isinstance(entry, Step) and any(each is selected for each in entry.passes):
+            return 1 + place // _PAGE_SIZE
+    return 1
+
+
+def _last_page(entries: list[Entry]) -> int:
+    return 1 + (len(entries) - 1) // _PAGE_SIZE
+
+
+def _headline(turn: Row) -> None:
+    unpriced, calls = turn["unpriced_passes"], turn["tool_call_count"]
+    if unpriced:
+        cost_remark = f"{counted(unpriced, 'pass has', 'passes have')} no price"
+    else:
+        cost_remark = (
+            f"{dollars(turn['wasted_cost_usd'])} wasted" if turn["wasted_cost_usd"] else ""
+        )
+    more = "+" if unpriced and turn["cost_usd"] is not None else ""
+    first, last = (formats.whole(turn[f"{end}_input_tokens"]) for end in ("first", "last"))
+    markup.stats(
+        (
+            "Passes",
+            formats.whole(turn["pass_count"]),
+            "" if calls is None else counted(calls, "tool call"),
+        ),
+        ("Cost", dollars(turn["cost_usd"]) + more, cost_remark),
+        (
+            "Input tokens",
+            formats.whole(turn["input_tokens"]),
+            f"and {formats.whole(turn['output_tokens'])} output",
+        ),
+        ("History growth", formats.times(turn["history_growth"]), f"{first} to {last} tokens"),
+        ("Time", duration(turn["duration_ms"]), "no end yet" if turn["is_open"] else ""),
+    )
+
+
+def _warnings(turn: Row) -> list[str]:
+    warnings = []
+    if turn["is_runaway"]:
+        tool, count = formats.name(turn["loop_tool"]), formats.whole(turn["loop_count"])
+        warnings.append("Runaway. " + _LOOPS[turn["loop_kind"]].format(tool=tool, count=count))
+    if turn["is_incomplete"]:
+        warnings.append("Some of this turn's spans are missing, so its totals are too low.")
+    if turn["persist_failed"]:
+        warnings.append("One of this turn's events did not reach the session store.")
+    return warnings

@@ -1,0 +1,119 @@
+"""Turns: search, filter and sort them, or follow one session."""
+
+from dataclasses import replace
+
+import streamlit as st
+
+from turnscope_analysis.metrics import Filter, question
+from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.text import dollars
+from turnscope_dashboard import address, markup
+from turnscope_dashboard.charts import categories
+from turnscope_dashboard.charts.parts import point
+from turnscope_dashboard.markup import formats
+from turnscope_dashboard.markup.tables import Column, table, turn_columns
+from turnscope_dashboard.scope import filter_bar
+from turnscope_dashboard.source import Row, Source
+from turnscope_dashboard.theme import OUTCOMES
+
+_SORTS = ("started_at", "pass_count", "input_tokens", "history_growth", "duration_ms", "cost_usd")
+_PAGE_SIZE = 50
+
+
+def draw(source: Source) -> None:
+    if session := address.get("session"):
+        _session(source, session)
+        return
+    scope = filter_bar(source)
+    search, outcome, runaways = st.columns([4, 1, 1], gap="xsmall", vertical_alignment="bottom")
+    text = search.text_input(
+        "Search",
+        placeholder="A turn, trace, session, user, agent, model, tool, error or label",
+        icon=":material/search:",
+        **address.mirror("search", address.get("search") or ""),
+    )
+    with outcome:
+        chosen = address.choose("Outcome", "outcome", list(OUTCOMES))
+    only_runaways = runaways.toggle(
+        "Runaways only",
+        **address.mirror(
+            "only", address.get("only") == "runaways", lambda on: {"only": on and "runaways"}
+        ),
+    )
+    values = {"search": (text or "").strip(), "outcome": chosen, "only_runaways": only_runaways}
+    if not _list(source, scope.filter, values, "desc"):
+        scope.say_nothing_matches()
+
+
+def _list(source: Source, picked: Filter, values: Row, usual_order: str) -> bool:
+    """Draw a page of turns, and say whether there were any."""
+    sort, order = address.get("sort") or "started_at", address.get("order") or usual_order
+    if sort not in _SORTS:
+        raise TurnscopeError(f"Turns cannot be sorted by '{sort}'. Use one of {', '.join(_SORTS)}.")
+    page = address.integer("page") or 1
+    skip, direction = (page - 1) * _PAGE_SIZE, 1 if order == "asc" else -1
+    paging = {"sort": sort, "direction": direction, "page_size": _PAGE_SIZE, "skip": skip}
+    rows = source.rows(question("turn_list", picked, **values, **paging))
+    if not rows:
+        return False
+
+    def sortable(column: Column) -> Column:
+        if column.field not in _SORTS:
+            return column
+        is_current = column.field == sort
+        arrow = (" ↑" if order == "asc" else " ↓") if is_current else ""
+        following = "asc" if is_current and order != "asc" else "desc"
+        link = address.here(sort=column.field, order=following, page=None)
+        return replace(column, title=column.title + arrow, sort_link=link)
+
+    pager = {"page": page, "skip": skip, "size": _PAGE_SIZE, "total": rows[0]["matches"]}
+    markup.show("pager", noun="turn", **pager)
+    table([sortable(column) for column in turn_columns()], rows)
+    if len(rows) > 20:
+        markup.show("pager", noun="turn", **pager)
+    return True
+
+
+def _session(source: Source, session_id: str) -> None:
+    """A session is shown whole, whatever the filters. Services may each have one of this id."""
+    sessions = source.rows(question("session", session=session_id))
+    if not sessions:
+        raise TurnscopeError(f"This store has no session with the id '{session_id}'.")
+    markup.show("session", session_id=session_id, sessions=sessions)
+    for session in sessions:
+        more = "+" if session["unpriced_passes"] and session["cost_usd"] is not None else ""
+        markup.stats(
+            (
+                "Turns",
+                formats.whole(session["turn_count"]),
+                f"in {formats.name(session['service'])}",
+            ),
+            (
+                "Passes",
+                formats.whole(session["pass_count"]),
+                f"{session['runaway_turns']:,} runaway turns",
+            ),
+            (
+                "History growth",
+                formats.whole(session["history_growth_tokens"]),
+                "input tokens more each turn",
+            ),
+            ("Cost", dollars(session["cost_usd"]) + more, ""),
+        )
+    history = source.rows(question("session_history", session=session_id))
+    if len(history) > 1:
+        markup.heading("History at each turn's start", "Input tokens of the first pass.")
+        points = [
+            point(
+                str(row["turn_index"]),
+                row["first_input_tokens"],
+                "tokens",
+                " ".join(filter(None, (row["service"], row["environment"])))
+                if sessions[1:]
+                else "",
+                at=float(row["turn_index"]),
+            )
+            for row in history
+        ]
+        categories.curves(points, "Turn of the session", "Input tokens", "tokens")
+    _list(source, Filter(session=session_id), {}, "asc")

@@ -1,0 +1,151 @@
+"""The filter bar, and the turns that it picks."""
+
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from turnscope_analysis.metrics import PAGES, Filter, Query, question
+from turnscope_analysis.metrics.filters import step_for
+from turnscope_collector.errors import TurnscopeError
+from turnscope_dashboard import address
+from turnscope_dashboard.markup import notice
+from turnscope_dashboard.markup.formats import when
+from turnscope_dashboard.source import Row, Source
+
+Answers = dict[str, list[Row]]  # by question
+
+_LENGTHS = {
+    "1h": timedelta(hours=1),
+    "6h": timedelta(hours=6),
+    "24h": timedelta(days=1),
+    "7d": timedelta(days=7),
+    "30d": timedelta(days=30),
+}
+_RANGES = {
+    "1h": "Last hour",
+    "6h": "Last 6 hours",
+    "24h": "Last 24 hours",
+    "7d": "Last 7 days",
+    "30d": "Last 30 days",
+    "latest": "Newest 7 days",
+    "all": "All time",
+    "custom": "From, to…",
+}
+_FIELDS = ("service", "environment", "agent", "release", "label")
+# Up to this many turns, reading them all is as quick as a click.
+_SMALL_STORE = 200_000
+_MINUTE = timedelta(minutes=1)
+
+
+@dataclass(frozen=True)
+class Scope:
+    source: Source
+    filter: Filter
+    start: datetime  # what the charts span
+    end: datetime
+
+    @property
+    def step(self) -> timedelta:
+        return step_for(self.end - self.start)
+
+    def query(self, name: str, **values: object) -> Query:
+        return question(name, self.filter, step=self.step, **values)
+
+    def answers(self, page: str, **values: object) -> Answers:
+        return {name: self.source.rows(self.query(name, **values)) for name in PAGES[page]}
+
+    def sql_link(self, name: str) -> str:
+        return address.link("sql", q=self.query(name).text)
+
+    def say_nothing_matches(self) -> None:
+        newest = self.source.rows(question("extent"))[0]["last_at"]
+        everything = address.here(dict.fromkeys(address.FILTERS), range="all", page=None)
+        notice(
+            f"No turns match these filters. The store's newest turn began at {when(newest)} UTC.",
+            link=("Show everything", everything),
+        )
+
+
+def filter_bar(source: Source, *, without: tuple[str, ...] = ()) -> Scope:
+    """Draw and apply the filters that the address holds, but for those in `without`."""
+    fields = [field for field in _FIELDS if field not in without]
+    areas = iter(st.columns(len(fields) + ("range" not in without), gap="xsmall"))
+    period = _period(source, "all") if "range" in without else _choose_period(source, next(areas))
+    choices = source.rows(question("choices", period.filter))
+    chosen: dict[str, Any] = {}
+    for field, area in zip(fields, areas, strict=True):
+        options = [row["value"] for row in choices if row["field"] == field]
+        with area:
+            chosen[field] = address.choose(field.capitalize(), field, options)
+    chosen["label"] = _label(chosen["label"])
+    return replace(period, filter=replace(period.filter, **chosen))
+
+
+def _choose_period(source: Source, area: DeltaGenerator) -> Scope:
+    extent = source.rows(question("extent"))[0]
+    asked = "custom" if address.get("from") or address.get("to") else address.get("range")
+    name = asked or ("all" if extent["turns"] <= _SMALL_STORE else "latest")
+    period = _period(source, name)
+
+    def changes(chosen: str) -> dict[str, object]:
+        if chosen == "custom":
+            return {"range": None, "from": period.start, "to": period.end}
+        return {"range": chosen, "from": None, "to": None}
+
+    area.selectbox(
+        "Time (UTC)",
+        list(_RANGES),
+        format_func=_RANGES.__getitem__,
+        **address.mirror("range", name, changes),
+    )
+    if name == "custom":
+        for column, end in zip(st.columns(3, gap="xsmall"), ("from", "to"), strict=False):
+            with column:
+                address.choose_moment(end.capitalize(), end)
+    since, until = period.filter.since, period.filter.until
+    if since and until and since >= until:
+        raise TurnscopeError("The range ends before it begins. Choose a later end.")
+    if since and not asked and extent["first_at"] < since:
+        notice(
+            "This store is large, so only its newest 7 days show. It begins at "
+            f"{when(extent['first_at'])} UTC.",
+            link=("Show all time", address.here(range="all")),
+        )
+    return period
+
+
+def _period(source: Source, name: str) -> Scope:
+    extent = source.rows(question("extent"))[0]
+    first, last, now = (
+        moment.replace(second=0, microsecond=0, tzinfo=None)
+        for moment in (extent["first_at"], extent["last_at"], datetime.now(UTC))
+    )
+    since, until = _bounds(name, now, last)
+    start = since or first
+    end = until or max(last, now if name in _LENGTHS else start) + _MINUTE
+    return Scope(source, Filter(since=since, until=until), min(start, end - _MINUTE), end)
+
+
+def _bounds(name: str, now: datetime, newest: datetime) -> tuple[datetime | None, datetime | None]:
+    if name not in _RANGES:
+        raise TurnscopeError(
+            f"`range={name}` in the address is not a range. Use one of {', '.join(_RANGES)}."
+        )
+    if name == "custom":
+        return address.moment("from"), address.moment("to")
+    if name == "latest":
+        # One turn from a clock that runs ahead must not hide the present.
+        return min(newest, now) - _LENGTHS["7d"], None
+    return (None if name == "all" else now - _LENGTHS[name]), None
+
+
+def _label(text: str | None) -> tuple[str, str] | None:
+    if text is None:
+        return None
+    key, separator, value = text.partition(":")
+    if not separator:
+        raise TurnscopeError(f"The label `{text}` has no value. Write it as key:value.")
+    return key, value

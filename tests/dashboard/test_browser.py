@@ -1,0 +1,209 @@
+"""The dashboard as people use it: the real command, in a real browser."""
+
+import csv
+import re
+from datetime import UTC, datetime
+from urllib.parse import parse_qs, urlencode, urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.dashboard import PATIENCE, chromium, dashboard, tab
+from tests.support.traces import Trace, fill
+from turnscope_dashboard.pages.metrics import VIEWS
+
+expect.set_options(timeout=PATIENCE * 1000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def url(browser, samples, tmp_path_factory):
+    with dashboard(samples, tmp_path_factory.mktemp("served")) as address:
+        yield address
+
+
+@pytest.fixture
+def page(browser):
+    with tab(browser) as opened:
+        yield opened
+
+
+def follow(page, name):
+    page.get_by_role("link", name=name, exact=isinstance(name, str)).first.click()
+
+
+def choose(page, label, option):
+    settle(page)
+    page.get_by_role("combobox", name=label).click()
+    page.get_by_role("option", name=option, exact=True).click()
+
+
+def settle(page):
+    expect(page.locator("[data-test-script-state=notRunning]")).to_be_attached()
+
+
+def chart(page, description):
+    return page.locator(f'[aria-label="{description}"]').first
+
+
+def parameters(page):
+    return {name: values[0] for name, values in parse_qs(urlsplit(page.url).query).items()}
+
+
+def run_query(page, sql):
+    page.get_by_role("textbox", name="Query").fill(sql)
+    page.get_by_role("button", name="Run").click()
+
+
+def test_from_the_landing_page_to_the_looping_pass_the_spikes_cause_and_a_query(page, url):
+    page.goto(url)
+    loop = page.locator("article", has_text="Loop on get_exchange_rate")
+    spike = page.locator("article", has_text="The cause is history")
+    expect(loop).to_be_in_viewport(ratio=1)
+    expect(spike).to_be_in_viewport(ratio=1)
+    expect(loop.locator(".price")).to_have_text(re.compile(r"\$\d+\.\d\d\s*excess cost"))
+    expect(page.locator("article", has_text="list_transactions")).to_have_count(0)
+
+    loop.click()
+    follow(page, "Show the looping pass")
+    selected = page.locator(".selected")
+    expect(selected).to_contain_text(
+        re.compile(r"get_exchange_rate ×\d+\s+\d+ repeats, no progress")
+    )
+    expect(selected).to_contain_text("same call and result as before")
+    expect(selected).to_contain_text('"currency"')
+    expect(selected).to_be_in_viewport()
+
+    page.go_back()
+    expect(page.get_by_role("heading", name="Loop on get_exchange_rate")).to_be_visible()
+    follow(page, "← Incidents")
+    spike.get_by_role("heading").get_by_role("link").click()
+    expect(page.locator(".stats div", has_text="Cause")).to_contain_text("history")
+    expect(chart(page, "cost per turn against its baseline")).to_contain_text("2.5.0")
+    bars = "usual.*traffic.*passes.*history.*output.*cache.*price.*spent"
+    expect(chart(page, "The change in cost, by factor")).to_contain_text(re.compile(bars))
+
+    follow(page, "SQL")
+    run_query(page, "select distinct loop_tool from turns where is_runaway")
+    expect(page.locator("tbody td")).to_have_text(["get_exchange_rate"])
+
+
+@pytest.mark.slow
+def test_choices_live_in_the_address(browser, page, url):
+    page.goto(f"{url}/metrics?view=tools")
+    expect(page.get_by_role("link", name="track_parcel")).to_be_visible()
+    choose(page, "Service", "expenses")
+    expect(page.get_by_role("link", name="track_parcel")).to_have_count(0)
+    choose(page, "Time", "Last 7 days")
+    expect(page.get_by_role("link", name="Turns", exact=True)).to_have_attribute(
+        "href", re.compile("range=7d")
+    )
+    follow(page, "Turns")
+    page.get_by_text("Runaways only").click()
+    expect(page.get_by_role("link", name="Cost")).to_have_attribute("href", re.compile("runaways"))
+    follow(page, "Cost")
+    expect(page.get_by_role("link", name="Cost ↓")).to_be_visible()
+    assert parameters(page) == {
+        "range": "7d",
+        "service": "expenses",
+        "only": "runaways",
+        "sort": "cost_usd",
+        "order": "desc",
+    }
+    expect(page.get_by_role("combobox", name="Time")).to_have_value("Last 7 days")
+
+    with tab(browser, timezone_id="Asia/Kolkata", color_scheme="dark") as colleague:
+        colleague.goto(page.url)
+        expect(colleague.locator("tbody")).to_have_text(page.locator("tbody").text_content())
+        expect(colleague.get_by_role("combobox", name="Service")).to_have_value("expenses")
+
+    page.go_back()
+    page.go_back()
+    expect(page.get_by_role("switch", name="Runaways only")).not_to_be_checked()
+
+
+@pytest.mark.slow
+def test_dragging_across_a_chart_narrows_the_range(page, url):
+    page.goto(f"{url}/metrics?view=cost")
+    expect(chart(page, "Cost over time")).to_contain_text("2.5.0")
+    settle(page)
+    box = chart(page, "Cost over time").bounding_box()
+    page.mouse.move(box["x"] + 0.5 * box["width"], box["y"] + 60)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 0.7 * box["width"], box["y"] + 60, steps=4)
+    page.mouse.up()
+    expect(page.get_by_text("From (UTC)")).to_be_visible()
+    since, until = (datetime.fromisoformat(parameters(page)[end]) for end in ("from", "to"))
+    assert 2 <= (until - since).days <= 3  # a fifth of two weeks
+
+
+@pytest.mark.slow
+def test_sql_cannot_leave_the_store(page, url, tmp_path):
+    (tmp_path / "secret.txt").write_text("hunter2")
+    for sql in (f"from read_text('{tmp_path}/secret.txt')", f"copy turns to '{tmp_path}/out.csv'"):
+        page.goto(f"{url}/sql?{urlencode({'q': sql})}")
+        expect(page.get_by_role("alert")).to_be_visible()
+        expect(page.get_by_text("hunter2")).to_have_count(0)
+    assert not (tmp_path / "out.csv").exists()
+
+
+@pytest.mark.slow
+def test_an_empty_page_fills_by_itself_with_a_loop_that_still_runs(page, tmp_path):
+    (tmp_path / "turnscope.toml").write_text("[dashboard]\nrefresh_seconds = 1")
+    with dashboard(tmp_path / "store", tmp_path) as address:
+        page.goto(address)
+        expect(page.get_by_role("heading", name="Send your first trace")).to_be_visible()
+        for count, text in enumerate(
+            ("1 turn is looping right now", "2 turns are looping right now")
+        ):
+            trace = Trace(datetime.now(UTC).replace(tzinfo=None))
+            trace.adk_turn([[("get_order", {"id": 1}, "late")]] * 9, session=str(count))
+            fill(tmp_path / "store", trace.without("invoke_"))
+            expect(page.get_by_role("heading", name=text)).to_be_visible()
+        page.get_by_role("region", name="Looping right now").get_by_role("link").first.click()
+        expect(page.locator(".selected")).to_contain_text("no progress")
+
+
+@pytest.mark.slow
+def test_names_from_traces_stay_text(page, marked_up_store, markup, tmp_path):
+    def check(text=markup):
+        expect(page.get_by_text(text).first).to_be_visible()
+        settle(page)
+        expect(page.locator("img[src=x], .katex, [data-testid=stException]")).to_have_count(0)
+        assert page.title() != "run"
+
+    with dashboard(marked_up_store, tmp_path) as address:
+        page.goto(address)
+        choose(page, "Service", markup)
+        check()
+        page.locator("article h3 a").first.click()
+        check("The SQL behind it")
+        follow(page, "Show the looping pass")
+        check("same call and result as before")
+        follow(page, markup)
+        check("History at each turn's start")
+        for name in ("Compare", "Backtest", "Data health", "Metrics"):
+            follow(page, name)
+            expect(page).to_have_title(f"{name} · turnscope")
+            check()
+        for view in VIEWS:
+            follow(page, view.capitalize())
+            expect(page.locator(".views [aria-current]")).to_have_text(view.capitalize())
+            check(view.capitalize())
+
+        follow(page, "SQL")
+        run_query(page, 'select service as "<img src=x>", count(*) as "a.b" from turns group by 1')
+        expect(page.locator("tbody td")).to_have_text([markup, "2"])
+        page.get_by_role("radio", name="Bars").click()
+        chart(page, "The result of the query").locator(".mark-rect.role-mark path").hover()
+        expect(page.locator("#vg-tooltip-element")).to_contain_text(markup)
+        check()
+        with page.expect_download() as download:
+            page.get_by_role("button", name="Download CSV").click()
+        lines = download.value.path().read_text("utf-8-sig").splitlines()
+        assert list(csv.reader(lines))[1] == [f"'{markup}", "2"]

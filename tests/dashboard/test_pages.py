@@ -1,0 +1,183 @@
+"""Each page's script, without a browser."""
+
+import html
+import json
+import re
+from datetime import timedelta
+
+import pytest
+from streamlit.testing.v1 import AppTest
+
+from tests.support.traces import START, Trace, fill
+from turnscope_collector.settings import Settings
+from turnscope_collector.storage.inbox import Inbox
+from turnscope_dashboard import scope
+from turnscope_dashboard.pages.metrics import VIEWS
+from turnscope_dashboard.source import Source
+
+PATHS = ["", "incident", "metrics", "turns", "turn", "compare", "backtest", "health", "sql"]
+SETTINGS = {"refresh_seconds": 86_400, "trace_url": "https://traces.example/{trace_id}?s={service}"}
+
+
+class Page:
+    def __init__(self, source, path, parameters=None, **more):
+        def script(source, path):
+            from turnscope_dashboard.app import draw_page
+
+            draw_page(source, path)
+
+        self.app = AppTest.from_function(script, args=(source, path), default_timeout=120)
+        self.app.query_params.update((parameters or {}) | more)
+        self.app.session_state["has_loaded"] = True  # so that incidents are computed only once
+        self.app.run()
+        assert not self.app.exception
+
+    @property
+    def html(self):
+        return "".join(
+            json.loads(block.proto.json)["html"] for block in self.app.get("bidi_component")
+        )
+
+    @property
+    def text(self):
+        return " ".join(html.unescape(re.sub("<[^>]*>", " ", self.html)).split())
+
+
+def opened(store):
+    return Source(str(store), Settings({"dashboard": SETTINGS}))
+
+
+@pytest.fixture(scope="module")
+def source(marked_up_store):
+    with opened(marked_up_store) as shared:
+        yield shared
+
+
+@pytest.fixture(scope="module")
+def loop(source):
+    with source.snapshot() as snapshot:
+        [incident] = snapshot.rows("from incidents where kind = 'runaway_loop'")
+    return incident
+
+
+@pytest.mark.parametrize(
+    ("path", "parameters"),
+    [
+        *((path, {}) for path in PATHS[:-1]),
+        *(("metrics", {"view": view}) for view in VIEWS),
+        ("compare", {"view": "periods"}),
+    ],
+)
+def test_every_page_shows_old_turns_and_keeps_their_names_as_text(
+    source, loop, markup, path, parameters
+):
+    ids = {"incident": {"id": loop["incident_id"]}, "turn": {"id": loop["example_turn_id"]}}
+    page = Page(source, path, parameters | ids.get(path, {}))
+    assert "No turns match" not in page.text
+    assert "Start again" not in page.text
+    assert "<img" not in page.html
+    assert not (page.app.markdown or page.app.error or page.app.caption)
+    if parameters.get("view") not in ("passes", "history", "outcomes", "periods"):
+        assert markup in page.text
+
+
+def test_the_landing_page_says_what_why_and_the_cost(source, markup):
+    # Passes 2 to 8 repeat: 350 tokens in at $0.30 and 7 out at $2.50 a million.
+    text = Page(source, "").text
+    assert f"{markup} ×8 with the same result" in text
+    assert re.search(r"Excess cost \$0\.00012[23] ", text)
+    assert "Total cost $0.000158+ 2 passes have no price" in text
+
+
+def test_a_turn_folds_its_repeats_and_links_to_its_neighbours(source, loop, markup):
+    page = Page(source, "turn", id=loop["example_turn_id"][:8])
+    assert re.findall(r"<b>([\d–]+)</b>", page.html) == ["1", "2–8", "9"]
+    assert f"result {markup}" in page.text
+    assert "Turn before" in page.text and "Turn after" not in page.text
+    assert re.search(r'href="https://traces.example/[0-9a-f]{32}\?s=%3D1%2B1%20%3Cimg', page.html)
+    assert "input tokens more each turn" in Page(source, "turns", session=markup).text
+    unfolded = Page(source, "turn", id=loop["example_turn_id"], show="all")
+    assert re.findall(r"<b>([\d–]+)</b>", unfolded.html) == list("123456789")
+
+
+def test_a_long_turn_opens_at_the_chosen_pass(tmp_path):
+    trace = Trace()
+    trace.adk_turn([[("list", {"page": page}, page)] for page in range(130)] + [[]])
+    with opened(fill(tmp_path / "store", trace)) as source:
+        text = Page(source, "turn", {"id": trace.trace_id, "pass": "120"}).text
+    assert "Pass 120: gemini-2.5-flash" in text
+    assert "101–131 of 131 rows" in text
+
+
+def test_a_budget_is_tried_from_the_address(source):
+    text = Page(source, "backtest", max_passes="3", on_loop="observe").text
+    assert "Turns stopped 1 of 2 turns" in text
+    assert 'GuardedConnector(budget=Budget(max_passes=3), on_loop="observe")' in text
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [{"service": "gone"}, {"range": "24h"}, {"label": "tenant:nobody"}, {"to": "2001-01-01"}],
+)
+def test_a_filter_that_matches_nothing_says_so_and_is_not_dropped(source, parameters):
+    text = Page(source, "", parameters).text
+    assert "No turns match these filters. The store's newest turn began at Mar 03" in text
+    assert "Loop on" not in text
+
+
+def test_a_time_zone_in_the_address_is_obeyed(source):
+    assert "of 2 turns" in Page(source, "turns", {"from": "2026-03-02T10:00+01:00"}).text
+    assert "of 1 turn" in Page(source, "turns", {"from": "2026-03-02T10:00"}).text
+
+
+def test_a_large_store_shows_its_newest_week_and_says_so(tmp_path, monkeypatch):
+    traces = [Trace(START - timedelta(days=age)) for age in (0, 6, 8)]
+    for trace in traces:
+        trace.adk_turn([[]])
+    monkeypatch.setattr(scope, "_SMALL_STORE", 2)
+    with opened(fill(tmp_path / "store", *traces)) as source:
+        assert re.search("only its newest 7 days show.*of 2 turns", Page(source, "turns").text)
+        assert "of 3 turns" in Page(source, "turns", range="all").text
+
+
+@pytest.mark.parametrize(
+    ("path", "parameters", "complaint"),
+    [
+        ("", {"range": "soon"}, "is not a range"),
+        ("", {"from": "noon"}, "is not a time"),
+        ("", {"from": "0001-01-01"}, "is not a time"),
+        ("", {"from": "2026-03-03", "to": "2026-03-02"}, "ends before it begins"),
+        ("", {"label": "tenant"}, "key:value"),
+        ("incident", {"id": "' or true --"}, "no incident with the id"),
+        ("turn", {}, "names no turn"),
+        ("turn", {"id": "zz"}, "No turn in"),
+        ("turns", {"sort": "1; drop"}, "cannot be sorted"),
+        ("turns", {"page": "-1"}, "not a whole number"),
+        ("turns", {"session": "none"}, "no session"),
+        ("metrics", {"view": "x"}, "no view named"),
+        ("compare", {"before": "0.0"}, "has no finished turns"),
+        ("backtest", {"max_passes": "1.5"}, "Give a whole number"),
+        ("backtest", {"max_cost_usd": "nan"}, "Give a number"),
+        ("backtest", {"on_loop": "panic"}, "observe, nudge or stop"),
+    ],
+)
+def test_a_bad_address_is_explained(source, path, parameters, complaint):
+    assert complaint in Page(source, path, parameters).text
+
+
+def test_an_empty_store_shows_how_to_send_a_trace(tmp_path):
+    store = tmp_path / "my traces"
+    with opened(store) as source:
+        assert "There is no store at" in Page(source, "sql").text
+        assert not store.exists()
+        Inbox(str(store)).create()
+        source.refresh()
+        for path in PATHS[:-2]:
+            assert f"turnscope serve --store '{store}'" in Page(source, path).text
+        assert "Turns examined 0" in Page(source, "health").text
+
+        plain = Trace()
+        plain.span("GET /", 0, 1)
+        fill(store, plain)
+        source.refresh()
+        assert "holds spans, but no agent's turn" in Page(source, "").text
