@@ -9,12 +9,12 @@ import click
 import numpy as np
 
 from evaluation import trajectories
-from evaluation.changes import QUIET_DAYS, Result, fault_trial, judge, quiet_trial
+from evaluation.changes import QUIET_DAYS, Result, fault_trial, judge, quiet_trial, small_trial
 from evaluation.replay import replay
 from evaluation.worlds import COST_FAULTS, OTHER_FAULTS
 
 # Thresholds were tuned on seeds below 1,000. Tune only there, or the figures mean nothing.
-FIRST_SEED = 10_000
+FIRST_SEED = 20_000
 STUDY = ("openhands", "repairagent")
 
 
@@ -67,10 +67,9 @@ def other_faults(seeds: range) -> bool:
     return True
 
 
-def short_faults(seeds: range) -> bool:
-    for turns in (25, 50):
-        results = list(judge(fault_trial(seed, COST_FAULTS, turns) for seed in seeds))
-        print(f"Doubled cost for only {turns} turns, found with the right cause: {_right(results)}")
+def small_agents(seeds: range) -> bool:
+    results = list(judge(map(small_trial, seeds)))
+    print(f"Doubled cost per turn for one day at 50 turns a day, found by then: {_right(results)}")
     return True
 
 
@@ -122,8 +121,8 @@ PARTS = {
     "cost": (cost_faults, 180),
     "quiet": (quiet_days, 100),
     "other": (other_faults, 100),
-    "short": (short_faults, 60),
-    "delay": (delays, 24),
+    "small": (small_agents, 100),
+    "delay": (delays, 12),
 }
 
 

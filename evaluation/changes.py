@@ -18,6 +18,7 @@ from turnscope_collector.settings import Settings
 AGES = (1, 2, 4, 8, 15, 22)  # days of history when a fault begins
 QUIET_DAYS = 30
 LONGEST_FAULT_DAYS = 5
+PER_TURN_FAULTS = ("passes", "history", "output", "price")  # those that any world can have
 _WORLDS_PER_STORE = 40
 
 
@@ -75,8 +76,8 @@ def quiet_trial(seed: int) -> Trial:
     return Trial(world, None, simulate(world))
 
 
-def fault_trial(seed: int, names: Sequence[str], exact_turns: int | None = None) -> Trial:
-    """A fault that lasts from 100 usual turns (and 3 hours) to 5 days, or just `exact_turns`."""
+def fault_trial(seed: int, names: Sequence[str]) -> Trial:
+    """A fault that lasts from 100 usual turns (and 3 hours) to 5 days."""
     random = np.random.default_rng([seed, 5])
     name, age = names[seed % len(names)], float(random.choice(AGES))
     world = draw_world(seed, age + 3 * LONGEST_FAULT_DAYS)
@@ -92,15 +93,21 @@ def fault_trial(seed: int, names: Sequence[str], exact_turns: int | None = None)
         world = replace(world, price_gap=None)  # most turns would have no cost to double
     times = np.sort(simulate(world)["started_at"].to_numpy())
     later = times[times >= at(start)]
-    end = start + (later[exact_turns or 100] - at(start)) / np.timedelta64(1, "D")
-    if exact_turns is None:
-        shortest = max(end - start, 3 / 24)
-        end = start + shortest * max(LONGEST_FAULT_DAYS / shortest, 1) ** random.random()
+    end = start + (later[100] - at(start)) / np.timedelta64(1, "D")
+    shortest = max(end - start, 3 / 24)
+    end = start + shortest * max(LONGEST_FAULT_DAYS / shortest, 1) ** random.random()
     world = replace(world, last=end + random.choice([0, 1]) + (name == "silence"))
     fault = Fault(name, start, end, has_release=bool(random.random() < 0.5))
     if name not in COST_FAULTS:
         return Trial(world, fault, simulate(world, fault))
     return doubled(world, fault)
+
+
+def small_trial(seed: int) -> Trial:
+    """The hardest case: cost per turn doubles for one day, on an agent with 50 turns a day."""
+    world = replace(draw_world(seed, days=9, turns_per_day=50), price_gap=None)
+    name = PER_TURN_FAULTS[seed % len(PER_TURN_FAULTS)]
+    return doubled(world, Fault(name, world.last - 1, world.last))
 
 
 def doubled(world: World, fault: Fault) -> Trial:

@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evaluation.changes import Trial, doubled, judge
+from evaluation.changes import PER_TURN_FAULTS, Trial, doubled, judge
 from evaluation.simulator import at
 from evaluation.worlds import Fault, draw_world
 
 # Hours after the fault begins at which the incidents are read.
 READINGS = (0.5, 1, 1.5, 2, 3, 4, 6, 9, 12, 18, 24, 36, 48, 72)
-_CAUSES = ("passes", "history", "output", "price")
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,8 @@ def replay(seeds: Sequence[int], volumes: Sequence[float]) -> list[Replay]:
 
 def _trial(seed: int, turns_per_day: float) -> Trial:
     world = replace(draw_world(seed, 8 + READINGS[-1] / 24, turns_per_day), price_gap=None)
-    return doubled(world, Fault(_CAUSES[seed % len(_CAUSES)], world.first + 8, world.last))
+    name = PER_TURN_FAULTS[seed % len(PER_TURN_FAULTS)]
+    return doubled(world, Fault(name, world.first + 8, world.last))
 
 
 def _until(trial: Trial, hours: float) -> Trial:

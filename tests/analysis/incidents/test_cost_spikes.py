@@ -34,6 +34,10 @@ def store():
         "twice", 53, 72
     )
     turns.add("a day old", 48, 68).add("a day old", 68, 72, price=2)
+    for day in (0, 24, 48):
+        turns.add("office", day + 9, day + 17)
+    turns.add("office", 50, 52, 100)
+    turns.with_change("lull", 48, 58, 62, price=3).add("lull", 62, 72, price=3)
     turns.with_change("cheaper", price=0.2)
     dear_half = "if(n % 2 = 0, 1, 9)"
     turns.add("gap closes", 0, 48, price="if(n % 2 = 0, 1, null)")
@@ -131,6 +135,16 @@ def test_an_earlier_spike_is_no_part_of_the_next_ones_baseline(store):
     assert [i["excess_cost_usd"] for i in store.incidents("twice")] == approx(
         [180 * USUAL_COST] * 2
     )
+
+
+def test_a_surge_in_hours_that_are_always_empty_is_found(store):
+    spike = store.one("office", "cost_spike")
+    assert spike["cause"] == "traffic"
+    assert spike["excess_cost_usd"] == approx(200 * USUAL_COST, rel=0.01)
+
+
+def test_a_short_lull_does_not_split_a_regression(store):
+    assert store.one("lull", "cost_spike")["excess_cost_usd"] == approx(800 * USUAL_COST)
 
 
 def test_a_store_that_is_a_day_old_is_judged(store):

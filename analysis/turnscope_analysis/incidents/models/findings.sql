@@ -78,9 +78,9 @@ links as materialized (
             other.release = this.release
             or abs(epoch(other.started_at - this.started_at)) <= greatest(
                 7200,
-                least(
-                    epoch(this.ended_at - this.started_at), epoch(other.ended_at - other.started_at)
-                ) / 2
+                -- A start is uncertain on a quiet agent, the more so the longer the incident.
+                least(epoch(least(this.ended_at, other.ended_at)
+                    - greatest(this.started_at, other.started_at)), 86400)
             ) and (
                 other.subject = this.subject
                 or other.scope = this.scope and other.kind <> this.kind

@@ -31,6 +31,9 @@ occurrences as (
     from (
         select candidate, hour::date as day, median(observed) as observed, sum(weight) as weight
         from past
+        join (select candidate, hour::date as today from candidates) using (candidate)
+        -- A spike this morning must not excuse one this afternoon.
+        where hour < today
         group by all
     )
 ),

@@ -19,13 +19,20 @@ numbered as (
         select
             *,
             coalesce(
-                first_hour > interval 1 hour + max(last_hour) over (
+                first_hour > max(reach) over (
                     partition by scope, metric order by first_hour
                     rows between unbounded preceding and 1 preceding
                 ),
                 true
             ) as is_first
-        from marked
+        from (
+            -- A lull shorter than the episode before it, and than a day, does not end a change.
+            select
+                *,
+                last_hour + to_hours(least(date_diff('hour', first_hour, last_hour) + 1, 24))
+                    as reach
+            from marked
+        )
     )
 ),
 

@@ -5,6 +5,7 @@ with sums as (
         side,
         sum(turns) as turns,
         sum(amount) / sum(base) as value,
+        sum(amount) / greatest(sum(base) - max(most_passes), 1) as value_without_longest,
         min(hour) as first_hour,
         bool_or(is_same_hours) as is_same_hours,
         sum(fully_priced_turns) / nullif(sum(model_turns), 0) as priced_share,
@@ -50,8 +51,10 @@ select
             (split.traffic_usd, 'traffic')
         ])[2]
         when 'duration' then nullif(list_max([
-            (slowdown.passes, 'passes'), (slowdown.provider, 'provider'), (slowdown.tool, 'tool'),
-            (slowdown.callback, 'callback'), ((after.value - before.value) / 4, 'other')
+            (coalesce(slowdown.passes, 0), 'passes'), (coalesce(slowdown.provider, 0), 'provider'),
+            (coalesce(slowdown.tool, 0), 'tool'), (coalesce(slowdown.callback, 0), 'callback'),
+            -- A part must explain a quarter of the slowdown to be its cause.
+            ((after.value - before.value) / 4, 'other')
         ])[2], 'other')
     end as cause
 from compared
@@ -62,7 +65,9 @@ where case metric
         and (after.turns >= 40 or not is_only_indirect)
         and split.excess_cost_usd > $min_excess_usd
     when 'duration' then is_widespread and after.value >= sqrt($duration_ratio) * before.value
-    when 'terminal' then is_widespread and after.value * sqrt($terminal_ratio) <= before.value
+    -- One long turn is no collapse.
+    when 'terminal' then is_widespread
+        and after.value_without_longest * sqrt($terminal_ratio) <= before.value
     when 'history' then is_widespread and after.value >= sqrt($history_ratio) * before.value
     else after.value >= before.value + $burst_share and after.value * after.turns >= 5
 end

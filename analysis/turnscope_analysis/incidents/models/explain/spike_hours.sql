@@ -15,7 +15,8 @@ select
             hour between surge_first_hour and surge_last_hour
             or sum(evidence) over (partition by incident_id) > 1
         ),
-        usual * sum(priced_turns) over (partition by incident_id)
+        -- Never quite zero, so that a surge in hours that are always empty has a baseline.
+        greatest(usual, 0.1) * sum(priced_turns) over (partition by incident_id)
             / sum(turn_count) over (partition by incident_id),
         coalesce(priced_turns, 0)
     ) as expected_turns
