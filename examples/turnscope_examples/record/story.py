@@ -56,7 +56,7 @@ SERVICES = (
             Release("2.4.0", -220.4, parcel_support.build_app, _parcel_connector),
             Release("2.5.0", -46.6, _untrimmed_app, _parcel_connector),
         ],
-        [Audience(users.customer, 34)],
+        [Audience(users.customer, 31)],
     ),
     Service(
         "expenses",

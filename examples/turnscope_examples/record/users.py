@@ -38,7 +38,7 @@ def customer(rng: Random, hour: float) -> Visit:
 
     opening = {"Where is {parcel}?": 8, "Any news of {parcel} and {other}?": 2}
     texts = ["Hello, my parcel is late."] if rng.random() < 0.2 else []
-    texts += _pick(rng, opening) + _pick(rng, _FOLLOW_UPS, rng.choice((1, 2, 3, 4, 5, 6, 8, 11)))
+    texts += _pick(rng, opening) + _pick(rng, _FOLLOW_UPS, rng.randint(3, 8))
     if rng.random() < 0.3:
         texts += _pick(rng, {"Thanks!": 6, "Let me talk to a real person.": 1})
     messages = [
@@ -81,7 +81,7 @@ def analyst(rng: Random, hour: float) -> Visit:
     for topic in rng.sample(_TOPICS, rng.choice((1, 2, 2, 3))):
         state: dict[str, str | None] = {
             f"simulate_{source}": rng.choice(("error", "hang", "escalate"))
-            if rng.random() < 0.015
+            if rng.random() < 0.007
             else None
             for source in ("web", "papers", "news")
         }
