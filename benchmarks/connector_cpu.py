@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from statistics import median, quantiles
 
 from benchmarks.instant_agent import instant_runner, run_turn
-from turnscope import GuardedConnector
+from turnscope import ExportConfig, GuardedConnector
 
 TARGET = 0.15
 ROUNDS = 11
@@ -50,7 +50,12 @@ async def _measure(case: str, passes: int, turns_per_batch: int, rounds: int) ->
                 connector.flush()
         return (time.process_time() - began) * 1000 / (batches * turns_per_batch * passes)
 
-    with tempfile.TemporaryDirectory() as store, GuardedConnector(store) as connector:
+    # No timer, or a busy machine would cut the batches short.
+    export = ExportConfig(interval=3600)
+    with (
+        tempfile.TemporaryDirectory() as store,
+        GuardedConnector(store, export=export) as connector,
+    ):
         await cpu_per_pass(connector)  # imports and caches
         pairs = []
         for number in range(rounds):

@@ -183,6 +183,7 @@ def test_cancellation_is_reported_at_once_though_the_task_lives_on(root, where):
     assert chat.reports == [report]
 
 
+@pytest.mark.slow
 @ROOTS
 def test_cancellation_at_every_step_gives_one_report_that_counts_every_call(root):
     async def pause(**_):

@@ -269,6 +269,7 @@ def test_the_synchronous_runner():
     assert (chat.report.outcome, chat.report.pass_count) == ("answered", 2)
 
 
+@pytest.mark.slow
 def test_200_concurrent_turns_do_not_mix():
     async def step(request):
         number = int(request.contents[0].parts[0].text)
