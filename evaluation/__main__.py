@@ -14,7 +14,7 @@ from evaluation.replay import replay
 from evaluation.worlds import COST_FAULTS, OTHER_FAULTS
 
 # Thresholds were tuned on seeds below 1,000. Tune only there, or the figures mean nothing.
-FIRST_SEED = 20_000
+FIRST_SEED = 10_000
 STUDY = ("openhands", "repairagent")
 
 

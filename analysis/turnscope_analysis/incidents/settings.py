@@ -74,7 +74,7 @@ class IncidentSettings(Section, frozen=True):
     terminal_ratio: Ratio = 1.5
     history_ratio: Ratio = 1.4
     burst_share: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.05
-    evidence: Annotated[float, msgspec.Meta(ge=1, le=1000)] = 8.0
+    evidence: Annotated[float, msgspec.Meta(ge=1, le=1000)] = 9.0
     min_baseline_turns: Annotated[int, msgspec.Meta(ge=1)] = 30
     long_turn_passes: Annotated[int, msgspec.Meta(ge=2)] = 15
     long_turn_ratio: Ratio = 5.0
