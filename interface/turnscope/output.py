@@ -26,8 +26,15 @@ def format_for(
 @contextmanager
 def binary_output(path: str | None) -> Iterator[BinaryIO]:
     if path in (None, "-"):
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
+        try:
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+        except BrokenPipeError:
+            raise  # the reader has had enough, and click ends quietly
+        except OSError as error:
+            raise TurnscopeError(
+                f"Cannot write the result: {error.strerror}. Check where it is redirected."
+            ) from None
         return
     target = Path(path).expanduser()
     # A device or a pipe cannot be replaced, and a link should stay one.

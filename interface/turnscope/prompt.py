@@ -98,8 +98,8 @@ def is_complete(text: str) -> bool:
         return True
     if text.endswith("\n\n"):  # the way out of an unclosed quote
         return True
-    tokens = duckdb.tokenize(text)
-    return bool(tokens) and text.encode()[tokens[-1][0] :].startswith(b";")
+    starts = [at for at, kind in duckdb.tokenize(text) if kind != duckdb.token_type.comment]
+    return bool(starts) and text.encode()[starts[-1] :].startswith(b";")
 
 
 def _history() -> History:

@@ -11,7 +11,7 @@ from turnscope.options import Command
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.store import Snapshot
 from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.settings import Settings
+from turnscope_collector.settings import DEFAULT_STORE, Settings
 
 timezone_option = click.option(
     "--timezone",
@@ -46,7 +46,7 @@ def require_spans(snapshot: Snapshot) -> None:
 
 def show_command(store: str, settings: Settings) -> Callable[[str], str]:
     """From a turn's id to a command that opens it, which works as printed."""
-    where = "" if store == settings.store_location() else store
+    where = "" if store == settings.store_location() == DEFAULT_STORE else store
     return lambda turn_id: shlex.join(
         ["turnscope", "show", turn_id[:16], *(["--store", where] if where else [])]
     )

@@ -154,6 +154,8 @@ def _notes(sides: dict[str, Row], by_session: bool) -> Iterator[str]:
         )
     if count := total("unpriced_turns"):
         yield f"Costs leave out {counted(count, 'turn')} with no full price."
+    if count := total("idle_turns"):
+        yield f"Costs per turn leave out {counted(count, 'turn')} that called no model."
     if count := total("open_turns"):
         yield f"Left out: {counted(count, 'turn')} with no end."
     if len({agent for side in sides.values() for agent in side["agents"]}) > 1:

@@ -27,17 +27,25 @@ def mean_difference(before: Estimate, after: Estimate) -> tuple[float, float]:
 
 def share_difference(before: Estimate, after: Estimate) -> tuple[float, float]:
     """Newcombe's interval, which holds for rare events and for none at all."""
-    (before_below, before_above), (after_below, after_above) = _wilson(before), _wilson(after)
+    # Events that come together in sessions are worth fewer trials. The side with fewer events
+    # shows less of that, so both take the larger effect; with no events, the largest possible.
+    effects = [
+        side.variance * side.base / (side.value * (1 - side.value))
+        for side in (before, after)
+        if 0 < side.value < 1
+    ]
+    (before_below, before_above), (after_below, after_above) = (
+        _wilson(side.value, side.base / max(1, *effects) if effects else side.units)
+        for side in (before, after)
+    )
     difference = after.value - before.value
     low, high = hypot(after_below, before_above), hypot(after_above, before_below)
     return difference - low, difference + high
 
 
-def _wilson(side: Estimate) -> tuple[float, float]:
+def _wilson(share: float, trials: float) -> tuple[float, float]:
     """How far below and above the share its own interval reaches."""
-    share, spread = side.value, side.value * (1 - side.value)
-    # Events that come together in sessions are worth fewer trials.
-    trials = min(side.base, spread / side.variance) if spread and side.variance else side.units
+    spread = share * (1 - share)
     centre = (share + _Z**2 / (2 * trials)) / (1 + _Z**2 / trials)
     margin = _Z * sqrt(spread / trials + _Z**2 / (4 * trials**2)) / (1 + _Z**2 / trials)
     return share - (centre - margin), centre + margin - share

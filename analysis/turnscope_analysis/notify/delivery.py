@@ -12,9 +12,9 @@ from turnscope_collector.text import printable
 _TYPES = {"critical": "failure", "warning": "warning", "info": "info", "good": "success"}
 _TIMEOUT_SECONDS = 30
 # A webhook may lead to any chat, so no escape is right for all. These are what chats act on:
-# mentions, links and Slack's <...>. An invisible word joiner breaks them and changes no word.
-_ACTIVE = re.compile(r"@|:(?=//)|\](?=[(\[])|www(?=\.)", re.IGNORECASE)
-_ANGLES = str.maketrans("<>", "\u2039\u203a")
+# mentions, links and emphasis. An invisible word joiner breaks most, and the rest get a lookalike.
+_ACTIVE = re.compile(r"@|:(?=//)|\](?=[(\[])|www(?=\.)|(?<![^\W_])(?=_)", re.IGNORECASE)
+_LOOKALIKES = str.maketrans("<>*`~", "\u2039\u203a\u2217\u02cb\u223c")
 
 
 class DeliveryError(TurnscopeError):
@@ -52,7 +52,7 @@ def deliver(url: str, name: str, message: Message) -> None:
 
 
 def inert(text: str) -> str:
-    return _ACTIVE.sub("\\g<0>\u2060", printable(text)).translate(_ANGLES)
+    return _ACTIVE.sub("\\g<0>\u2060", printable(text)).translate(_LOOKALIKES)
 
 
 def _client(url: str) -> Any:

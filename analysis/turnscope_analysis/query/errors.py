@@ -24,8 +24,10 @@ class QueryError(TurnscopeError):
 def explained(snapshot: Snapshot) -> Iterator[None]:
     try:
         yield
-    except duckdb.InterruptException:
-        raise QueryError("The query was interrupted.") from None
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # DuckDB's way to pass on Ctrl+C
+            raise KeyboardInterrupt from None
+        raise
     except duckdb.Error as error:
         snapshot.require_unexpired()
         raise QueryError(_message(error)) from None

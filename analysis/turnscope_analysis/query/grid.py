@@ -4,6 +4,7 @@ import math
 import unicodedata
 from collections.abc import Collection, Sequence
 from decimal import Decimal
+from itertools import zip_longest
 from typing import Any
 
 from turnscope_analysis.query.formats import cell_text
@@ -15,35 +16,53 @@ _NARROWEST_CUT = 32  # a whole id
 
 
 def grid(
-    header: Sequence[str],
-    rows: Sequence[Sequence[str]],
-    numeric: Collection[int] = (),
-    widths: Sequence[int] | None = None,
+    header: Sequence[str], rows: Sequence[Sequence[str]], numeric: Collection[int] = ()
 ) -> list[str]:
     """Lines of aligned cells. `numeric` holds the columns that align right."""
     lines = [[printable(cell) for cell in line] for line in (header, *rows)]
-    widths = widths or _widths(lines)
-    lines.insert(1, ["-" * width for width in widths])
+    return _aligned(lines[:1], lines[1:], numeric, _widths(lines))
+
+
+def result_lines(columns: Sequence[str], rows: Sequence[Row], room: int | None = None) -> list[str]:
+    """A query's rows. To fit `room`, names fold and text is cut, or each row stands upright."""
+    names = [printable(name) for name in columns]
+    cells = [[printable(_shown(value)) for value in row] for row in rows]
+    numeric = {i for row in rows for i, value in enumerate(row) if _is_number(value)}
+    widths = _widths([names, *cells])
+    if not room or _narrowed(widths, room) == widths:
+        return _aligned([names], cells, numeric, widths)
+    words = [name.replace("_", "_\n").split("\n") for name in names]
+    needed = _widths([[max(each, key=_width) for each in words], *cells])
+    fitted = _narrowed(needed, room)
+    if fitted is None or len(rows) == 1:
+        return _records(names, cells)
+    folded = zip_longest(*map(_folded, words, fitted), fillvalue="")
+    return _aligned(list(folded), cells, numeric, fitted)
+
+
+def _aligned(
+    header: Sequence[Sequence[str]],
+    rows: Sequence[Sequence[str]],
+    numeric: Collection[int],
+    widths: Sequence[int],
+) -> list[str]:
     return [
         _GAP.join(
             _fit(cell, width, column in numeric)
             for column, (cell, width) in enumerate(zip(line, widths, strict=True))
         ).rstrip()
-        for line in lines
+        for line in (*header, ["-" * width for width in widths], *rows)
     ]
 
 
-def result_lines(columns: Sequence[str], rows: Sequence[Row], room: int | None = None) -> list[str]:
-    """A query's rows. To fit `room`, long text is cut; failing that, a row is a line a column."""
-    names = [printable(name) for name in columns]
-    cells = [[printable(_shown(value)) for value in row] for row in rows]
-    widths = _widths([names, *cells])
-    if room and (fitted := _narrowed(widths, room)) != widths:
-        if fitted is None or len(rows) == 1:
-            return _records(names, cells)
-        widths = fitted
-    numeric = {i for row in rows for i, value in enumerate(row) if _is_number(value)}
-    return grid(names, cells, numeric, widths)
+def _folded(words: list[str], width: int) -> list[str]:
+    lines = words[:1]
+    for word in words[1:]:
+        if _width(lines[-1] + word) <= width:
+            lines[-1] += word
+        else:
+            lines.append(word)
+    return lines
 
 
 def _records(names: list[str], cells: list[list[str]]) -> list[str]:

@@ -26,6 +26,8 @@ class Script:
     """One or more statements. The last gives the result. Use it inside `errors.explained`."""
 
     def __init__(self, snapshot: Snapshot, sql: str, parameters: Mapping[str, str]) -> None:
+        for text in (sql, *parameters.values()):
+            text.encode()  # DuckDB would answer bytes that are not UTF-8 with a TypeError
         self._con, self._parameters = snapshot.prepare(sql), parameters
         self._statements = self._con.extract_statements(sql)
         if not self._statements:
@@ -47,6 +49,10 @@ class Script:
     def execute(self) -> DuckDBPyConnection:
         self._execute_earlier()
         return self._con.execute(self._statements[-1], self._values(-1))
+
+    def interrupt(self) -> None:
+        """From another thread."""
+        self._con.interrupt()
 
     def write_parquet(self, out: BinaryIO) -> None:
         if not self.gives_rows:

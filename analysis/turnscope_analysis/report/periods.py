@@ -85,7 +85,7 @@ def parse_period(text: str, zone: ZoneInfo, now: datetime | None = None) -> Peri
         start, end = _bounds(first, now)
         if dots:
             end = _bounds(last, now)[1] if last else now
-        if not 1970 <= start.year <= end.year <= 2200 and start < end:
+        if not all(1970 <= moment.year <= 2200 for moment in (start, end)):
             raise ValueError
     except (ValueError, OverflowError):
         raise TurnscopeError(f"'{text}' is not a day or a period. Write {FORMS}.") from None

@@ -53,7 +53,7 @@ def headline(report: Report) -> str:
     )
     if excess := report.excess_cost_usd:
         bound = "at least " if any(row["unpriced_turns"] for row in report.incidents) else ""
-        text += f", {bound}{dollars(excess)} above the usual cost in this period"
+        text += f", {bound}{dollars(excess)} above the usual cost"
     return text + "."
 
 

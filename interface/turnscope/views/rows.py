@@ -3,6 +3,7 @@
 import io
 import shutil
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import islice
 from typing import TextIO
 
@@ -21,6 +22,20 @@ _WRITERS = {"csv": formats.write_csv, "json": formats.write_json, "jsonl": forma
 
 
 def print_script(script: Script, format_: str, output: str | None = None) -> None:
+    """In a thread of its own, because a busy DuckDB may never notice Ctrl+C."""
+    with ThreadPoolExecutor(1) as pool:
+        printing = pool.submit(_print_script, script, format_, output)
+        try:
+            while not printing.done():
+                wait([printing], timeout=0.1)  # the signal may go to a thread that cannot raise
+        finally:
+            while not printing.done():
+                script.interrupt()
+                wait([printing], timeout=0.05)
+        printing.result()
+
+
+def _print_script(script: Script, format_: str, output: str | None) -> None:
     if format_ == "parquet":
         with binary_output(output) as binary:
             if binary.isatty():

@@ -22,4 +22,4 @@ def render(document: Document) -> str:
         "plot": plot,
         "text": printable,
     }
-    return environment.get_template("page.html").render(document=document) + "\n"
+    return environment.get_template("page.html").render(document=document).strip() + "\n"

@@ -9,7 +9,10 @@ from turnscope_collector.text import printable
 
 # Markup; an underscore that could begin or end it; and what makes a link or an emoji unasked.
 _ACTIVE = re.compile(
-    r"[\\`*\[\]|~$#{}]|(?<![^\W_])_|_(?![^\W_])|:(?=[^\s\d])|(?<=www)\.|^[-+=]", re.IGNORECASE
+    r"[\\`*\[\]|~$#{}]|^[-+=]"
+    r"|(?<![^\W_])_|_(?![^\W_])"
+    r"|:(?=[^\s\d])|(?<!\d):(?=\d)|(?<=www)\.",
+    re.IGNORECASE,
 )
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _NUMBERED = re.compile(r"^(\d+)([.)])(?= |$)")

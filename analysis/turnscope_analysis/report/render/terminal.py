@@ -13,6 +13,7 @@ _INDENT = "   "
 
 def render(document: doc.Document) -> str:
     head = [printable(document.title), "", *_wrapped(document.headline, "")]
+    head += [] if isinstance(document.blocks[0], doc.Paragraph) else [""]
     return "\n".join([*head, blocks_text(document.blocks), ""])
 
 

@@ -1,0 +1,180 @@
+import os
+import pickle
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+from tests.support.receiver import Receiver, wait_for
+from tests.support.traces import fill
+from tests.support.turn_rows import HOSTILE, LOOP, turn
+from tests.support.webhooks import Webhook
+from turnscope_analysis.notify import IncidentWatch
+from turnscope_analysis.notify.delivery import DeliveryError, inert
+from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.settings import Settings
+
+NOW = datetime(2026, 3, 2, 12)
+
+
+@pytest.fixture
+def hook():
+    with Webhook() as server:
+        yield server
+
+
+def incident(incident_id="a1", **columns):
+    return {
+        "incident_id": incident_id,
+        "group_id": incident_id,
+        "severity": "warning",
+        "service": "shop",
+        "environment": None,
+        "agent": "support",
+        "title": "Loop",
+        "summary": "It loops.",
+        "is_ongoing": True,
+        "ended_at": NOW,
+        "example_turn_id": "f00d",
+    } | columns
+
+
+def announce(routes, *incidents):
+    """Each time as a process that has just started."""
+    watch = IncidentWatch.configured("store", Settings({"notify": {"routes": routes}}))
+    pickle.loads(pickle.dumps(watch)).announce(list(incidents), NOW)
+
+
+def test_each_step_of_an_incident_is_announced_once(hook):
+    steps = [{}, {"severity": "critical"}, {}, {"is_ongoing": False}, {}]
+    for columns in steps:
+        for _ in range(2):
+            announce([{"url": hook.url()}], incident(**columns))
+    announce([{"url": hook.url()}])
+    announce([{"url": hook.url()}])
+    assert [(each["type"], each["title"]) for each in hook.messages] == [
+        ("warning", "[warning] Loop, in shop / support"),
+        ("failure", "[critical] Now critical: Loop, in shop / support"),
+        ("success", "Ended: Loop, in shop / support"),
+        ("warning", "[warning] Back: Loop, in shop / support"),
+        ("success", "Ended: Loop, in shop / support"),
+    ]
+    assert hook.messages[0]["message"].splitlines() == [
+        "It loops.",
+        "Example: turnscope show f00d",
+        "http://127.0.0.1:8501/incident?id=a1",
+    ]
+    assert "no longer an incident" in hook.messages[-1]["message"]
+
+
+def test_history_is_not_news_and_one_cause_is_one_message(hook):
+    old = incident("old", is_ongoing=False, ended_at=NOW - timedelta(days=1))
+    brief = incident("brief", title="Brief", is_ongoing=False)
+    for _ in range(2):
+        announce(
+            [{"url": hook.url()}],
+            incident(),
+            incident("b2", group_id="a1", title="Slow"),
+            old,
+            brief,
+        )
+    first, second = (each["message"] for each in hook.messages)
+    assert "With it: Slow." in first
+    assert "It has already ended." in second
+
+
+def test_routes_choose_by_service_and_severity(hook, monkeypatch):
+    monkeypatch.setenv("PAGER", hook.url("pager"))
+    routes = [
+        {"url": hook.url("shop"), "services": ["sh*"]},
+        {"url_env": "PAGER", "severity": "critical"},
+        {"url": hook.url("nightly"), "send": ["report"]},
+    ]
+    lab, traffic = (
+        incident("b2", service="lab", severity="critical"),
+        incident("c3", severity="info"),
+    )
+    announce(routes, incident(), lab, traffic)
+    assert [(each["path"], each["title"]) for each in hook.messages] == [
+        ("/shop", "[warning] Loop, in shop / support"),
+        ("/pager", "[critical] Loop, in lab / support"),
+    ]
+
+
+def test_a_refused_message_is_sent_later_and_holds_up_no_other_route(hook):
+    with Webhook() as down:
+        down.status = 500
+        routes = [{"url": down.url("s3cret")}, {"url": hook.url()}]
+        with pytest.raises(DeliveryError, match="Could not notify the json:// route") as error:
+            announce(routes, incident())
+        assert "s3cret" not in str(error.value)
+        down.status = 200
+        announce(routes, incident())
+        assert (len(down.messages), len(hook.messages)) == (1, 1)
+
+
+def test_rival_servers_send_once_and_a_dead_ones_claim_lapses(hook):
+    routes = [{"url": hook.url()}]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: announce(routes, incident()), range(8)))
+    assert len(hook.messages) == 1
+    (folder,) = Path("store/notifications").iterdir()
+    claim = folder / "b2.began1.claim0"
+    claim.touch()
+    announce(routes, incident(), incident("b2"))
+    assert len(hook.messages) == 1
+    os.utime(claim, (0, time.time() - 600))
+    announce(routes, incident(), incident("b2"))
+    assert len(hook.messages) == 2
+
+
+@pytest.mark.parametrize(
+    ("route", "said"),
+    [
+        ({"url": "nonsense://s3cret"}, "not one that Apprise can use"),
+        ({"url_env": "ABSENT"}, r"\$ABSENT is not set"),
+        ({}, "either `url` or `url_env`"),
+        ({"url": "json://127.0.0.1", "severity": "high"}, "severity"),
+    ],
+)
+def test_a_wrong_route_is_refused_at_the_start(route, said):
+    with pytest.raises(TurnscopeError, match=said) as error:
+        IncidentWatch.configured("store", Settings({"notify": {"routes": [route]}}))
+    assert "s3cret" not in str(error.value)
+
+
+def test_ordinary_names_are_sent_unchanged():
+    assert inert("get_order ×39, $3.20 (shop-2)") == "get_order ×39, $3.20 (shop-2)"
+    assert inert("_a_") == "\u2060_a_"
+
+
+def test_the_report_is_sent_and_names_stay_text(cli, hook, monkeypatch):
+    fill(
+        ".turnscope", turn(calls=[[(HOSTILE, "same")]] * 4, service="<!channel>"), turn(calls=LOOP)
+    )
+    monkeypatch.setenv("TURNSCOPE_NOTIFY_URL", hook.url())
+    route = f"[[notify.routes]]\nurl = '{hook.url('shop')}'\nservices = ['shop']"
+    Path("turnscope.toml").write_text(route)
+    assert cli("report", "--day", "2026-03-02", "--notify").exit_code == 0
+    shop, whole = (each["message"] for each in hook.messages)
+    assert hook.titles() == ["turnscope report: Monday 2026-03-02 (UTC)"]
+    assert shop.startswith("1 incident, $0.00275 above")
+    assert "channel" not in shop
+    assert whole.startswith("2 incidents")
+    assert "\u2039!channel\u203a" in whole
+    assert not [
+        active for active in ("<", "@all", "](", "://", "*", "`", "\x1b") if active in whole
+    ]
+
+
+@pytest.mark.slow
+def test_serve_announces_a_loop_that_arrives(hook, tmp_path):
+    config = tmp_path / "notify.toml"
+    config.write_text(f"[notify]\ninterval = 1\n[[notify.routes]]\nurl = '{hook.url()}'")
+    looping = turn(datetime.now(UTC).replace(tzinfo=None) - timedelta(seconds=5), LOOP)
+    with Receiver(tmp_path / "store", "--config", config) as receiver:
+        receiver.post(looping.otlp().encode(), {"Content-Type": "application/json"})
+        wait_for(lambda: hook.messages)
+    assert hook.titles() == ["[warning] Loop on get_order, in shop / support"]

@@ -1,0 +1,224 @@
+import json
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+from pytest import approx
+
+from tests.support.traces import fill
+from tests.support.turn_rows import HOSTILE, LOOP, PASS_USD, steady, turn
+from turnscope_analysis.metrics import Filter
+from turnscope_analysis.report import wording
+from turnscope_analysis.report.build import build_report
+from turnscope_analysis.report.document import Document, Paragraph
+from turnscope_analysis.report.incident_words import plain_show
+from turnscope_analysis.report.periods import parse_period, time_zone
+from turnscope_analysis.report.render import html, markdown, terminal
+from turnscope_analysis.report.settings import ReportSettings
+from turnscope_analysis.report.text import incidents_text
+from turnscope_analysis.store import open_snapshot
+from turnscope_collector.settings import Settings
+from turnscope_collector.storage.inbox import Inbox
+from turnscope_collector.text import printable
+
+SETTINGS = "[[incidents.mute]]\nkind = 'silence'\n"
+SLOW = partial(pytest.param, marks=pytest.mark.slow)
+CHAIN = [[("find_customer", "1")], [("list_orders", "2")]]
+
+
+def march(day, hour=0):
+    return datetime(2026, 3, day, hour)
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    """Four turns a day from the 1st to the 20th, and on some days a little more."""
+    odd = {"service": HOSTILE, "agent": HOSTILE, "labels": {"tenant": HOSTILE}}
+    traces = [
+        *steady(march(1), 80, timedelta(hours=6), labels={"tenant": "acme"}),
+        turn(march(9, 23), LOOP),
+        turn(march(10, 1), LOOP),
+        turn(march(10, 2), service="lab", model="home-made"),
+        *steady(march(12), 12, calls=CHAIN, agent="clerk"),
+        turn(march(14, 5), [[(HOSTILE, "same")]] * 4, **odd),
+    ]
+    return fill(tmp_path_factory.mktemp("report") / "store", *traces)
+
+
+@pytest.fixture(scope="module")
+def build(store):
+    with open_snapshot(store, Settings({"incidents": {"mute": [{"kind": "silence"}]}})) as snapshot:
+
+        def building(when, zone="UTC", by=(), now=None, **chosen):
+            period = parse_period(when, time_zone(zone))
+            return build_report(snapshot, period, Filter(**chosen), by, now)
+
+        yield building
+
+
+def page(report, renderer=terminal, **links):
+    return renderer.render(wording.report_document(report, plain_show, ReportSettings(**links)))
+
+
+class Parsed(HTMLParser):
+    def __init__(self, markup):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(markup)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("href", "src")]
+
+    def handle_data(self, data):
+        self.text += data.replace("\u2060", "")
+
+
+def test_a_loop_across_midnight_is_charged_to_each_day_once(build):
+    days = [build(day) for day in ("2026-03-09", "2026-03-10")]
+    assert [day.excess_cost_usd for day in days] == approx([5 * PASS_USD] * 2)
+    assert days[0].incidents[0]["excess_cost_usd"] == approx(10 * PASS_USD)
+    assert build("2026-03-10", "Europe/Berlin").excess_cost_usd == approx(10 * PASS_USD)
+    text = " ".join(page(days[1]).split())
+    assert "Of its $0.0055 in excess, $0.00275 fell in this period." in text
+    order = [
+        "1. Loop on get_order",
+        "turnscope show",
+        "from turns",
+        "Against the baseline",
+        "Advice",
+    ]
+    assert sorted(order, key=text.index) == order
+    assert "Costs leave out 1 pass with no usage or no price" in text
+
+
+@pytest.mark.parametrize(
+    ("when", "baseline", "turns", "usual"),
+    [
+        ("2026-03-01", None, 4, None),
+        ("2026-03-02", "the day before", 4, 4),
+        ("2026-03-12", "the median of the 7 days before", 16, 4),
+        ("2026-03-19", "the median of the 2 Thursdays before", 4, 10),
+        ("2026-03-08..2026-03-14", "the period before", 44, 28),
+    ],
+)
+def test_the_baseline_is_the_best_that_the_store_has(build, when, baseline, turns, usual):
+    report = build(when)
+    assert (report.baseline, report.figures["turns"]) == (
+        baseline,
+        {"value": turns, "usual": usual},
+    )
+    assert sum(row["turns"] for row in report.course) == turns
+
+
+def test_a_day_under_way_is_compared_with_as_much_of_the_days_before(build):
+    report = build("2026-03-05", now=march(5, 7).replace(tzinfo=UTC))
+    assert report.figures["turns"]["usual"] == 2
+    assert "2026-03-05 so far" in wording.title(report)
+
+
+def test_a_quiet_day_is_a_few_lines(build):
+    assert page(build("2026-03-20")).splitlines() == [
+        "turnscope report: Friday 2026-03-20 (UTC)",
+        "",
+        "No incidents.",
+        "4 turns cost $0.0022, against 4 and $0.0022 (the median of the 2 Fridays before).",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("when", "chosen", "said"),
+    [
+        ("2026-03-25", {}, "The last turn before it began at 2026-03-20 18:00."),
+        ("2026-02-25", {}, "Try --day 2026-03-01."),
+        ("2026-03-10", {"service": "shp"}, "No turn in the store has service shp."),
+    ],
+)
+def test_a_day_with_no_data_is_a_finding(build, when, chosen, said):
+    report = build(when, **chosen)
+    assert report.status == "no_data"
+    assert said in page(report)
+
+
+def test_tools_that_always_follow_each_other_are_pointed_out(build):
+    (advice,) = build("2026-03-12").advice
+    assert (advice.agent, advice.cost_usd) == ("clerk", approx(12 * PASS_USD))
+    assert advice.text.startswith("list_orders ran right after find_customer in 12 of 12 cases.")
+
+
+def test_finance_gets_one_tenants_month_and_groups_add_up(build):
+    acme = build("2026-03", label=("tenant", "acme"))
+    assert (acme.figures["cost_usd"]["value"], acme.incidents) == (approx(80 * PASS_USD), [])
+    values = wording.report_values(build("2026-03", by=["label:tenant"]))
+    costs = {group["label:tenant"]: group["cost_usd"] / PASS_USD for group in values["groups"]}
+    assert costs == approx({"acme": 80, None: 50, HOSTILE: 5})
+    assert values["totals"]["cost_usd"] == approx(135 * PASS_USD)
+
+
+def test_names_from_traces_stay_text(build):
+    report = build("2026-03-14", by=["service", "label:tenant"])
+    for text in (page(report), incidents_text(report.incidents)):
+        assert "Loop on =<b>x</b>" in text
+        assert not {"\x1b", "\u202e"} & set(text)
+    rendered = MarkdownIt("commonmark").enable("table").render(page(report, markdown))
+    for parsed in (Parsed(rendered), Parsed(page(report, html))):
+        assert f"Loop on {printable(HOSTILE)}, in {printable(HOSTILE)}" in parsed.text
+        assert not parsed.tags & {"b", "a", "script", "img", "link"}
+    assert rendered.count("<td>") == len(report.groups) * 2 + 10
+
+
+@pytest.mark.parametrize(
+    "name", ["- a", "1. a", "# a", "_a_ __b__", "~~a~~", "![a](b)", "&lt;", "    a", "a\\", "> a"]
+)
+def test_a_name_cannot_begin_markdown(name):
+    source = markdown.render(Document("title", "headline", [Paragraph(name)]))
+    parsed = Parsed(MarkdownIt("commonmark").enable("strikethrough").render(source))
+    assert (parsed.tags, parsed.text.split("\n")[2]) == ({"h1", "p", "strong"}, name.strip())
+
+
+def test_the_html_has_charts_and_fetches_nothing(build):
+    report = build("2026-03-10")
+    alone = page(report, html)
+    assert {"svg", "rect", "path"} <= Parsed(alone).tags
+    assert Parsed(alone).links == []
+    assert "url(" not in alone
+    linked = Parsed(page(report, html, dashboard_url="https://scope.example/"))
+    assert f"https://scope.example/incident?id={report.incidents[0]['incident_id']}" in linked.links
+
+
+def test_the_command_prints_incidents_as_the_table_has_them(cli, store):
+    Path("turnscope.toml").write_text(f"{SETTINGS}[report]\ntimezone = 'Asia/Kolkata'")
+    result = cli("report", "--store", store, "--day", "2026-03-10", "--format", "json")
+    table = cli(
+        "sql", "--store", store, "--format", "json", "from incidents where service = 'shop'"
+    )
+    assert result.exit_code == 0
+    assert json.loads(result.stdout)["incidents"] == json.loads(table.stdout)
+    assert json.loads(result.stdout)["period"]["since"] == "2026-03-09T18:30:00Z"
+
+
+@pytest.mark.parametrize(
+    ("day", "condition", "code"),
+    [
+        ("10", "warning", 1),
+        ("10", "critical", 0),
+        SLOW("10", "runaway_loop", 1),
+        SLOW("25", "critical", 1),
+    ],
+)
+def test_fail_on_sets_the_exit_code(cli, store, day, condition, code):
+    Path("turnscope.toml").write_text(SETTINGS)
+    arguments = "--day", f"2026-03-{day}", "--fail-on", condition, "-o", "day.html"
+    assert cli("report", "--store", store, *arguments).exit_code == code
+    assert Path("day.html").read_text().startswith("<!doctype html>")
+
+
+def test_an_empty_store_and_mistakes_say_what_to_do(cli):
+    Inbox(".turnscope").create()
+    assert "holds no spans yet" in cli("report").stdout
+    assert "has not begun" in cli("report", "--day", "2199-01-01").stderr
+    assert "or a label: label:tenant" in cli("report", "--by", "tenant").stderr
+    assert "nowhere to send" in cli("report", "--notify").stderr

@@ -1,0 +1,101 @@
+import json
+from datetime import timedelta
+
+import pytest
+from pytest import approx
+
+from benchmarks.compare_coverage import run as simulate
+from tests.support.traces import START, fill
+from tests.support.turn_rows import HOSTILE, PASS_USD, progress, steady, turn
+from turnscope_analysis.compare.intervals import Estimate, mean_difference, share_difference
+
+DAY, MINUTES = timedelta(days=1), timedelta(minutes=10)
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    """Release 2 triples one tenant's input. Release 3 has three turns."""
+    traces = []
+    for day, release, acme_input in ((0, "1", 1000), (1, "2", 3000)):
+        for tenant, size in (("acme", acme_input), (HOSTILE, 1000)):
+            for passes in (1, 2):
+                same = {"release": release, "labels": {"tenant": tenant}, "input_tokens": size}
+                first = START + day * DAY + timedelta(seconds=len(traces))
+                traces += steady(first, 10, MINUTES, calls=progress(passes), **same)
+    traces += steady(START + 2 * DAY, 3, release="3")
+    traces.append(turn(START, service="lab", release="0.1", model="home-made"))
+    return fill(tmp_path_factory.mktemp("compare") / "store", *traces)
+
+
+@pytest.fixture
+def compare(cli, store):
+    return lambda *arguments: cli("compare", "--store", store, *arguments)
+
+
+def test_a_dearer_release_is_found_with_its_cause(compare):
+    found = json.loads(compare("2", "--by", "label:tenant", "--format", "json").stdout)
+    assert (found["before"], found["after"]) == ("release 1", "release 2")
+    changes = {change["name"]: change for change in found["changes"]}
+    cost = changes["cost_per_turn"]
+    assert (cost["before"], cost["difference"]) == approx((1.5 * PASS_USD, 1.5 * 0.0003))
+    assert 0 < cost["low"] < cost["difference"] < cost["high"]
+    assert (cost["verdict"], changes["passes_per_turn"]["verdict"]) == ("worse", "unclear")
+    parts = dict.fromkeys(found["split"]["parts"], 0) | {"history": 30 * 0.0006}
+    assert found["split"]["parts"] == approx(parts)
+    assert "mostly from history" in found["summary"]
+    verdicts = {group["label:tenant"]: group["changes"][0]["verdict"] for group in found["groups"]}
+    assert verdicts == {"acme": "worse", HOSTILE: "unclear"}
+
+
+def test_periods_of_different_lengths_split_traffic_too(compare):
+    arguments = "2026-03-01..2026-03-02", "2026-03-03", "--service", "shop", "--format", "json"
+    split = json.loads(compare(*arguments).stdout)["split"]
+    # 40 turns in two days, and then 40 in one.
+    assert split["parts"]["traffic"] == approx(20 * 1.5 * PASS_USD)
+    assert split["baseline_cost_usd"] + sum(split["parts"].values()) == approx(split["cost_usd"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "said"),
+    [
+        ("1 2 --fail-on cost_per_turn=10%", 1, "cost_per_turn is worse: +54.5%"),
+        ("1 2 --fail-on cost_per_turn=50%", 0, ""),  # the interval reaches below 50%
+        ("1 2 --fail-on cost_per_turn=50% --by label:tenant", 1, "worse for tenant acme"),
+        ("2 1 --fail-on cost_per_turn --fail-on failed_share", 0, ""),
+        ("--service shop --fail-on cost_per_turn", 1, "too little data to judge"),
+        ("1 2 --fail-on cost", 2, "no measure 'cost'"),
+        ("1 2 --fail-on cost_per_turn=0.1", 2, "takes a percentage"),
+        ("1 4", 1, "The latest releases: 3, 2"),
+        ("", 1, "Choose one with --service"),
+        ("1 2026-03-02", 1, "on both sides"),
+        ("2026-03-02 2025-01", 1, "'after' has no finished turns"),
+    ],
+)
+def test_the_exit_code_can_gate_a_release(compare, arguments, code, said):
+    result = compare(*arguments.split())
+    assert result.exit_code == code
+    assert said in result.stderr
+
+
+def test_an_unknown_cost_is_not_compared(compare):
+    printed = compare("0.1", "1", "--format", "markdown").stdout
+    assert "Cost cannot be compared" in printed
+    assert "| Cost per turn | – | \\$0.000825 | – | – | too little data |" in printed
+
+
+def test_the_intervals_match_published_values():
+    # Newcombe (1998), method 10: 56/70 against 48/80, and 0/10 against 0/20.
+    def share(events, trials):
+        return Estimate(events / trials, events * (trials - events) / trials**3, trials, trials)
+
+    assert share_difference(share(48, 80), share(56, 70)) == approx((0.0524, 0.3339), abs=1e-4)
+    assert share_difference(share(0, 20), share(0, 10)) == approx((-0.1611, 0.2775), abs=1e-4)
+    # A standard error of 1 with 18 degrees of freedom, where t is 2.101.
+    before, after = Estimate(0, 0.5, 10, 10), Estimate(0, 0.5, 10, 10)
+    assert mean_difference(before, after) == approx((-2.101, 2.101), abs=1e-3)
+
+
+def test_equal_releases_rarely_fail_a_gate_though_turns_come_in_sessions():
+    (found,) = simulate(trials=300, sizes=[50])
+    assert found["cost_per_turn"] <= 0.05
+    assert found["cost_per_turn, turns taken as independent"] > 0.1

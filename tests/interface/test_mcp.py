@@ -1,0 +1,59 @@
+"""The real command, over stdio, with the SDK's client."""
+
+import asyncio
+import json
+import sys
+from datetime import timedelta
+
+from mcp import Client, StdioServerParameters
+
+from tests.support.traces import START, fill
+from tests.support.turn_rows import LOOP, turn
+
+
+def test_a_coding_agent_finds_the_loop_and_cannot_write(tmp_path):
+    store, looping = tmp_path / "store", turn(calls=LOOP)
+    arguments = ["-m", "turnscope", "mcp", "--store", str(store), "--timeout", "120"]
+
+    async def session():
+        async with Client(StdioServerParameters(command=sys.executable, args=arguments)) as client:
+
+            async def text(tool, is_error=False, **values):
+                result = await client.call_tool(tool, values)
+                assert result.is_error == is_error, result.content
+                return result.content[0].text
+
+            async def answer(tool, **values):
+                return json.loads(await text(tool, **values))
+
+            tools = (await client.list_tools()).tools
+            names = {tool.name for tool in tools if tool.annotations.read_only_hint}
+            assert names == {"incidents", "turns", "turn", "schema", "cookbook", "sql"}
+            assert "There is no store at" in await text("turns", is_error=True)
+
+            fill(store, looping, turn(START + timedelta(hours=1)))
+            (incident,) = (await answer("incidents", service="shop"))["rows"]
+            assert (incident["kind"], incident["subject"]) == ("runaway_loop", "get_order")
+            steps = (await answer("turn", turn_id=incident["example_turn_id"][:8]))["rows"]
+            assert [(step["passes"], step["tools"]) for step in steps] == [
+                ("1", "get_order"),
+                ("2–6", "get_order ×5"),
+                ("7", ""),
+            ]
+            dearest = await answer("turns", dearest_first=True, limit=1)
+            assert (dearest["rows"][0]["turn_id"], dearest["is_truncated"]) == (
+                looping.trace_id,
+                True,
+            )
+            later = await answer("turns", since="2026-03-02T10:30:00+01:00", outcome="answered")
+            assert [row["pass_count"] for row in later["rows"]] == [1]
+            assert (await answer("turns", service="' or true --"))["rows"] == []
+
+            assert "is_runaway" in await text("schema", table="turns")
+            assert len((await answer("cookbook"))["rows"]) >= 15
+            large = await answer("sql", query="select repeat('x', 5000) as x from passes, range(9)")
+            assert large["is_truncated"]
+            assert large["rows"][0]["x"].endswith("(5,000 characters in all)")
+            assert "read-only" in await text("sql", is_error=True, query="drop view turns")
+
+    asyncio.run(session())
