@@ -23,6 +23,7 @@ _MODELS = Path(__file__).parent / "models"
 _COUNTING = {
     "calls/own_spans": "view",
     "calls/own_turns": "table",
+    "frameworks/call_copies": "view",
     "frameworks/members": "table",
     "frameworks/pieces": "table",
     "frameworks/piece_turns": "table",

@@ -78,8 +78,8 @@ def load_timeline(snapshot: Snapshot, turn_id: str, *, fold: bool = True) -> Tim
     runs = groupby(passes, lambda row: None if fold and row["is_repeat"] else row["pass_index"])
     neighbours = snapshot.rows(
         "select previous_turn_id, next_turn_id from session_turns "
-        "where session_id = ? and turn_id = ?",
-        [turn["session_id"], turn["turn_id"]],
+        "where session_id = ? and turn_id = ? and started_at = ?",
+        [turn["session_id"], turn["turn_id"], turn["started_at"]],
     )
     return Timeline(
         turn,
@@ -99,13 +99,19 @@ def _by_pass(rows: list[Row]) -> dict[int | None, list[Row]]:
 
 
 def _find_turn(snapshot: Snapshot, turn_id: str) -> Row:
-    wanted = turn_id.strip().lower()
-    for condition in ("turn_id = ?", "starts_with(turn_id, ?)", "trace_id = ?"):
-        found = snapshot.rows(f"from turns where {condition} order by started_at limit 6", [wanted])
+    for condition in (
+        "turn_id in ($id, lower($id))",
+        "starts_with(turn_id, $id) or starts_with(turn_id, lower($id))",
+        "trace_id = lower($id)",
+    ):
+        query = f"from turns where {condition} order by started_at, trace_id limit 6"
+        found = snapshot.rows(query, {"id": turn_id.strip()})
         if len(found) == 1:
             return found[0]
         if found:
-            ids = ", ".join(turn["turn_id"] for turn in found[:5]) + (", …" if found[5:] else "")
+            # An app that names its own turns may use one id in several traces.
+            column = "turn_id" if len({turn["turn_id"] for turn in found}) > 1 else "trace_id"
+            ids = ", ".join(turn[column] for turn in found[:5]) + (", …" if found[5:] else "")
             raise TurnscopeError(f"'{turn_id}' matches several turns: {ids}. Give one of those.")
     if snapshot.is_empty:
         raise TurnscopeError(

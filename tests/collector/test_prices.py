@@ -27,6 +27,8 @@ def book(toml):
         (None, "openai/gpt-4o-mini", 0.15),
         ("ollama", "mistral-large", None),
         (None, "ollama_chat/mistral-large", None),
+        ("openai", "deepseek-r1:8b", None),
+        (None, "us.amazon.nova-pro-v1:0", 0.8),
         (None, "house-7b", None),
         (None, None, None),
     ],

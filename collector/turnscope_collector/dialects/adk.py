@@ -15,6 +15,9 @@ _NO_CALL_ID = "<not specified>"
 # With content off ADK writes this for every payload, yet with content on it can be a real value.
 # It stands in for a fingerprint until the model `tool_requests` has seen the rest of the turn.
 EMPTY = "{}"
+# LiteLLM's output count has the thinking in it, and ADK adds that again. Its models are named
+# `provider/model`, which ADK's own clients are only with these prefixes.
+_LITELLM_MODEL = re.compile(r"(?!(models|tunedModels|projects|publishers|apigee)/)[\w.-]+/")
 
 
 class _Part(msgspec.Struct):
@@ -28,6 +31,9 @@ class _Content(msgspec.Struct):
 
 class _Usage(msgspec.Struct):
     cached_content_token_count: int | None = None
+    prompt_token_count: int = 0
+    candidates_token_count: int = 0
+    total_token_count: int | None = None
 
 
 class _Response(msgspec.Struct):
@@ -46,11 +52,13 @@ class _Request(msgspec.Struct):
 
 def _classify(span: Span) -> Facts | None:
     verb, _, subject = span.name.partition(" ")
-    # Exports from trace back ends can lose the scope, so ADK's own span names count too.
     is_adk = span.scope == "gcp.vertex.agent" or span.scope.endswith("google_adk")
-    if span.name == "call_llm" and (is_adk or "openinference.span.kind" not in span.attributes):
-        return {"role": "model" if _is_the_call_itself(span) else "model_wrapper"}
-    if span.name == "invocation":
+    # Exports from trace back ends can lose the scope, so ADK's own span names count too.
+    may_be_adk = is_adk or not (span.scope or "openinference.span.kind" in span.attributes)
+    if span.name == "call_llm" and may_be_adk:
+        role = "model" if _is_the_call_itself(span) else "model_wrapper"
+        return {"role": role} | _litellm_usage(span)
+    if span.name == "invocation" and may_be_adk:
         return {"role": "run"}
     if span.name == "execute_tool (merged)":
         return {"role": None}
@@ -64,7 +72,8 @@ def _classify(span: Span) -> Facts | None:
         return {"role": "tool", "tool": subject or None} | _unfinished_tool(span)
     if verb == "generate_content":
         is_cut_off = not span.failed and finish_reason(span) is None
-        return {"role": "model"} | ({"status": "cancelled"} if is_cut_off else {})
+        ending = {"status": "cancelled"} if is_cut_off else {}
+        return {"role": "model"} | ending | _litellm_usage(span)
     return {"role": None} if verb in ("invoke_node", "compact_events", "send_data") else None
 
 
@@ -74,6 +83,11 @@ def _is_the_call_itself(span: Span) -> bool:
     if operation == "call_llm" or span.language == "java":
         return span.failed or finish_reason(span) is not None
     return operation is not None or span.attributes.get("openinference.span.kind") == "LLM"
+
+
+def _litellm_usage(span: Span) -> Facts:
+    is_litellm = _LITELLM_MODEL.match(span.attributes.get("gen_ai.request.model", ""))
+    return {"thinking_repeats": 1} if is_litellm and span.language != "java" else {}
 
 
 def _unfinished_tool(span: Span) -> Facts:
@@ -102,16 +116,19 @@ def _inspect(span: Span) -> Facts:
         if reply.content:
             calls = (part.function_call or part.functionCall for part in reply.content.parts)
             facts |= requested_tools(call.get("name") for call in calls if call)
-        cached = reply.usage_metadata and reply.usage_metadata.cached_content_token_count
-        if cached and 0 < cached < 10**12:
-            facts["cached_input_tokens"] = cached
+        usage = reply.usage_metadata or _Usage()
+        if 0 < (usage.cached_content_token_count or 0) < 10**12:
+            facts["cached_input_tokens"] = usage.cached_content_token_count
+        if usage.total_token_count:  # better evidence than the model's name
+            without_thoughts = usage.prompt_token_count + usage.candidates_token_count
+            facts["thinking_repeats"] = int(usage.total_token_count == without_thoughts)
     return facts
 
 
 ADK = Dialect(
     name="adk",
     classify=_classify,
-    marks=("gen_ai.tool.type",),
+    marks=("gen_ai.tool.type", "gen_ai.request.model"),
     flags=(("gen_ai.tool.call.id", _NO_CALL_ID),),
     keys={
         "session_id": (_OWN + "session_id",),

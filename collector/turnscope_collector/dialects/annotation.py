@@ -172,4 +172,6 @@ def _inspect(span: Span, key: bytes) -> Facts:
             facts[column] = fingerprint(facts.pop(payload), key)
     if span.failed or "error.type" in span.attributes:
         facts |= endings.error_ending(span)
+    elif span.events_json:
+        facts |= endings.interruption(span)
     return facts

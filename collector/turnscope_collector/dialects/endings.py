@@ -11,6 +11,7 @@ FINISH_KEYS = (
     "llm.finish_reason",
     "gen_ai.completion.0.finish_reason",
     "llm.response.finish_reason",
+    "anthropic.message.stop_reason",
 )
 MARKS = ("error.type", *FINISH_KEYS)
 
@@ -43,11 +44,23 @@ def plain_ending(span: Span, role: str | None) -> Facts:
     return facts
 
 
+def interruption(span: Span) -> Facts:
+    """OpenInference leaves a span clean when a graph's interrupt passes through it."""
+    if not any(_OUTCOME_OF_ERROR["paused"].search(name) for name in _raised(span)):
+        return {}
+    return {"status" if span.role == "tool" else "outcome": "paused"}
+
+
+def _raised(span: Span) -> list[str]:
+    return [str(name).rpartition(".")[2] for name in span.event_values("exception.type")]
+
+
 def error_ending(span: Span) -> Facts:
     """What a failed span's exception shows."""
-    raised = [str(name).rpartition(".")[2] for name in span.event_values("exception.type")]
     leading = _LEADING_CLASS.match(span.status_message)
-    names = [*raised[-1:], span.attributes.get("error.type"), leading and leading[1]]
+    names = [*_raised(span)[-1:], span.attributes.get("error.type"), leading and leading[1]]
+    if "ParentCommand" in names:  # how LangGraph hands over to another graph
+        return {"status": "ok", "error_type": None}
     facts: Facts = {"error_type": next(filter(None, names), None)}
     # Only the message's start: the rest may quote an error that was handled.
     evidence = " ".join([*filter(None, names), span.status_message[:80]])

@@ -22,13 +22,26 @@ _ROLE_OF_OPERATION = {
 }
 # pydantic-ai's names from before the conventions had agents and tools.
 _ROLE_OF_NAME = {"agent run": "agent", "running tool": "tool"}
+_OUTPUT_FUNCTIONS = ("running output function", "execute_tool final_result_")
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(user|assistant|tool)\.message")
+_PARAMETERS = "model_request_parameters"  # pydantic-ai's
 _OUTCOME_OF_STOP = {"interrupt": "paused", "cancelled": "cancelled"}
 
 
 class _Part(msgspec.Struct):
     type: str | None = None
     name: str | None = None
+
+
+class _RequestParameters(msgspec.Struct):
+    output_tools: list[_Part] = []
+
+
+class _DeferredRequests(msgspec.Struct):
+    """What a pydantic-ai run returns when it waits for an approval, or for a tool's result."""
+
+    calls: list[msgspec.Raw]
+    approvals: list[msgspec.Raw]
 
 
 class _Message(msgspec.Struct):
@@ -44,9 +57,17 @@ def _classify(span: Span) -> Facts | None:
     facts: Facts = {"role": role}
     if span.attributes.get("gen_ai.tool.status") == "error":
         facts["status"] = "error"
+    elif role == "tool" and not span.failed and _gives_the_answer(span):
+        facts["outcome"] = "answered"
     if role == "tool" and span.name.startswith("execute_tool "):
         facts["tool"] = span.name.removeprefix("execute_tool ")
     return facts
+
+
+def _gives_the_answer(span: Span) -> bool:
+    """Strands and pydantic-ai name the tool for a structured answer after the app's own class."""
+    is_strands = "StructuredOutputTool" in span.attributes.get("gen_ai.tool.description", "")
+    return is_strands or span.name.startswith(_OUTPUT_FUNCTIONS)
 
 
 def _value(span: Span, key: str) -> Any:
@@ -61,6 +82,8 @@ def _inspect(span: Span) -> Facts:
         return _inspect_tool(span)
     replies = parsed(_value(span, "gen_ai.output.messages"), list[_Message])
     if span.role != "model":
+        if parsed(span.attributes.get("final_result"), _DeferredRequests):
+            return {"outcome": "paused"}
         stops = span.event_values("finish_reason", "gen_ai.choice")
         stop = str(replies[-1].finish_reason if replies else stops[-1] if stops else "")
         outcome = "budget_exceeded" if stop.startswith("limit_") else _OUTCOME_OF_STOP.get(stop)
@@ -68,7 +91,11 @@ def _inspect(span: Span) -> Facts:
     facts: Facts = {}
     if replies:
         parts = (part for reply in replies for part in reply.parts)
-        facts |= requested_tools(part.name for part in parts if part.type == "tool_call")
+        names = [part.name for part in parts if part.type == "tool_call"]
+        if names and (offered := parsed(span.attributes.get(_PARAMETERS), _RequestParameters)):
+            answers = {tool.name for tool in offered.output_tools}
+            names = [name for name in names if name not in answers]
+        facts |= requested_tools(names)
     history = _value(span, "gen_ai.input.messages")
     if isinstance(history, list) or (history := parsed(history, list[msgspec.Raw])):
         facts["history_length"] = len(history)
@@ -107,7 +134,7 @@ def _usage(*names: str) -> tuple[str, ...]:
 GENAI = Dialect(
     name="genai",
     classify=_classify,
-    marks=("gen_ai.operation.name", "gen_ai.tool.status"),
+    marks=("gen_ai.operation.name", "gen_ai.tool.status", "gen_ai.tool.description"),
     keys={
         "session_id": ("gen_ai.conversation.id", "session.id"),
         "user_id": ("user.id", "enduser.id", "enduser.pseudo.id"),
@@ -143,7 +170,7 @@ GENAI = Dialect(
     inspect=_inspect,
     reads=re.compile(
         r"(gen_ai\.((in|out)put\.messages|tool\.call\.(arguments|result))"
-        r"|tool_arguments|tool_response)$"
+        r"|tool_arguments|tool_response|final_result|model_request_parameters)$"
     ),
     content=re.compile(
         r"gen_ai\.((in|out)put\.|system_instructions|tool\.call\.(arguments|result)|prompt"

@@ -5,7 +5,12 @@ import re
 import msgspec
 
 from turnscope_collector.dialects.dialect import Dialect, Facts, Span
-from turnscope_collector.dialects.payloads import parsed, requested_tools, tool_facts
+from turnscope_collector.dialects.payloads import (
+    parsed,
+    requested_tools,
+    structured_answer,
+    tool_facts,
+)
 
 _ROLE_OF_KIND = {"LLM": "model", "TOOL": "tool", "AGENT": "agent", "CHAIN": "step"}
 
@@ -40,7 +45,7 @@ def _inspect(span: Span) -> Facts:
         facts |= tool_facts(span.attributes.get("input.value"), span.attributes.get("output.value"))
     elif span.role == "model" and not span.was_trimmed:
         facts |= indexed_messages(span, "llm.input_messages.", "llm.output_messages.")
-    return facts
+    return facts | structured_answer(span, span.attributes.get("output.value"))
 
 
 def indexed_messages(span: Span, sent: str, received: str) -> Facts:
@@ -77,8 +82,9 @@ OPENINFERENCE = Dialect(
         r"|llm\.output_messages\.\d+\.message\.tool_calls\.\d+\.tool_call\.function\.name)$"
     ),
     content=re.compile(
-        r"(in|out)put\.value$|tool\.parameters$|metadata$|smolagents\.(task|additional_args)"
+        r"(in|out)put\.(value$|images|documents)|tool\.parameters$|metadata$|smolagents\.(task|additional_args)"
         r"|llm\.((in|out)put_messages|prompt|choices|function_call|invocation_parameters)"
+        r"|audio\.(transcript|url)|[\w.]*(annotation|evaluation)\.(explanation|metadata)$"
         r"|retrieval\.documents|reranker\.(query|(in|out)put_documents)|embedding\.(embeddings|text)"
     ),
 )

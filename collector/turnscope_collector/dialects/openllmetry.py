@@ -4,7 +4,7 @@ import re
 
 from turnscope_collector.dialects.dialect import Dialect, Facts, Span
 from turnscope_collector.dialects.openinference import indexed_messages
-from turnscope_collector.dialects.payloads import tool_facts
+from turnscope_collector.dialects.payloads import structured_answer, tool_facts
 
 _ROLE_OF_KIND = {"workflow": "run", "agent": "agent", "task": "step", "tool": "tool"}
 _PROPERTY = "traceloop.association.properties."
@@ -13,7 +13,10 @@ _PROPERTY = "traceloop.association.properties."
 def _classify(span: Span) -> Facts | None:
     if span.attributes.get("llm.request.type") in ("chat", "completion"):
         return {"role": "model"}
-    role = _ROLE_OF_KIND.get(span.attributes.get("traceloop.span.kind", ""))
+    kind = span.attributes.get("traceloop.span.kind", "")
+    if kind == "handoff":
+        return {"role": "tool", "tool": "handoff"}
+    role = _ROLE_OF_KIND.get(kind)
     if role is None:
         return None
     name = span.attributes.get("traceloop.entity.name") or span.name.rpartition(".")[0] or None
@@ -29,7 +32,7 @@ def _inspect(span: Span) -> Facts:
         return tool_facts(*(span.attributes.get(f"traceloop.entity.{s}put") for s in ("in", "out")))
     if span.role == "model" and not span.was_trimmed:
         return indexed_messages(span, "gen_ai.prompt.", "gen_ai.completion.")
-    return {}
+    return structured_answer(span, span.attributes.get("traceloop.entity.output"))
 
 
 OPENLLMETRY = Dialect(
@@ -48,5 +51,12 @@ OPENLLMETRY = Dialect(
         r"(traceloop\.entity\.(in|out)put|gen_ai\.(prompt|completion)\.\d+\.role"
         r"|gen_ai\.completion\.\d+\.tool_calls\.\d+\.name)$"
     ),
-    content=re.compile(r"traceloop\.(entity\.(in|out)put|prompt)|gen_ai\.task\.(in|out)put"),
+    content=re.compile(
+        r"traceloop\.(entity\.(in|out)put|prompt)|gen_ai\.(task|guardrail)\.(in|out)put"
+        r"|mcp\.(request\.argument|response\.value)"
+        # What was asked of a vector store, and what it found.
+        r"|db\.(query|search)\.(retrieved_documents|result|embeddings)"
+        r"|(db\.(chroma|marqo|milvus)|pinecone)\.\w+\."
+        r"(where|where_document|filter|query|queries|annsearch_request)$"
+    ),
 )

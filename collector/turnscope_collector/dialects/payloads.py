@@ -3,12 +3,13 @@
 The envelopes hold ids that differ for every call, which would make a loop look like progress.
 """
 
+import re
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import msgspec
 
-from turnscope_collector.dialects.dialect import Facts
+from turnscope_collector.dialects.dialect import Facts, Span
 from turnscope_collector.vocabulary import FINAL_ANSWER_TOOLS, is_error_result
 
 T = TypeVar("T")
@@ -16,6 +17,7 @@ T = TypeVar("T")
 UNKNOWN: Any = object()
 _PLACEHOLDERS = {"<not specified>", "<not serializable>", "__REDACTED__", "[REDACTED]"}
 _CONFIRMATION = "requires confirmation"
+_STRUCTURED_RESPONSE = re.compile(r'"structured_response": ?[{\["]')
 
 
 def parsed(text: Any, shape: type[T]) -> T | None:
@@ -43,6 +45,13 @@ def tool_facts(arguments: Any, result: Any) -> Facts:
 
 def requested_tools(names: Iterable[object]) -> Facts:
     return {"requested_tools": sum(str(name) not in FINAL_ANSWER_TOOLS for name in names)}
+
+
+def structured_answer(span: Span, output: str | None) -> Facts:
+    """Whether this is LangChain's model step, and it took a tool call as the agent's answer."""
+    is_model_step = span.role == "step" and span.name in ("model", "execute_task model")
+    is_answer = is_model_step and output and _STRUCTURED_RESPONSE.search(output)
+    return {"outcome": "answered"} if is_answer else {}
 
 
 def _value(text: Any) -> Any:

@@ -4,14 +4,20 @@ import numpy as np
 import pyarrow as pa
 
 # Counts that dialects may give beside the typed columns, for this step alone.
-HINTS = pa.schema([("total_tokens", pa.int64()), ("extra_thinking_tokens", pa.int64())])
+HINTS = pa.schema(
+    [
+        ("total_tokens", pa.int64()),
+        ("extra_thinking_tokens", pa.int64()),
+        ("thinking_repeats", pa.int64()),  # 1 where thinking was added to a count that had it
+    ]
+)
 
 
 def normalised(columns: dict[str, pa.Array], size: int) -> dict[str, pa.Array]:
     if "input_tokens" not in columns and "output_tokens" not in columns:
         return {}
     # Unknown is NaN here, which spreads through sums and fails every comparison.
-    input_, output, cached, written, thinking, total, extra = (
+    input_, output, cached, written, thinking, total, extra, repeats = (
         columns[name].to_numpy(zero_copy_only=False).astype(float)
         if name in columns
         else np.full(size, np.nan)
@@ -40,12 +46,15 @@ def normalised(columns: dict[str, pa.Array], size: int) -> dict[str, pa.Array]:
         [extra, unexplained, thinking],
         default=0,
     )
+    output = np.where(left_out > 0, np.nan_to_num(output) + left_out, output)
+    thinking = np.where(left_out > 0, left_out, thinking)
+    output -= np.where((repeats > 0) & (output >= 2 * thinking), thinking, 0)
     counts = {
         "input_tokens": input_,
         "cached_input_tokens": cached,
         "cache_write_tokens": written,
-        "output_tokens": np.where(left_out > 0, np.nan_to_num(output) + left_out, output),
-        "thinking_tokens": np.where(left_out > 0, left_out, thinking),
+        "output_tokens": output,
+        "thinking_tokens": thinking,
     }
     return {
         name: pa.array(np.nan_to_num(values).astype(np.int64), mask=np.isnan(values) | is_blank)

@@ -18,12 +18,15 @@ _PRICE_KEYS = {
 }
 # A hosted model of the same name says nothing about what the user's own hardware costs.
 _SELF_HOSTED = re.compile(r"ollama|vllm|lm_?studio|llama[._-]?cpp|llamafile", re.IGNORECASE)
+_OLLAMA_TAG = re.compile(r":(latest|\d+(\.\d+)?b)\b", re.IGNORECASE)  # as in deepseek-r1:8b
+# Strands names no provider, and uses Bedrock by default: us.anthropic.claude-…, amazon.nova-…
+_BEDROCK_ID = re.compile(r"([a-z-]+\.)?[a-z]+\.[a-z]")
 _RESOURCE_PATH = re.compile(r"^(?:.*/)?models/")
 
 
 @lru_cache(maxsize=4096)
 def find_model(provider: str | None, model: str) -> ModelInfo | None:
-    if _SELF_HOSTED.search(f"{provider} {model.partition('/')[0]}"):
+    if _SELF_HOSTED.search(f"{provider} {model.partition('/')[0]}") or _OLLAMA_TAG.search(model):
         return None
     for provider_id, name in _spellings(provider, _RESOURCE_PATH.sub("", model)):
         try:
@@ -42,7 +45,7 @@ def _spellings(provider: str | None, model: str) -> Iterator[tuple[str | None, s
         yield route, routed
         yield None, routed.rpartition("/")[2]
     else:
-        yield None, model
+        yield "aws" if _BEDROCK_ID.match(model) else None, model
 
 
 def list_prices(model: ModelInfo, at: datetime, input_tokens: int) -> dict[str, float]:

@@ -84,7 +84,33 @@ def test_client_retries_and_fall_backs_are_attempts_of_one_pass(recorded):
 def test_every_attribute_that_quotes_the_conversation_is_known_as_content(recorded):
     quoting = recorded.rows(
         "select distinct entry.key from (select unnest(map_entries(attributes)) entry from spans) "
-        "where regexp_matches(entry.value, 'Pariss|helpful assistant|21 degrees|A17')"
+        "where regexp_matches(entry.value, 'Pariss|helpful assistant|21 degrees|A17|private_')"
     )
     assert len(quoting) > 20
     assert [key for (key,) in quoting if not is_content(key)] == []
+
+
+def test_a_graph_with_no_agent_names_its_turns_and_an_interrupted_tool_is_paused(recorded):
+    scenario = "langgraph_openinference/interrupt_in_tool"
+    assert rows(recorded, scenario, "agent") == [("LangGraph",), ("LangGraph",)]
+    assert rows(recorded, scenario, "status", "tool_calls") == [("paused",), ("ok",)]
+
+
+@pytest.mark.parametrize(
+    ("key", "expected"),
+    [
+        ("db.query.retrieved_documents", True),
+        ("db.query.result.0.document", True),
+        ("db.search.result.entity", True),
+        ("db.chroma.query.where_document", True),
+        ("pinecone.query.filter", True),
+        ("mcp.request.argument", True),
+        ("mcp.response.value", True),
+        ("input.images.0.image.url", True),
+        ("audio.transcript", True),
+        ("db.chroma.query.n_results", False),
+        ("input.mime_type", False),
+    ],
+)
+def test_retrieved_and_attached_data_is_content(key, expected):
+    assert is_content(key) == expected

@@ -123,3 +123,15 @@ def test_the_apps_own_spans_and_the_settings_name_a_turn():
     ) == [
         ("desk", "desk-7", "prod", "u7", "s1", {"tenant": "acme", "feature": "chat", "t": "care"})
     ]
+
+
+def test_a_handover_to_another_graph_is_no_error():
+    trace = Trace()
+    raised = [("exception", {"exception.type": "langgraph.errors.ParentCommand"})]
+    handover = {"error": "Command(goto='b')", "events": raised}
+    first = trace.agent(1, 50, parent=trace.agent(0, 99, "graph"), **handover)
+    trace.model(2, 20, parent=first)
+    trace.tool(21, 30, "transfer", parent=first, **handover)
+    assert tables(trace).rows("select outcome, failed_tool_calls, error_type from turns") == [
+        ("unknown", 0, None)
+    ]

@@ -17,3 +17,6 @@ select
 from model_calls as call
 join call_parts as part on part.call_id = call.id
 where part.role = 'model' and part.output_tokens is not null and call.innermost_has_usage
+-- The span around them may give their total, which the pass then has already.
+qualify call.input_tokens is null or call.input_tokens is distinct from
+    call.innermost_input_tokens + sum(part.input_tokens) over (partition by call.id)

@@ -9,7 +9,7 @@ with intervals as (
             rows between unbounded preceding and 1 preceding
         ) as covered_until
     from (
-        select turn, pass_index, call_index, tool, started_at, ended_at
+        select turn, pass_index, call_index, is_final_answer, started_at, ended_at
         from tool_requests
         where pass_index is not null
     )
@@ -20,7 +20,7 @@ tools as (
         turn,
         pass_index,
         count(*) as tool_call_count,
-        bool_and(coalesce(list_contains(final_answer_tools(), tool), false)) as are_final_answers,
+        bool_and(is_final_answer) as are_final_answers,
         min(started_at) as tools_started_at,
         max(ended_at) as tools_ended_at,
         sum(greatest(ms_between(greatest(started_at, covered_until), ended_at), 0)) as tool_ms

@@ -47,7 +47,8 @@ recorded as (
         tool.id, tool.turn, span_id, tool.agent, tool, tool_call_id, tool.started_at, ended_at,
         duration_ms, status, error_type, args_fingerprint, result_fingerprint, is_polling,
         pass.pass_index,
-        false as is_in_tool
+        false as is_in_tool,
+        false as is_final_answer
     from own_tools as tool
     left join pass_order as pass on pass.id = tool.parent_id and pass.turn = tool.turn
 
@@ -60,7 +61,8 @@ recorded as (
         if(has_content, result_fingerprint, null),
         false,
         coalesce(latest_in_scope.pass_index, latest_in_turn.pass_index),
-        is_in_tool
+        is_in_tool,
+        outcome is not distinct from 'answered'
     from turn_members as tool
     join latest_in_scope on latest_in_scope.id = tool.id
     left join latest_in_turn on latest_in_turn.id = tool.id
@@ -74,7 +76,9 @@ recorded as (
 select
     * replace (
         coalesce(is_polling, false) or coalesce(list_contains(polling_tools(), tool), false)
-            as is_polling
+            as is_polling,
+        is_final_answer or coalesce(list_contains(final_answer_tools(), tool), false)
+            as is_final_answer
     ),
     coalesce(status in ('error', 'timeout', 'blocked'), false) as is_failed,
     coalesce(status not in ('paused', 'cancelled'), true) as is_finished,

@@ -25,18 +25,24 @@ first_calls as (
 ),
 
 roots as (
-    select turn, id, duration_ms, outcome, error_type, step_limit, is_adk
+    select
+        turn, id, duration_ms, outcome, error_type, step_limit, is_adk,
+        if(role = 'step', name, null) as graph_name
     from turn_members
     where id = turn and not is_fragment
 ),
 
--- An error inside a tool either reached the root or was handled.
+-- An error inside a tool either reached the root or was handled. A pause or a guardrail's refusal
+-- may show on a step alone.
 agent_endings as (
     select
         turn, outcome, error_type, ended_at,
         bool_or(outcome = 'budget_exceeded') over (partition by turn) as hit_limit
     from turn_members
-    where outcome is not null and is_scope(role) and not is_in_tool
+    where
+        outcome <> 'answered'
+        and (is_scope(role) or (role = 'step' and outcome in ('paused', 'refused')))
+        and not is_in_tool
     qualify row_number() over (partition by turn order by ended_at desc, id) = 1
 ),
 
@@ -60,7 +66,7 @@ calls as not materialized (
     union all
     select
         turn, in_order(started_at, 1, id), started_at, ended_at, null, status,
-        error_type, pass_index, list_contains(ending_tools(), tool), true
+        error_type, pass_index, is_final_answer or list_contains(ending_tools(), tool), true
     from tool_requests
     where not is_in_tool
 ),
@@ -77,7 +83,8 @@ last_calls as (
 )
 
 select
-    described.* exclude (naming_id, last_wrapper_at),
+    described.* exclude (naming_id, last_wrapper_at)
+        replace (coalesce(described.agent, root.graph_name) as agent),
     first_calls.* exclude (turn, source) replace (coalesce(stated_turn_id, turn_id) as turn_id),
     if(root.is_adk, 'adk', source) as source,
     root.duration_ms,

@@ -6,7 +6,7 @@ with recursive
 nodes as materialized (
     select
         span_key(trace_id, span_id) as id,
-        span_key(trace_id, parent_span_id) as parent_id,
+        coalesce(original_id, span_key(trace_id, parent_span_id)) as parent_id,
         hash(trace_id) as trace,
         coalesce(role, '') as role,
         started_at,
@@ -20,6 +20,7 @@ nodes as materialized (
         is_nested is not true and coalesce(role = 'run' or (role = 'agent' and not is_adk), false)
             as can_be_whole
     from trace_spans
+    left join call_copies as copy on copy.id = span_key(trace_id, span_id)
     where dialect is distinct from 'turnscope'
 ),
 

@@ -33,6 +33,7 @@ merged as (
         arg_max_null(error_type, inner_last) as error_type,
         arg_max(ranked.id, inner_last) as innermost_id,
         arg_max(output_tokens is not null, inner_last) as innermost_has_usage,
+        arg_max(input_tokens, inner_last) as innermost_input_tokens,
         arg_max(depth, inner_last) as innermost_depth
     from ranked
     group by call_id
@@ -62,4 +63,12 @@ seen_by_connector as (
     where call.started_at <= own_calls.ended_at
 )
 
-select * from merged anti join seen_by_connector using (id)
+select merged.* replace (if(is_answer, 0, requested_tools) as requested_tools)
+from merged
+-- LangChain takes a structured answer as a tool call, which only the step around it tells apart.
+left join (
+    select span_key(trace_id, span_id) as parent_id, true as is_answer
+    from trace_spans
+    where role = 'step' and outcome = 'answered'
+) using (parent_id)
+anti join seen_by_connector using (id)

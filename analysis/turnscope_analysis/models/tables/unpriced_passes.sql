@@ -23,6 +23,17 @@ latest_open_passes as (
     group by turn, pass_order.agent
 ),
 
+-- An agent with a step limit (smolagents) ends only on its final-answer tool, or on the answer that
+-- the limit forces. Its other replies with no tool call are plans, or code that it ran.
+working_passes as (
+    select turn, pass_index, true as is_working
+    from pass_order
+    semi join (
+        select span_key(trace_id, span_id) as scope_id from trace_spans where step_limit is not null
+    ) using (scope_id)
+    qualify pass_index < max(pass_index) over (partition by scope_id)
+),
+
 -- Some instrumentors show that tools were asked for, and record none.
 turns_with_tools as (
     select distinct turn, true as has_tool_spans from tool_requests
@@ -32,12 +43,17 @@ measured as (
     select
         pass.*,
         ms_between(pass.started_at, tools_ended_at) as duration_ms,
-        coalesce(shows_terminal, if(may_get_tools, null, true)) as is_terminal,
+        if(
+            is_working and tool_call_count is null,
+            false,
+            coalesce(shows_terminal, if(may_get_tools, null, true))
+        ) as is_terminal,
         pass.status = 'ok' and not shows_terminal and not is_own and has_tool_spans is null
             as are_tools_unseen,
         if(are_tools_unseen, null, coalesce(tool_ms, 0)) as tool_latency_ms
     from pass_results as pass
     left join latest_open_passes using (turn, pass_index)
+    left join working_passes using (turn, pass_index)
     left join turns_with_tools using (turn)
 )
 
