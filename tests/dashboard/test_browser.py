@@ -207,3 +207,12 @@ def test_names_from_traces_stay_text(page, marked_up_store, markup, tmp_path):
             page.get_by_role("button", name="Download CSV").click()
         lines = download.value.path().read_text("utf-8-sig").splitlines()
         assert list(csv.reader(lines))[1] == [f"'{markup}", "2"]
+
+
+@pytest.mark.slow
+def test_the_menu_switches_to_dark(page, url):
+    page.goto(f"{url}/sql")
+    expect(page.locator(".root").first).to_have_css("color", "rgb(27, 32, 48)")
+    page.get_by_role("button", name="Main menu").click()
+    page.get_by_role("menuitemradio", name="Dark").click()
+    expect(page.locator(".root").first).to_have_css("color", "rgb(230, 233, 240)")

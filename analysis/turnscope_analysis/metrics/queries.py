@@ -68,7 +68,11 @@ def question(name: str, chosen: Filter | None = None, **values: object) -> Query
 
 @cache
 def _read(name: str) -> tuple[str, str]:
-    text = (Path(__file__).parent / "questions" / f"{name}.sql").read_text("utf-8")
+    """A question's opening comment and its body. Several share the columns `{turn_measures}`."""
+    folder = Path(__file__).parent
+    measures = (folder / "turn_measures.sql").read_text("utf-8").strip()
+    text = (folder / "questions" / f"{name}.sql").read_text("utf-8")
+    text = text.replace("{turn_measures}", measures)
     body = re.sub(r"\A(--.*\n)+", "", text)
     return text.removesuffix(body), body
 

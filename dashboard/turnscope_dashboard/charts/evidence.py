@@ -27,7 +27,7 @@ def against_baseline(incident: Row, series: Sequence[Row], changes: Sequence[par
             name,
             at=parts.milliseconds(row["hour"] + HOUR / 2),
         )
-        for name, field in ((metric, "value"), ("usual", "baseline"))
+        for name, field in (("measured", "value"), ("usual", "baseline"))
         for row in series
         if row[field] is not None
     ]
@@ -37,7 +37,7 @@ def against_baseline(incident: Row, series: Sequence[Row], changes: Sequence[par
     base = parts.chart_of(points).encode(
         x=parts.time_axis(start, end),
         y=alt.Y("value:Q", axis=parts.value_axis(unit)),
-        color=parts.colours(points, {metric: BLUE, "usual": GREY}),
+        color=parts.colours(points, {"measured": BLUE, "usual": GREY}),
     )
     dash = alt.condition("datum.series == 'usual'", alt.value([5, 3]), alt.value([1, 0]))
     layers = [

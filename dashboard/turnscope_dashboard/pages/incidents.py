@@ -52,7 +52,7 @@ def draw(source: Source) -> None:
     if answers["coverage"]:
         markup.show("coverage", agents=answers["coverage"], is_open=not cards)
     if totals["turns"]:
-        metrics.trends(scope, answers)
+        metrics.trends(scope, answers, history="first_input_tokens")
 
 
 def _cards(incidents: list[Row]) -> list[Card]:

@@ -1,13 +1,6 @@
 -- One row: the headline figures. Means and rates are over finished turns.
 select
-    count(*) as turns,
-    count(*) filter (where is_runaway) as runaway_turns,
-    avg(pass_count) filter (where not is_open) as passes_per_turn,
-    sum(terminal_passes) filter (where not is_open)
-    / nullif(sum(pass_count) filter (where not is_open), 0) as terminal_rate,
-    avg(history_growth) filter (where not is_open) as history_growth,
-    sum(cost_usd) as cost_usd,
-    avg(cost_usd) filter (where not is_open and unpriced_passes = 0) as cost_per_turn_usd,
+    {turn_measures},
     sum(wasted_cost_usd) as wasted_cost_usd,
     sum(cached_input_tokens) / nullif(sum(input_tokens), 0) as cached_share,
     sum(unpriced_passes) as unpriced_passes,

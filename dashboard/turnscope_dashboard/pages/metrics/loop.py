@@ -33,7 +33,7 @@ _TRENDS = {
     "first_input_tokens": (
         "History at a turn's start",
         "tokens",
-        "Input tokens of the first pass.",
+        "Input tokens of the first pass. It rises as sessions grow.",
     ),
 }
 _MOST_PASSES = 40  # as in pass_counts.sql
@@ -45,8 +45,8 @@ def trend(scope: Scope, answers: Answers, field: str) -> None:
     over_time.lines(scope, title, answers["over_time"], {"": field}, unit, answers["releases"])
 
 
-def trends(scope: Scope, answers: Answers) -> None:
-    for fields in (("cost_per_turn_usd", "passes_per_turn"), ("terminal_rate", "history_growth")):
+def trends(scope: Scope, answers: Answers, history: str = "history_growth") -> None:
+    for fields in (("cost_per_turn_usd", "passes_per_turn"), ("terminal_rate", history)):
         for area, field in zip(st.columns(2, gap="medium"), fields, strict=True):
             with area:
                 trend(scope, answers, field)
