@@ -31,6 +31,10 @@ def filter_options(function: Command) -> Command:
     @wraps(function)
     def filtered(label: tuple[str, ...], **arguments: Any) -> None:
         names = {name: arguments.pop(name) for name in ("service", "environment", "agent")}
+        # Bytes that are not UTF-8 arrive as lone surrogates, which DuckDB cannot take.
+        typed = "".join(filter(None, [*names.values(), *label]))
+        if any("\ud800" <= character <= "\udfff" for character in typed):
+            raise click.UsageError("A filter is not UTF-8 text. Check the terminal's encoding.")
         function(chosen=Filter(label=_label(label), **names), **arguments)
 
     return filtered

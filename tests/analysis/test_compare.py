@@ -42,7 +42,7 @@ def test_a_dearer_release_is_found_with_its_cause(compare):
     assert (cost["verdict"], changes["passes_per_turn"]["verdict"]) == ("worse", "unclear")
     parts = dict.fromkeys(found["split"]["parts"], 0) | {"history": 30 * 0.0006}
     assert found["split"]["parts"] == approx(parts)
-    assert "mostly from history" in found["summary"]
+    assert "largest factor is history" in found["summary"]
     verdicts = {group["label:tenant"]: group["changes"][0]["verdict"] for group in found["groups"]}
     assert verdicts == {"acme": "worse", HOSTILE: "unclear"}
 

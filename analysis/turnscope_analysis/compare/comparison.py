@@ -52,7 +52,7 @@ class Comparison:
         factor = max(parts.keys() - {"traffic"}, key=lambda name: direction * parts[name])
         return (
             f"Cost per turn {'rose' if direction > 0 else 'fell'}: {cost.change} "
-            f"({cost.interval}), mostly from {factor} ({FACTORS[factor]})."
+            f"({cost.interval}). The largest factor is {factor} ({FACTORS[factor]})."
         )
 
 

@@ -95,7 +95,7 @@ def _standing(incident: Row, in_period: float | None) -> str:
     whole = incident["excess_cost_usd"]
     if in_period is not None and dollars(in_period) != dollars(whole):
         state += f" Of its {dollars(whole)} in excess, {dollars(in_period)} fell in this period."
-    if incident["baseline"] is not None:
+    if incident["baseline"] is not None and incident["metric"] not in incident["summary"].lower():
         value, usual = (format_value(incident[n], incident["unit"]) for n in ("value", "baseline"))
         state += f" {incident['metric'].capitalize()}: {value}, usually {usual}."
     return state

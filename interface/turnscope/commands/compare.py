@@ -88,7 +88,9 @@ def command(
         )
     scope = scope_words(replace(after.chosen, release=None))
     when = f" ({zone})" if before.is_period or after.is_period else ""
-    title = f"From {before.label} to {after.label}{when}" + (f", {scope}" if scope else "")
+    title = f"Before: {before.label}. After: {after.label}{when}" + (
+        f". For {scope}" if scope else ""
+    )
     titled = {f"{(by or '').removeprefix(LABEL)} {named(v)}": group for v, group in groups.items()}
     failures = list(_failures(whole, titled, tolerances))
     values = {"before": before.label, "after": after.label, **comparison_values(whole)}

@@ -176,5 +176,6 @@ def test_serve_announces_a_loop_that_arrives(hook, tmp_path):
     looping = turn(datetime.now(UTC).replace(tzinfo=None) - timedelta(seconds=5), LOOP)
     with Receiver(tmp_path / "store", "--config", config) as receiver:
         receiver.post(looping.otlp().encode(), {"Content-Type": "application/json"})
-        wait_for(lambda: hook.messages)
+        wait_for(lambda: hook.messages or "failed" in receiver.log)
+        assert "failed" not in receiver.log
     assert hook.titles() == ["[warning] Loop on get_order, in shop / support"]

@@ -221,4 +221,5 @@ def test_an_empty_store_and_mistakes_say_what_to_do(cli):
     assert "holds no spans yet" in cli("report").stdout
     assert "has not begun" in cli("report", "--day", "2199-01-01").stderr
     assert "or a label: label:tenant" in cli("report", "--by", "tenant").stderr
+    assert "not UTF-8" in cli("report", "--service", "\udcff").stderr
     assert "nowhere to send" in cli("report", "--notify").stderr
