@@ -83,7 +83,8 @@ def convert(text: pa.Array, type_: pa.DataType) -> pa.Array:
         numbers = map_distinct(text, _number, pa.float64())
     values = numbers.to_numpy(zero_copy_only=False)
     is_sane = (values >= 0) & (values < 1e12)
-    return pa.array(np.where(is_sane, values, 0).astype(type_.to_pandas_dtype()), mask=~is_sane)
+    kind = np.int64 if type_ == pa.int64() else np.float64
+    return pa.array(np.where(is_sane, values, 0).astype(kind), mask=~is_sane)
 
 
 def _number(text: str) -> float | None:

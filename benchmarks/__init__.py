@@ -1,0 +1,1 @@
+"""Speed and scale, measured against the targets in docs/benchmarks.md."""
