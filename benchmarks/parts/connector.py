@@ -1,0 +1,30 @@
+"""The connector inside a real ADK app. Each measure has a process of its own."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from benchmarks import connector_cpu, connector_memory
+from benchmarks.plan import Plan, progress
+from benchmarks.processes import measure_call
+from benchmarks.results import Row
+
+
+def run(plan: Plan) -> Iterator[Row]:
+    progress("The connector's CPU")
+    rounds = plan.scaled(connector_cpu.ROUNDS, at_least=2)
+    for result in measure_call(partial(connector_cpu.run, rounds))[0]:
+        low, high = result.quartiles
+        yield Row(
+            f"The connector's CPU ÷ ADK's: {result.case}",
+            result.share * 100,
+            "%",
+            f"{result.connector_ms:.2f} ms a pass beside {result.adk_ms:.2f}; "
+            f"quartiles {low:.0%} to {high:.0%}",
+            at_most=connector_cpu.TARGET * 100 if "full batches" in result.case else None,
+        )
+    progress("The connector's memory")
+    turns = plan.scaled(connector_memory.TURNS, at_least=connector_memory.SAMPLES)
+    memory, _ = measure_call(partial(connector_memory.run, turns))
+    measure = f"An agent's memory after {memory.turns[-1]:,} turns ÷ after {memory.turns[0]:,}"
+    peaks = memory.peak_megabytes
+    yield Row(measure, memory.growth, "×", f"{peaks[-1]:.0f} MB and {peaks[0]:.0f} MB")

@@ -1,0 +1,49 @@
+"""The SQL models alone, from typed spans to the tables' rows, in the maintainer's batches."""
+
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from benchmarks.load.traffic import PASSES_PER_TURN, SPANS_PER_TURN, as_stored, busy_traffic
+from benchmarks.plan import Plan, progress
+from benchmarks.processes import measure_call
+from benchmarks.results import Row, count, require_equal
+from benchmarks.stores import with_new_ids
+from turnscope_analysis.store.backlog import BATCH_ROWS
+from turnscope_analysis.store.derivation import MODEL_INPUT, derive_tables
+from turnscope_analysis.store.workshop import Workshop
+from turnscope_collector.settings import Settings
+from turnscope_collector.storage.inbox import Inbox
+
+PASSES = 1_000_000
+
+
+def run(plan: Plan) -> Iterator[Row]:
+    spans = plan.scaled(PASSES) / PASSES_PER_TURN * SPANS_PER_TURN
+    batches = max(1, round(spans / BATCH_ROWS))
+    progress(f"Deriving {batches} batches")
+    # With content, so that the loop rule has fingerprints to read.
+    requests = list(busy_traffic(round(spans / batches), time.time(), content=True).requests())
+    expected = batches * sum(request.passes for request in requests)
+    with plan.scratch() as folder:
+        pq.write_table(as_stored(requests).select(MODEL_INPUT.names), folder / "batch.parquet")
+        passes, usage = measure_call(partial(_derive, folder, batches))
+    require_equal("Derived passes", passes, expected)
+    measure = f"Deriving {count(passes)} passes"
+    detail = f"{count(round(spans))} ADK spans, in {batches} batches"
+    yield Row(f"{measure}, CPU", usage.cpu_seconds, " s", detail, at_most=15)
+    yield Row(f"{measure}, memory", usage.peak_megabytes, " MB", at_most=600)
+
+
+def _derive(folder: Path, batches: int) -> int:
+    spans: pa.Table = pq.read_table(folder / "batch.parquet")
+    Inbox(folder / "store").create()
+    with Workshop(folder / "store", Settings()) as shop:
+        return sum(
+            len(derive_tables(shop.connection, with_new_ids(spans, seed), shop.settings)["passes"])
+            for seed in range(batches)
+        )

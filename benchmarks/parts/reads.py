@@ -1,0 +1,84 @@
+"""The dashboard's queries, `incidents`, a day's report and a trivial command, in large stores."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from functools import partial
+from statistics import median
+from typing import NamedTuple
+
+from benchmarks.parts.growth import LARGE, SMALL
+from benchmarks.plan import Plan, progress
+from benchmarks.processes import measure_call, measure_command
+from benchmarks.results import Row, require_equal
+from benchmarks.stores import Built, store
+from turnscope_analysis.metrics import PAGES, Filter, question
+from turnscope_analysis.metrics.filters import step_for
+from turnscope_analysis.store import Snapshot, open_snapshot
+from turnscope_collector.settings import Settings
+
+_WEEK = timedelta(days=7)
+
+
+class Timings(NamedTuple):
+    pages: dict[str, float]
+    incidents: float
+    incident_count: int
+    report: float
+    command: float
+
+
+def run(plan: Plan) -> Iterator[Row]:
+    smaller, larger = store(plan, SMALL), store(plan, LARGE)
+    repeats = plan.scaled(5)
+    (small, small_memory), (large, large_memory) = (
+        measure_call(partial(_time_reads, built, repeats)) for built in (smaller, larger)
+    )
+
+    def row(measure: str, pick: Callable[[Timings], float], at_most: float, more: str = "") -> Row:
+        detail = f"{pick(small):.2f} s at {smaller}{more}"
+        return Row(f"{measure}, at {larger}", pick(large), " s", detail, at_most)
+
+    pages = sorted(large.pages.items(), key=lambda item: -item[1])
+    each = "; " + ", ".join(f"{page} {seconds:.2f}" for page, seconds in pages)
+    yield row("The slowest page's queries over 7 days", lambda t: max(t.pages.values()), 0.3, each)
+    yield row("`incidents`", lambda t: t.incidents, 1, f"; {large.incident_count} found")
+    yield row("A day's report, whole process", lambda t: t.report, 5)
+    yield row('`turnscope sql "select 1"`, whole process', lambda t: t.command, 0.6)
+    data = round(larger.passes / smaller.passes, 1)
+    peaks = small_memory.peak_megabytes, large_memory.peak_megabytes
+    measure = f"Memory for the pages and `incidents`, with {data:g}× the data"
+    yield Row(measure, peaks[1] / peaks[0], "×", "{:.0f} MB and {:.0f} MB".format(*peaks), data)
+
+
+def _time_reads(built: Built, repeats: int) -> Timings:
+    progress(f"Reading {built}")
+
+    def timed(work: Callable[[], object]) -> float:
+        times = []
+        for _ in range(repeats):
+            began = time.perf_counter()
+            work()
+            times.append(time.perf_counter() - began)
+        return median(times)
+
+    with open_snapshot(built.path, Settings()) as snapshot:
+
+        def incidents() -> int:
+            snapshot.refresh()  # which forgets the incidents
+            return len(snapshot.rows("from incidents"))
+
+        found, incident_seconds = incidents(), timed(incidents)
+        week = Filter(since=built.end - _WEEK)
+        pages = {page: timed(partial(_ask, snapshot, page, week)) for page in PAGES}
+    report = timed(partial(measure_command, "report", "--store", built.path, "--format", "json"))
+    trivial = partial(measure_command, "sql", "--store", built.path, "--format", "json")
+    require_equal("select 1", json.loads(trivial("select 1 as one")[0]), [{"one": 1}])
+    return Timings(pages, incident_seconds, found, report, timed(partial(trivial, "select 1")))
+
+
+def _ask(snapshot: Snapshot, page: str, chosen: Filter) -> None:
+    for name in PAGES[page]:
+        query = question(name, chosen, step=step_for(_WEEK))
+        snapshot.rows(query.sql, query.parameters)

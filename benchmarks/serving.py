@@ -1,0 +1,58 @@
+"""A real `turnscope serve`, with its default settings, on a new store."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from benchmarks import processes, senders
+from benchmarks.load.recording import Recording, recording
+from benchmarks.plan import Plan
+from benchmarks.results import require_equal
+from turnscope_analysis.store import open_snapshot
+from turnscope_collector.settings import Settings
+
+SENDERS = 4
+
+
+@dataclass(frozen=True)
+class Serving:
+    store: Path
+    pids: list[int]  # the receiver, then its children
+    http: senders.Connect
+    grpc: senders.Connect
+
+    def require_stored(self, load: Recording, before: tuple[int, int]) -> None:
+        turns, passes = turns_and_passes(self.store)
+        require_equal(
+            "Turns and passes", (turns - before[0], passes - before[1]), load.turns_and_passes
+        )
+
+
+@contextmanager
+def serving(plan: Plan) -> Iterator[Serving]:
+    """It has stored a few spans already, so that start-up is not measured."""
+    http_port, grpc_port = processes.free_port(), processes.free_port()
+    with plan.scratch() as folder:
+        store = folder / "store"
+        ports = "--http-port", http_port, "--grpc-port", grpc_port
+        command = [*processes.TURNSCOPE, "serve", "--store", store, *ports]
+        is_ready = partial(senders.answers, http_port, "/healthz")
+        with processes.server(command, folder, {}, is_ready) as pid:
+            http = partial(senders.over_http, http_port)
+            senders.send(recording(plan, 600, seed=1), http, senders=1)
+            wait_until_maintained(store)
+            yield Serving(store, processes.family(pid), http, partial(senders.over_grpc, grpc_port))
+
+
+def wait_until_maintained(store: Path) -> None:
+    """A reader would do the work itself, so this only watches the inbox."""
+    processes.wait_for(lambda: not any((store / "inbox").glob("*.parquet")), "maintenance")
+
+
+def turns_and_passes(store: Path) -> tuple[int, int]:
+    sql = "select count(*), sum(pass_count) from turns where outcome = 'answered'"
+    with open_snapshot(store, Settings()) as snapshot:
+        [(turns, passes)] = snapshot.execute(sql).fetchall()
+    return turns, passes or 0
