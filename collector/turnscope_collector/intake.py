@@ -7,9 +7,10 @@ import pyarrow as pa
 
 from turnscope_collector.content import ContentPolicy
 from turnscope_collector.dialects import annotate
+from turnscope_collector.dialects.origin import AttributeSettings
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.settings import Settings
-from turnscope_collector.spans.schema import SOURCE, SPANS, TYPED
+from turnscope_collector.spans.schema import SPANS, TYPED
 from turnscope_collector.storage import Location
 from turnscope_collector.storage.inbox import Inbox
 
@@ -40,7 +41,7 @@ class Intake:
         self.has_seen_content = False  # in what is to be stored
         self._settings = settings
         self._key = b""
-        annotate(SOURCE.empty_table(), key=b"", settings=settings)  # bad settings fail here
+        settings.section("attributes", AttributeSettings)  # bad ones fail here
 
     def open(self) -> bytes:
         """Create the store if it is missing, and give its fingerprint key."""

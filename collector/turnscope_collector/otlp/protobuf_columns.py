@@ -64,12 +64,12 @@ def _table(groups: pa.StructArray) -> pa.Table:
         raise _Irregular
     span_id = _ids(_field(spans, "span_id"), 8)
     has_ended = (start < end) & (end < END_OF_TIME_NS)
-    resources = _convert_distinct(pc.fill_null(_field(groups, "resource"), b""), read_resource)
+    resources = _convert_distinct(_filled(_field(groups, "resource"), b""), read_resource)
     columns = {
         "trace_id": _ids(_field(spans, "trace_id"), 16),
         "span_id": span_id,
         "parent_span_id": _parent_ids(_field(spans, "parent_span_id"), span_id),
-        "name": pc.fill_null(_field(spans, "name"), b"").cast(pa.string()),
+        "name": _filled(_field(spans, "name"), b"").cast(pa.string()),
         "kind": _enum(_numbers(spans, "kind"), SPAN_KINDS),
         "started_at": pa.array((start // 1000).astype(np.int64), pa.timestamp("us")),
         "duration_ms": pa.array(np.where(has_ended, end - start, 0) / 1e6),
@@ -86,7 +86,10 @@ def _table(groups: pa.StructArray) -> pa.Table:
 
 
 def _field(structs: pa.StructArray, *path: str) -> pa.Array:
-    return pc.struct_field(structs, list(path))
+    for name in path:
+        # `field` is much the quicker, but it would show the children of a struct that is NULL.
+        structs = pc.struct_field(structs, name) if structs.null_count else structs.field(name)
+    return structs
 
 
 def _children(structs: pa.StructArray, name: str) -> tuple[pa.StructArray, Indexes]:
@@ -96,8 +99,12 @@ def _children(structs: pa.StructArray, name: str) -> tuple[pa.StructArray, Index
 
 
 def _numbers(structs: pa.StructArray, *path: str) -> Indexes:
-    numbers: Indexes = pc.fill_null(_field(structs, *path), 0).to_numpy()
+    numbers: Indexes = _filled(_field(structs, *path), 0).to_numpy()
     return numbers
+
+
+def _filled(values: pa.Array, default: bytes | int) -> pa.Array:
+    return pc.fill_null(values, default) if values.null_count else values
 
 
 def _enum(numbers: Indexes, known: range) -> pa.Array:
@@ -130,7 +137,7 @@ def _parent_ids(ids: pa.Array, span_ids: pa.Array) -> pa.Array:
 
 def _attributes(spans: pa.StructArray) -> pa.MapArray:
     pairs, span_of_pair = _children(spans, "attributes")
-    keys = pc.fill_null(_field(pairs, "key"), b"").cast(pa.string())
+    keys = _filled(_field(pairs, "key"), b"").cast(pa.string())
     distinct = keys.dictionary_encode()
     places = np.sort(span_of_pair * len(distinct.dictionary) + distinct.indices.to_numpy())
     if (places[1:] == places[:-1]).any():
@@ -183,6 +190,8 @@ def _convert_distinct(contents: pa.Array, convert: Callable[[Any], str]) -> pa.A
 
 
 def _events(lists: pa.ListArray) -> pa.Array:
+    if not len(lists.values):
+        return pa.nulls(len(lists), pa.string())
     counts = pc.fill_null(pc.list_value_length(lists), 0).to_numpy()
     owners = np.flatnonzero(counts)
     encoded = iter(lists.flatten().to_pylist())

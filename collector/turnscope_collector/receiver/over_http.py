@@ -32,7 +32,11 @@ def create_app(gate: Gate) -> Starlette:
     async def traces(request: Request) -> Response:
         _admit(request, gate)
         codec, decode = _codec(request), _DECODERS[_content_type(request)]
-        outcome = await gate.export(await _read_body(request, gate), codec, decode)
+        try:
+            outcome = await gate.export(await _read_body(request, gate), codec, decode)
+        except asyncio.CancelledError:
+            # The drain is over. uvicorn would answer 500, on which a sender drops its spans.
+            raise Rejection(Reason.OVERLOADED, "The receiver is stopping. Send it again.") from None
         return _respond(request, export_response(outcome))
 
     async def discard(request: Request) -> Response:
