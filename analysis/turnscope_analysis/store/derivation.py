@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import duckdb
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnscope_analysis.catalog import DERIVED_TABLES
 from turnscope_analysis.derive import derive, reprice
+from turnscope_collector.fingerprints import fingerprint
 from turnscope_collector.settings import Settings
 from turnscope_collector.spans.schema import SPANS
 
@@ -27,10 +29,14 @@ _TRACES = """
 """
 # Faults that one trace's values can cause. Any other is ours, and must not be blamed on data.
 DATA_ERRORS = (duckdb.DataError, duckdb.InvalidInputException)
+# The models copy a span's names to each call under it, so one huge name could exhaust memory, in
+# every maintainer and reader that meets its inbox file.
+_LONGEST_NAME, _LONGEST_LABELS = 1024, 4096
+_NAMES = [f.name for f in MODEL_INPUT if f.type == pa.string() and f.name != "reason"]
 
 
 def derive_tables(con: duckdb.DuckDBPyConnection, spans: pa.Table, settings: Settings) -> Tables:
-    with _loaded(con, {"spans": spans.select(MODEL_INPUT.names)}):
+    with _loaded(con, {"spans": _with_short_names(spans.select(MODEL_INPUT.names))}):
         derive(con, "spans", settings)
         return {"traces": con.sql(_TRACES).to_arrow_table(), **_results(con)}
 
@@ -65,6 +71,40 @@ def without_traces(rows: pa.Table, trace_ids: pa.Array) -> pa.Table:
     if not len(trace_ids):
         return rows
     return rows.filter(pc.invert(pc.is_in(rows["trace_id"], trace_ids)))
+
+
+def _short_name(name: str) -> str:
+    """Long names that differ stay different."""
+    return (
+        name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 17]}…{fingerprint(name)}"
+    )
+
+
+def _short_labels(text: str) -> str | None:
+    """Without the longest labels, if that is what it takes to fit."""
+    if len(text) <= _LONGEST_LABELS:
+        return text
+    try:
+        labels = msgspec.json.decode(text, type=dict[str, str])
+    except msgspec.DecodeError:
+        return None
+    sizes = {key: len(msgspec.json.encode({key: value})) for key, value in labels.items()}
+    room = _LONGEST_LABELS
+    for key in sorted(sizes, key=sizes.__getitem__):
+        if (room := room - sizes[key]) < 0:
+            del labels[key]
+    return msgspec.json.encode(labels).decode()
+
+
+def _with_short_names(spans: pa.Table) -> pa.Table:
+    for column in _NAMES:
+        if (pc.max(pc.binary_length(spans[column])).as_py() or 0) > _LONGEST_NAME:
+            distinct = spans[column].combine_chunks().dictionary_encode()
+            shorten = _short_labels if column == "labels" else _short_name
+            names = pa.array(map(shorten, distinct.dictionary.to_pylist()), pa.string())
+            position = spans.schema.get_field_index(column)
+            spans = spans.set_column(position, column, names.take(distinct.indices))
+    return spans
 
 
 @contextmanager

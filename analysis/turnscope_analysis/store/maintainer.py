@@ -57,6 +57,7 @@ class Maintainer(Workshop):
         settings.section("incidents", IncidentSettings)
         settings.section("loops", LoopSettings)
         self.manifest, self.done, self.progress = Manifest(), Maintained(), progress
+        self.grace_minutes: float | None = None  # overrides the settings
         self._is_checked = False
 
     def run(self, *, timeout: float = LOCK_TIMEOUT) -> Maintained:
@@ -130,9 +131,14 @@ class Maintainer(Workshop):
         self.done.deleted_files += cleanup.clean_up(self.files, grace_seconds)
 
     def clean_up_if_due(self) -> None:
-        grace_seconds = self.retention.grace_minutes * 60
-        if cleanup.is_due(self.files, grace_seconds):
-            self.clean_up(grace_seconds)
+        if cleanup.is_due(self.files, self.grace_seconds):
+            self.clean_up(self.grace_seconds)
+
+    @property
+    def grace_seconds(self) -> float:
+        """The store's own if there is no settings file, or any reader could cut it short."""
+        retention = self.manifest.effective(self.settings).section("retention", RetentionSettings)
+        return 60 * (retention.grace_minutes if self.grace_minutes is None else self.grace_minutes)
 
     def remember_settings(self) -> None:
         """Record the settings for processes that have none, even if no span has arrived."""

@@ -79,6 +79,8 @@ class Manifest(msgspec.Struct, frozen=True):
     forgotten_id: str | None = None
     price_table: str | None = None
     settings: dict[str, Any] = {}
+    # The latest day that retention has taken. Days up to it may have lost any of their rows.
+    expired_through: dict[Kind, date] = {}
 
     @property
     def forgotten_file(self) -> str | None:
@@ -103,11 +105,14 @@ class Manifest(msgspec.Struct, frozen=True):
     def effective(self, settings: Settings) -> Settings:
         if settings.path is not None or settings.values.keys() & REMEMBERED_SECTIONS:
             return settings
-        return Settings({**settings.values, **self.settings})
+        return Settings({**self.settings, **settings.values})
 
     def with_settings(self, settings: Settings) -> "Manifest":
         values = self.effective(settings).values
         kept = {name: values[name] for name in REMEMBERED_SECTIONS if values.get(name)}
+        # Not the rest of [retention]: only a process that was told to may delete data.
+        if (grace := values.get("retention", {}).get("grace_minutes")) is not None:
+            kept["retention"] = {"grace_minutes": grace}
         # As JSON will give them back, so that the same settings compare equal.
         return msgspec.structs.replace(self, settings=msgspec.to_builtins(kept))
 

@@ -23,6 +23,7 @@ from turnscope_analysis.store.segments import Segments
 from turnscope_analysis.store.workshop import Workshop
 from turnscope_collector.content import POLICY_ATTRIBUTE
 from turnscope_collector.dialects import annotate
+from turnscope_collector.redaction import MARK
 from turnscope_collector.settings import Settings
 from turnscope_collector.spans.schema import SOURCE, TYPED
 from turnscope_collector.storage.inbox import Inbox
@@ -48,8 +49,11 @@ def annotate_again(stored: pa.Table, key: bytes, settings: Settings) -> pa.Table
     if not pc.any(was_edited).as_py():
         return fresh
     for name in TYPED.names:
-        first, second = (fresh, stored) if name in _FROM_RESOURCE else (stored, fresh)
-        kept = pc.if_else(was_edited, pc.coalesce(first[name], second[name]), fresh[name])
+        read = fresh[name]
+        if read.type == pa.string():  # the mark would make one user, or one release, of many
+            read = pc.if_else(pc.match_substring(read, MARK), None, read)
+        both = (read, stored[name]) if name in _FROM_RESOURCE else (stored[name], read)
+        kept = pc.if_else(was_edited, pc.coalesce(*both), fresh[name])
         fresh = fresh.set_column(fresh.schema.get_field_index(name), name, kept)
     return fresh
 

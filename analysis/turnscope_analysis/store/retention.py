@@ -30,4 +30,9 @@ def expire(manifest: Manifest, retention: RetentionSettings) -> Manifest:
         for segment in manifest.segments
         if (limit := limits[segment.kind]) and (today - segment.day).days > limit
     ]
-    return manifest.replacing(expired) if expired else manifest
+    if not expired:
+        return manifest
+    through = dict(manifest.expired_through)
+    for segment in expired:
+        through[segment.kind] = max(segment.day, through.get(segment.kind, segment.day))
+    return msgspec.structs.replace(manifest.replacing(expired), expired_through=through)

@@ -113,7 +113,10 @@ class Segments:
         """One segment with the live rows of `sources`, in their order."""
         tables = sorted({table for source in sources for table in source.tables})
         rows = ((t, chunk) for t in tables for source in sources for chunk in self.read(source, t))
-        return self.write(segment_id, sources[0].kind, sources[0].day, rows)
+        merged = self.write(segment_id, sources[0].kind, sources[0].day, rows)
+        # A merge is no news. Else a quiet day would have to settle again after each one.
+        written_at = max(source.written_at for source in sources)
+        return [msgspec.structs.replace(segment, written_at=written_at) for segment in merged]
 
     def read_small(self, name: str) -> pa.Table:
         return pq.ParquetFile(pa.BufferReader(self.directory.holder(name).read(name))).read()

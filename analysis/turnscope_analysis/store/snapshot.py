@@ -4,6 +4,7 @@ import glob
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from datetime import date
 from typing import Any, Self
 
 import duckdb
@@ -90,6 +91,16 @@ class Snapshot:
     @property
     def is_empty(self) -> bool:
         return not self._manifest.segments
+
+    def expired_through(self, table: str) -> date | None:
+        """The latest day on which retention may have taken rows of `table`."""
+        return self._manifest.expired_through.get("spans" if table == "spans" else "derived")
+
+    def forgotten_record(self) -> bytes | None:
+        """A Parquet file whose `trace_id` column lists every trace that was forgotten."""
+        name = self._manifest.forgotten_file
+        with explained(self._directory.store, "read"):
+            return self._directory.holder(name).read(name) if name else None
 
     @property
     def is_expired(self) -> bool:

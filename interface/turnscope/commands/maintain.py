@@ -69,10 +69,7 @@ def command(
     turnscope maintain --reprice
     """
     with _open(store, settings, engine, spark_master) as maintainer:
-        if grace is not None:
-            maintainer.retention = msgspec.structs.replace(
-                maintainer.retention, grace_minutes=grace
-            )
+        maintainer.grace_minutes = grace
         with maintainer.session():
             maintainer.remember_settings()
             maintainer.drain()
@@ -82,7 +79,7 @@ def command(
             if reprice:
                 maintainer.reprice()
             maintainer.compact(fully=compact)
-            maintainer.clean_up(maintainer.retention.grace_minutes * 60)
+            maintainer.clean_up(maintainer.grace_seconds)
         _report(maintainer.done, output_format)
         if watch:
             _watch(maintainer, interval, output_format)

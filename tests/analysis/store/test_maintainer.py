@@ -1,4 +1,6 @@
 import json
+import os
+import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from unittest.mock import patch
@@ -8,7 +10,16 @@ import pytest
 
 from tests.support.stores import LOOKUP, NO_SETTINGS, contents, query, segments
 from tests.support.traces import MODEL, Trace, fill, spans
-from turnscope_analysis.store import Maintainer, absorb, backlog, damaged_files, maintain, restate
+from turnscope_analysis.store import (
+    Maintainer,
+    absorb,
+    backlog,
+    compaction,
+    damaged_files,
+    maintain,
+    open_snapshot,
+    restate,
+)
 from turnscope_analysis.store.manifest import LostRaceError, latest_manifest, publish
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.intake import Intake
@@ -163,6 +174,40 @@ def test_clean_up_waits_out_the_grace_then_leaves_only_live_files(cli):
     assert len(list(Path("store/manifests").glob("*.json"))) == 1
 
 
+def test_a_reader_with_no_settings_keeps_to_the_grace_of_the_store(cli):
+    Path("own.toml").write_text("[retention]\ndays = 36500\ngrace_minutes = 240\n")
+    maintain(fill("store", turn()), NO_SETTINGS)
+    with open_snapshot("store", NO_SETTINGS) as long_query:
+        cli("maintain", "--store", fill("store", turn()), "--config", "own.toml", "--compact")
+        for minutes, is_expired in ((60, False), (600, True)):
+            for file in Path("store/manifests").iterdir():
+                os.utime(file, (time.time() - 60 * minutes,) * 2)
+            query(fill("store", turn()), "select 1")
+            assert long_query.is_expired == is_expired
+    assert latest_manifest(open_files("store")).settings == {"retention": {"grace_minutes": 240}}
+
+
+def test_a_quiet_day_is_merged_in_one_round(monkeypatch):
+    for _ in range(4):
+        maintain(fill("store", turn()), NO_SETTINGS)
+    later = time.time() + 2 * compaction.QUIET_SECONDS
+    monkeypatch.setattr(time, "time", lambda: later)
+    monkeypatch.setattr(compaction, "MAX_ROWS", 7)  # two traces' spans, so that it takes two merges
+    maintain("store", NO_SETTINGS)
+    assert [segment.keys for segment in segments("store", "spans")] == [6, 6]
+
+
+def test_a_huge_name_is_not_copied_to_every_call():
+    traces = [Trace(), Trace()]
+    for trace, ending in zip(traces, "ab", strict=True):
+        labels = {"turnscope.label.huge": "n" * 100_000, "turnscope.label.tenant": "acme"}
+        trace.model(1, 2, parent=trace.agent(0, 10, "n" * 100_000 + ending, labels))
+    names = "select count(distinct agent), max(length(agent)) from"
+    assert query(fill("store", *traces), f"{names} passes") == [(2, 1024)]
+    assert query("store", f"{names} spans") == [(2, 100_001)]
+    assert query("store", "select distinct labels from turns") == [({"tenant": "acme"},)]
+
+
 def test_prices_are_remembered_and_the_past_is_restated_only_when_asked(cli):
     costs = "select round(cost_usd, 5) from turns order by started_at"
     maintain(fill("store", turn(start=days_ago(3))), NO_SETTINGS)
@@ -192,6 +237,16 @@ def test_a_rebuild_with_the_same_settings_changes_nothing(cli, mode):
     cli("maintain", "--store", "store", "--rebuild")
     assert before["turns"][0]["is_runaway"]
     assert contents("store") == before
+
+
+def test_a_rebuild_does_not_take_redacted_text_for_a_name(cli):
+    intake = Intake("store", Settings({"content": {"patterns": [r"\d{14}"]}}))
+    for stamp in ("20260301090000", "20260302090000"):
+        trace = turn(resource={"service.version": stamp, "account": stamp})
+        intake.inbox.put(intake.prepare(decode_json(trace.otlp().encode()).spans))
+    Path("turnscope.toml").write_text('[attributes]\nuser_id = "account"\n')
+    cli("maintain", "--store", "store", "--rebuild")
+    assert query("store", "select count(distinct release), count(user_id) from turns") == [(2, 0)]
 
 
 def test_retention_keeps_turns_longer_than_spans_and_freezes_them(cli):
