@@ -28,6 +28,11 @@ POLICY_ATTRIBUTE = "turnscope.content"
 _ERROR_TEXTS = ("exception.message", "exception.stacktrace", "error.message")
 # Events carry messages under plain names such as `content`, so only these are known to be safe.
 _SAFE_IN_EVENTS = ("exception.type", "exception.escaped", "finish_reason", "role", "id")
+# Copied from attributes, and grouped by. A model's name is not here, since its price needs it.
+_NAMES = (
+    *("user_id", "session_id", "service", "environment", "release"),
+    *("agent", "turn_agent", "tool", "check_name", "branch", "upstream"),
+)
 # What frameworks send in place of content when its capture is off.
 PLACEHOLDERS = ("", "{}", "[]", "N/A", "<elided>", "__REDACTED__", "<not specified>")
 
@@ -119,6 +124,21 @@ def _edit_json(texts: pa.Array, edit: Callable[[list[Any]], None]) -> pa.Array:
     return pa.array(list(map(to_json, values)), pa.string()).take(distinct.indices)
 
 
+def _only_objects(texts: pa.Array) -> pa.Array:
+    """NULL for what is no JSON object: a sender may put any text in `turnscope.labels`."""
+
+    def checked(text: str) -> str | None:
+        try:
+            msgspec.json.decode(text, type=dict[str, Any])
+        except (msgspec.DecodeError, RecursionError):
+            return None
+        return text
+
+    distinct = texts.dictionary_encode()
+    objects = pa.array(map(checked, distinct.dictionary.to_pylist()), pa.string())
+    return objects.take(distinct.indices)
+
+
 def _strip_events(event_lists: list[Any]) -> None:
     for event in (event for events in event_lists for event in events):
         event["attributes"] = {k: v for k, v in event["attributes"].items() if k in _SAFE_IN_EVENTS}
@@ -158,8 +178,10 @@ def _redacted(columns: dict[str, pa.Array], redactor: Redactor, key: bytes) -> d
         "attributes": _rebuilt(columns["attributes"], values=values),
         "events": _edit_json(columns["events"], redact_events),
         "resource": _edit_json(columns["resource"], redact_members),
-        "labels": _edit_json(columns["labels"], lambda each: redact_members(each, as_ids=True)),
-        **{name: redact_ids(columns[name]) for name in ("user_id", "session_id")},
+        "labels": _edit_json(
+            _only_objects(columns["labels"]), lambda each: redact_members(each, as_ids=True)
+        ),
+        **{name: redact_ids(columns[name]) for name in _NAMES},
         **{
             name: redactor.redact(columns[name])
             for name in ("name", "status_message", "reason", "error_type")

@@ -141,3 +141,18 @@ def test_a_span_that_trips_a_dialect_is_stored_unread_beside_the_others(monkeypa
     rows = prepare(FINGERPRINTS, *agent_turn(1))
     assert [row["role"] for row in rows] == ["model", None, "model", "agent"]
     assert "A1" not in str(rows) and "ZeroDivisionError" in caplog.text
+
+
+def test_a_name_that_matches_is_redacted_in_its_own_column_too():
+    def agent(number, name):
+        return span(number, {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": name})
+
+    rows = prepare(REDACT, agent(1, "ann@example.com"), agent(2, "bo@example.com"), agent(3, "x"))
+    assert "example.com" not in str(rows)
+    assert len({row["agent"] for row in rows}) == 3 and rows[2]["agent"] == "x"
+
+
+@pytest.mark.parametrize("labels", ["ann@example.com", "[1]"])
+def test_labels_that_are_no_object_do_not_fail_their_request(labels):
+    odd = span(1, {"turnscope.labels": labels}, name="turnscope.turn")
+    assert [row["labels"] for row in prepare(REDACT, odd, span(2))] == [None, None]
