@@ -98,14 +98,17 @@ def test_a_store_that_cannot_be_written_gets_retryable_answers(tmp_path):
 def test_on_a_platform_port_it_is_http_only_and_sigterm_drains(tmp_path):
     with Receiver(tmp_path / "s", env={"PORT": "0"}, ports=()) as receiver:
         assert receiver.grpc_target is None and not receiver.url.endswith(":4318")
-        connection = http.client.HTTPConnection(receiver.url.removeprefix("http://"), timeout=60)
+        address = receiver.url.removeprefix("http://")
+        connection, stalled = (http.client.HTTPConnection(address, timeout=60) for _ in range(2))
         headers = PROTOBUF | {"Content-Length": len(BODY), "Expect": "100-continue"}
-        connection.request("POST", "/v1/traces", BODY[:10], headers)
-        connection.sock.recv(1, socket.MSG_PEEK)  # the receiver has begun to read the body
+        for each in (connection, stalled):
+            each.request("POST", "/v1/traces", BODY[:10], headers)
+            each.sock.recv(1, socket.MSG_PEEK)  # the receiver has begun to read the body
         os.killpg(receiver.process.pid, signal.SIGTERM)
         wait_for(lambda: "Finishing" in receiver.log)
         connection.send(BODY[10:])
         assert connection.getresponse().status == 200
+        assert stalled.getresponse().status == 503  # a 500 would not be sent again
         assert receiver.process.wait(60) == 0 and "Traceback" not in receiver.log
     assert query(tmp_path / "s", "select count(*) from spans") == [(1,)]
 
