@@ -27,7 +27,7 @@ def tables_page() -> str:
 
 
 def commands_page() -> str:
-    top = click.Context(main, info_name="turnscope", terminal_width=100, max_content_width=100)
+    top = click.Context(main, info_name="turnscope", terminal_width=100, **main.context_settings)
     lines = [
         "# Commands",
         "",

@@ -56,7 +56,7 @@ def test_settings_examples_load():
 
 def test_command_lines_use_real_commands_and_flags():
     calls = re.compile(r"(?:^|[ /])turnscope ([a-z]+\b.*)", re.M)
-    context, checked = click.Context(main), 0
+    context, checked = click.Context(main, **main.context_settings), 0
     for page, block in blocks("sh", "console", "cron", "ini", "yaml"):
         for call in calls.findall(block.replace("\\\n", " ")):
             name, *words = shlex.split(re.split(r" [|>&#]", call.partition('"')[0])[0])
