@@ -1,5 +1,6 @@
 """Copies the tables out as plain Parquet, and rewrites only the files whose rows have changed."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
@@ -7,6 +8,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from turnscope_analysis import catalog
 from turnscope_analysis.store import Snapshot
@@ -16,11 +20,13 @@ from turnscope_collector.storage import Files, open_files
 STATE_FILE = "_turnscope_export.json"  # readers of Parquet skip names that start so
 # The other tables cross traces, so that a row can move from day to day. Each is one file.
 BY_DAY = ("spans", *catalog.DERIVED_TABLES)
+_BATCH_ROWS = 16_384  # and a row group: spans may each hold a whole prompt
 
 
 class _State(msgspec.Struct):
     store: str
-    checksums: dict[str, str] = {}  # by file name
+    checksums: dict[str, str] = {}  # by file name; empty while the file's rows are not known
+    forgotten: dict[str, int] = {}  # by table: a checksum of the store's record, as last applied
 
 
 @dataclass
@@ -29,14 +35,13 @@ class Exported:
     rows: int = 0
     unchanged: int = 0
     deleted: list[str] = field(default_factory=list)
-    outlived: list[str] = field(default_factory=list)  # older than all that the store still has
+    outlived: list[str] = field(default_factory=list)  # days that the store has lost, all or part
 
 
 @dataclass(frozen=True)
 class _Part:
     table: str
     day: date | None
-    rows: int
     checksum: str
 
     @property
@@ -52,24 +57,117 @@ def export(
     since: date | None = None,
     prune: bool = False,
 ) -> Exported:
-    """Days older than the store's oldest are left as an archive, unless `prune`."""
-    files, done = open_files(destination), Exported()
+    """Days that the store has lost, all or part, are left as an archive, unless `prune`."""
+    files = open_files(destination)
     try:
         state = _load_state(files, _identity(open_files(snapshot.location)))
-        for table in dict.fromkeys(tables or [each.name for each in catalog.tables()]):
-            parts = list(_parts(snapshot, table, since))
-            try:
-                _delete_stale(snapshot, files, state, done, table, parts, since, prune)
-                for part in parts:
-                    _write(snapshot, files, state, done, part)
-            finally:
-                files.write(STATE_FILE, msgspec.json.encode(state))
+        with TemporaryDirectory() as scratch:
+            run = _Run(snapshot, files, state, Path(scratch, "data.parquet"), since, prune)
+            for table in dict.fromkeys(tables or [each.name for each in catalog.tables()]):
+                run.export(table)
     except OSError as error:
+        snapshot.require_unexpired()  # Arrow reports DuckDB's faults as these too
         raise TurnscopeError(
             f"Cannot export to {destination}: {error.strerror or error}. Check its permissions "
             "and the free space, and run the export again."
         ) from None
-    return done
+    return run.done
+
+
+@dataclass
+class _Run:
+    snapshot: Snapshot
+    files: Files
+    state: _State
+    draft: Path
+    since: date | None
+    prune: bool
+    done: Exported = field(default_factory=Exported)
+
+    def export(self, table: str) -> None:
+        checksums = self.state.checksums
+        parts = {part.name: part for part in _parts(self.snapshot, table, self.since)}
+        days = {name for name in checksums if name.startswith(f"{table}/day=")}
+        earlier = {name for name in days if name < _file_name(table, self.since or date.min)}
+        emptied = days - earlier - parts.keys()
+        archive = set() if self.prune else self._archive(table, parts, emptied)
+        current = [part for name, part in parts.items() if name not in archive]
+        changed = [
+            part
+            for part in current
+            if checksums.get(part.name) != part.checksum or not self.files.exists(part.name)
+        ]
+        self.done.unchanged += len(current) - len(changed)
+        # Noted first, so that a run that is killed leaves no file that the next one overlooks.
+        checksums |= dict.fromkeys([*archive, *(part.name for part in changed)], "")
+        self._save_state()
+        try:
+            # A day's last row can be forgotten, or move to the day before with a late span.
+            for name in sorted(emptied - archive):
+                self._delete(name)
+            for part in changed:
+                self._write(part)
+            self._forget(table, archive | earlier)
+        finally:
+            self._save_state()
+        self.done.outlived += sorted(archive & checksums.keys())
+
+    def _archive(self, table: str, parts: dict[str, _Part], emptied: set[str]) -> set[str]:
+        """The files that the store can no longer vouch for."""
+        if table not in BY_DAY:
+            return set()
+        # An expired day keeps a few rows: of traces that passed midnight, and of late spans.
+        last = _file_name(table, self.snapshot.expired_through(table) or date.min)
+        names = {name for name in emptied | parts.keys() if name <= last}
+        if emptied - names:  # the store may have been lost and started again
+            source = "spans" if table == "spans" else "turns"
+            [row] = self.snapshot.rows(f"select min(started_at)::date as day from {source}")
+            names |= {name for name in emptied if name < _file_name(table, row["day"] or date.max)}
+        return set(filter(self.files.exists, names))
+
+    def _write(self, part: _Part) -> None:
+        columns = ", ".join(map(_portable, catalog.table(part.table).columns))
+        sql = f"select {columns} from {part.table}"
+        if day := part.day:
+            sql += f" where started_at >= '{day}' and started_at < '{day + timedelta(1)}'"
+        batches = self.snapshot.prepare(sql).sql(sql).to_arrow_reader(_BATCH_ROWS)
+        self._put(part.name, batches, part.checksum)
+
+    def _forget(self, table: str, names: set[str]) -> None:
+        """Take forgotten traces out of the files that are not written from the store."""
+        record = self.snapshot.forgotten_record()
+        if not record or self.state.forgotten.get(table) == zlib.crc32(record):
+            return
+        barred = pq.ParquetFile(pa.BufferReader(record)).read()["trace_id"].drop_null()
+        is_kept = ~pc.field("trace_id").isin(barred)
+        for name in sorted(filter(self.files.exists, names)):
+            file = pq.ParquetFile(pa.BufferReader(self.files.read(name)))
+            rows = file.read(["trace_id"]).filter(is_kept).num_rows
+            if not rows:
+                self._delete(name)
+            elif rows < file.metadata.num_rows:
+                kept = (batch.filter(is_kept) for batch in file.iter_batches(_BATCH_ROWS))
+                self._put(name, pa.RecordBatchReader.from_batches(file.schema_arrow, kept), "")
+        self.state.forgotten[table] = zlib.crc32(record)
+
+    def _put(self, name: str, batches: pa.RecordBatchReader, checksum: str) -> None:
+        # DuckDB's writer marks a column with no NULL as required, so days would differ in schema.
+        schema = pa.schema(column.with_nullable(True) for column in batches.schema)
+        with pq.ParquetWriter(self.draft, schema, compression="zstd") as writer:
+            for batch in batches:
+                writer.write_batch(batch.cast(schema))
+                self.done.rows += batch.num_rows
+        self.files.adopt(name, self.draft)
+        self.state.checksums[name] = checksum
+        self.done.written.append(name)
+
+    def _delete(self, name: str) -> None:
+        self.files.delete([name])
+        del self.state.checksums[name]
+        self.done.deleted.append(name)
+
+    def _save_state(self) -> None:
+        self.files.write(STATE_FILE, msgspec.json.encode(self.state))
 
 
 def _identity(files: Files) -> str:
@@ -102,52 +200,7 @@ def _parts(snapshot: Snapshot, table: str, since: date | None) -> Iterator[_Part
         f"{'group by 1 order by 1' if table in BY_DAY else ''}"
     ).fetchall()
     for part_day, rows, checksum in found:
-        yield _Part(table, part_day, rows, f"{len(columns)}-{rows}-{checksum}")
-
-
-def _delete_stale(
-    snapshot: Snapshot,
-    files: Files,
-    state: _State,
-    done: Exported,
-    table: str,
-    parts: list[_Part],
-    since: date | None,
-    prune: bool,
-) -> None:
-    """A day's last row can be forgotten, or move to the day before when a late span arrives."""
-    first = _file_name(table, since or date.min)
-    stale = {name for name in state.checksums if name.startswith(f"{table}/day=") and name >= first}
-    if not (stale := stale - {part.name for part in parts}):
-        return
-    source = "spans" if table == "spans" else "turns"
-    (oldest,) = snapshot.execute(f"select min(started_at)::date from {source}").fetchall()[0]
-    for name in sorted(stale):
-        if prune or name >= _file_name(table, oldest or date.max):
-            files.delete([name])
-            del state.checksums[name]
-            done.deleted.append(name)
-        else:
-            done.outlived.append(name)
-
-
-def _write(snapshot: Snapshot, files: Files, state: _State, done: Exported, part: _Part) -> None:
-    if state.checksums.get(part.name) == part.checksum and files.exists(part.name):
-        done.unchanged += 1
-        return
-    columns = ", ".join(map(_portable, catalog.table(part.table).columns))
-    sql = f"select {columns} from {part.table}"
-    if part.day:
-        sql += f" where started_at >= '{part.day}' and started_at < '{part.day + timedelta(1)}'"
-    with TemporaryDirectory() as folder:
-        draft = Path(folder, "data.parquet")
-        snapshot.execute(
-            f"copy ({sql}) to $file (compression zstd)", {"file": str(draft)}
-        ).fetchall()
-        files.adopt(part.name, draft)
-    state.checksums[part.name] = part.checksum
-    done.written.append(part.name)
-    done.rows += part.rows
+        yield _Part(table, part_day, f"{len(columns)}-{rows}-{checksum}")
 
 
 def _portable(column: catalog.Column) -> str:

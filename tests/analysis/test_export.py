@@ -1,6 +1,6 @@
 import json
 import shutil
-from datetime import UTC, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pandas as pd
@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.support.traces import START, fill
-from tests.support.turn_rows import LOOP, PASS_USD, turn
+from tests.support.turn_rows import LOOP, PASS_USD, progress, turn
 from turnscope_analysis import catalog
 from turnscope_collector.storage.inbox import Inbox
 
@@ -34,6 +34,7 @@ def test_every_table_loads_in_pandas_with_flat_types(export):
     types = {field.type for name in written for field in pq.read_schema(Path("out", name))}
     flat = {pa.string(), pa.int64(), pa.float64(), pa.bool_(), pa.date32()}
     assert types == flat | {pa.timestamp("us", "UTC")}
+    assert all(field.nullable for name in written for field in pq.read_schema(Path("out", name)))
     turns = pd.read_parquet("out/turns").sort_values("started_at")
     assert list(turns.day) == ["2026-03-02", "2026-03-03"]
     assert list(turns.cost_usd) == pytest.approx([7 * PASS_USD, PASS_USD])
@@ -63,6 +64,37 @@ def test_a_rerun_writes_only_what_changed_and_keeps_old_days(export):
     assert (done["written"], done["outlived"], done["deleted"]) == ([], files[:1], files[2:])
     assert export("--table", "turns", "--prune")["deleted"] == files[:1]
     assert list(pd.read_parquet("out/turns").turn_id) == [kept.trace_id]
+
+
+def test_retention_takes_nothing_from_the_export(cli, export):
+    midnight = datetime.combine(datetime.now(UTC), datetime.min.time()) - 7 * DAY
+    past_midnight = turn(midnight - timedelta(seconds=1), progress(15))
+    fill("store", turn(midnight - 2 * DAY), turn(midnight - DAY / 2), past_midnight)
+    export("--table", "turns")
+    Path("turnscope.toml").write_text("[retention]\ndays = 7\n")
+    cli("maintain", "--store", "store")
+    fill("store", turn(datetime(1970, 1, 2)))  # from a machine whose clock is not set
+    done = export("--table", "turns")
+    assert (len(done["written"]), len(done["outlived"]), done["deleted"]) == (1, 2, [])
+    assert len(pd.read_parquet("out/turns")) == 4
+    export("--table", "turns", "--prune")
+    assert len(pd.read_parquet("out/turns")) == 2
+
+
+@pytest.mark.parametrize("arguments", [(), ("--since", "2026-03-04")])
+def test_forget_reaches_days_that_are_not_written_again(cli, export, arguments):
+    kept = turn(START + DAY)
+    fill("store", turn(user_id="ann"), turn(START + DAY, user_id="ann"), kept)
+    tables = ("--table", "turns", "--table", "spans")
+    export(*tables)
+    schema = pq.read_schema("out/turns/day=2026-03-03/data.parquet")
+    Path("turnscope.toml").write_text("[retention]\nspan_days = 1\n")
+    cli("maintain", "--store", "store")
+    cli("forget", "--store", "store", "--user", "ann")
+    export(*tables, *arguments)
+    for table in ("turns", "spans"):
+        assert set(pd.read_parquet(f"out/{table}").trace_id) == {kept.trace_id}
+    assert pq.read_schema("out/turns/day=2026-03-03/data.parquet") == schema
 
 
 def test_a_wrong_destination_is_refused(cli, export):

@@ -22,9 +22,9 @@ from turnscope_collector.text import counted, printable
     help="Only this table. Repeat it for more. Default: all.",
 )
 @click.option(
-    "--since", type=click.DateTime(["%Y-%m-%d"]), metavar="DAY", help="Leave earlier days alone."
+    "--since", type=click.DateTime(["%Y-%m-%d"]), metavar="DAY", help="Do not read earlier days."
 )
-@click.option("--prune", is_flag=True, help="Delete exported days older than the store's oldest.")
+@click.option("--prune", is_flag=True, help="Also drop the rows that retention has taken.")
 @click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text")
 @reading_store_options
 def command(
@@ -60,6 +60,6 @@ def command(
     )
     if done.outlived:
         click.echo(
-            f"Kept {counted(len(done.outlived), 'file')} older than anything in the store. "
-            "--prune deletes such files."
+            f"Kept {counted(len(done.outlived), 'file')} of days that the store has lost. "
+            "--prune makes them match the store."
         )
