@@ -11,6 +11,7 @@ from turnscope_analysis.store.lock import BusyError
 from turnscope_analysis.store.maintainer import Maintainer
 from turnscope_analysis.store.manifest import Manifest
 from turnscope_analysis.store.pins import pin_latest
+from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.settings import Settings
 from turnscope_collector.storage import Files, StorageError, layout, open_files
 
@@ -41,8 +42,9 @@ def _maintain_or_wait(files: Files, backlog: set[str], settings: Settings) -> bo
             # Retention is left out: a read never deletes data.
             with suppress(BusyError), maintainer.session(timeout=0.1):
                 maintainer.drain()
-                maintainer.compact()
                 maintainer.clean_up_if_due()
+                with suppress(TurnscopeError):  # a damaged file, which this read may not need
+                    maintainer.compact()
                 return True
             left = backlog & {entry.name for entry in layout.waiting_files(files)}
             if left != backlog:

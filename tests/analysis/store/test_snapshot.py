@@ -12,7 +12,7 @@ from tests.support.stores import LOOKUP, NO_SETTINGS, query
 from tests.support.traces import START, Trace, fill
 from turnscope_analysis import catalog
 from turnscope_analysis.query.sandbox import Limits, run_sandboxed
-from turnscope_analysis.store import ExpiredError, catch_up, maintain, open_snapshot
+from turnscope_analysis.store import ExpiredError, catch_up, compaction, maintain, open_snapshot
 from turnscope_analysis.store.lock import maintainer_lock
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.storage import layout, open_files
@@ -141,3 +141,13 @@ def test_lost_manifests_are_not_taken_for_an_empty_store(cli):
     next(Path("store/manifests").glob("*.json")).unlink()
     with pytest.raises(TurnscopeError, match="has lost its manifests"):
         open_snapshot("store", NO_SETTINGS)
+
+
+def test_a_damaged_file_that_is_due_to_merge_fails_no_read_of_another_table(monkeypatch):
+    monkeypatch.setattr(compaction, "FAN_IN", 2)
+    maintain(fill("store", turn()), NO_SETTINGS)
+    [damaged] = Path("store/tables/spans").iterdir()
+    damaged.write_bytes(damaged.read_bytes()[:100])
+    assert query(fill("store", turn()), TURNS) == [(2,)]
+    with pytest.raises(TurnscopeError, match=f"{damaged.name} is damaged"):
+        maintain("store", NO_SETTINGS)
