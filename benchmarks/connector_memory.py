@@ -9,7 +9,9 @@ import tempfile
 from collections import Counter
 from dataclasses import dataclass
 
-from benchmarks.instant_agent import instant_runner, run_turn
+from google.adk.agents import LlmAgent
+
+from benchmarks.instant_agent import InstantModel, instant_runner, run_turn
 from turnscope import Budget, GuardedConnector
 
 TURNS = 20_000
@@ -47,7 +49,9 @@ async def _measure(turns: int) -> Result:
         ) as connector,
     ):
         runner = instant_runner(2, connector)
+        assert isinstance(runner.agent, LlmAgent)
         model = runner.agent.model
+        assert isinstance(model, InstantModel)
         for number in range(1, turns + 1):
             if number % 10 == 3:
                 model.caller = asyncio.create_task(run_turn(runner))

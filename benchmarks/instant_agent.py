@@ -49,8 +49,8 @@ def instant_runner(passes: int, connector: GuardedConnector | None) -> InMemoryR
 
 async def run_turn(runner: InMemoryRunner, *, read_all: bool = True) -> None:
     """In a session of its own, deleted afterwards so that ADK keeps nothing."""
-    sessions, names = runner.session_service, {"app_name": "bench", "user_id": "user"}
-    session = await sessions.create_session(**names)
+    sessions = runner.session_service
+    session = await sessions.create_session(app_name="bench", user_id="user")
     message = types.UserContent("Where are my orders?")
     events = runner.run_async(user_id="user", session_id=session.id, new_message=message)
     try:
@@ -59,4 +59,4 @@ async def run_turn(runner: InMemoryRunner, *, read_all: bool = True) -> None:
                 if not read_all:
                     break
     finally:
-        await sessions.delete_session(**names, session_id=session.id)
+        await sessions.delete_session(app_name="bench", user_id="user", session_id=session.id)

@@ -24,6 +24,7 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from turnscope_collector.dialects import chatomon as dialect
 from turnscope_collector.export import ExportConfig, Exporter, is_switched_off
+from turnscope_collector.export.recent_turns import recent_turns
 
 logger = logging.getLogger("turnscope.chatomon")
 
@@ -98,6 +99,7 @@ class ChatomonSink:
         self.unreadable_reports = 0
         self._resource = Resource.create()
         if self.exporter:
+            recent_turns.is_wanted = True
             _memory.watch(tracer_provider or trace.get_tracer_provider())
 
     def __call__(self, report: Any) -> Awaitable[None] | None:
@@ -133,7 +135,11 @@ class ChatomonSink:
         end = start + _nanoseconds(report.duration_ms)
         if not 0 < start <= end < 2**62:
             raise OverflowError
-        seen = _memory.recall(report.turn_id) or _from_current_span(report, end)
+        seen = (
+            _memory.recall(report.turn_id)
+            or _from_connector(report, start, end)
+            or _from_current_span(report, end)
+        )
         # Ids come from the report, so that one sent twice is stored once.
         trace_id = seen.trace_id or _number(report.turn_id, 16)
 
@@ -213,6 +219,12 @@ def _checks(report: _Report) -> Iterator[tuple[_Result, dict[str, Any]]]:
                     "error_type": result.error_type,
                 },
             )
+
+
+def _from_connector(report: _Report, start: int, end: int) -> _Seen | None:
+    """Without a tracer provider chatomon leaves no spans, but the connector may know the turn."""
+    place = recent_turns.find(report.conversation_id, start, end)
+    return _Seen(place.span, place.span.trace_id, place.resource) if place else None
 
 
 def _from_current_span(report: _Report, end: int) -> _Seen:

@@ -92,5 +92,22 @@ def test_each_turn_and_check_counts_once_with_and_without_the_connector():
     )
 
 
+def test_beside_the_connector_with_no_tracer_provider_a_turn_counts_once():
+    sink = ChatomonSink(store="store")
+    chat = Chat(agent(call("lookup"), "done", tools=[lookup]), plugins=[Atom(sink)])
+    for message in ("hello", "bad", "hello"):
+        chat.say(message)
+    sink.close()
+    rows = chat.rows(
+        "select outcome, pass_count, (select count(*) from checks where turn_id = turns.turn_id) "
+        "from turns order by started_at"
+    )
+    assert [tuple(row.values()) for row in rows] == [
+        ("answered", 2, 2),
+        ("refused", 0, 1),
+        ("answered", 1, 2),
+    ]
+
+
 if __name__ == "__main__":
     main()

@@ -19,7 +19,7 @@ from turnscope_collector.branches.clock import Clock
 from turnscope_collector.branches.progress import Ending, Progress
 from turnscope_collector.branches.relay import CancelledInside, Relay
 from turnscope_collector.branches.upstream import CircuitOpenError, Upstream, require_seconds
-from turnscope_collector.connector import is_stopped, record_branch
+from turnscope_collector.connector.current_turn import is_stopped, record_branch
 from turnscope_collector.errors import TurnscopeError
 
 logger = logging.getLogger("turnscope.branches")

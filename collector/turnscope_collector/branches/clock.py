@@ -1,5 +1,6 @@
 """A branch's two timeouts: overall, and idle between events."""
 
+import math
 import time
 
 from google.adk.events.event import Event
@@ -17,13 +18,17 @@ class Clock:
         self._was_idle_first = False
 
     async def next(self, relay: Relay) -> Event | None:
-        left = None if self._overall is None else self._overall - self._spent
-        self._was_idle_first = self._idle is not None and (left is None or self._idle < left)
-        if left is not None and left <= 0:
-            return None
         began = time.monotonic()
+        ends_at = began + (self._overall or math.inf) - self._spent
         try:
-            return await relay.next(self._idle if self._was_idle_first else left)
+            while True:
+                idle_at = max(began, relay.heard_at) + (self._idle or math.inf)
+                self._was_idle_first = idle_at < ends_at
+                if (left := min(idle_at, ends_at) - time.monotonic()) <= 0:
+                    return None
+                event = await relay.next(None if left == math.inf else left)
+                if event is not None or relay.is_finished:
+                    return event
         finally:
             self._spent += time.monotonic() - began
 

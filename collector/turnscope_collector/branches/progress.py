@@ -8,6 +8,9 @@ from google.adk.events.event import Event
 from google.genai import types
 
 from turnscope_collector.branches import state
+from turnscope_collector.connector.adk import visible_text
+from turnscope_collector.connector.charges import label
+from turnscope_collector.connector.ending import is_guard_reply
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class Progress:
         if event.output is not None:  # a node has one output, which the branch gives at its end
             node_info = event.node_info.model_copy(update={"message_as_output": None})
             changes = {"output": None, "node_info": node_info}
-        if event.actions.escalate and "turnscope" in (event.custom_metadata or {}):
+        if event.actions.escalate and is_guard_reply(event):
             self.is_stopped = True
         elif event.actions.escalate:
             self.has_escalated |= not self._is_loop_exit(event)
@@ -85,8 +88,7 @@ class Progress:
         self._is_paused |= bool(event.long_running_tool_ids)
 
     def _follow_result(self, event: Event) -> None:
-        parts = (event.content and event.content.parts) or []
-        text = "".join(part.text for part in parts if part.text and not part.thought)
+        text = visible_text(event.content)
         if event.get_function_calls():
             return  # ADK writes "Let me look that up" to the output key too
         if self._key in event.actions.state_delta:
@@ -95,7 +97,7 @@ class Progress:
             self._reply = text if event.output is None else event.output
             self._error_code, self._is_paused = None, False
         elif event.error_code:
-            self._error_code = str(getattr(event.error_code, "value", event.error_code))
+            self._error_code = label(event.error_code)
 
     def _is_loop_exit(self, event: Event) -> bool:
         """`exit_loop` escalates too, and is how a LoopAgent inside the branch ends well."""

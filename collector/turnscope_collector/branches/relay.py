@@ -1,10 +1,13 @@
 """Runs an agent in a task of its own, so that it can be timed out, and left behind if need be."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from google.adk.events.event import Event
+
+from turnscope_collector.connector.current_turn import held_chunk_listeners
 
 # How long an agent may take to obey its cancellation before the turn goes on without it.
 _GRACE_SECONDS = 1.0
@@ -14,6 +17,7 @@ class Relay:
     """Hands over one event at a time: the agent resumes only once the last one is stored."""
 
     def __init__(self, events: AsyncGenerator[Event, None]) -> None:
+        self.heard_at = 0.0  # when the agent last got a chunk that it may not pass on yet
         self._loop = asyncio.get_running_loop()
         self._offered: asyncio.Future[Event] = self._loop.create_future()
         self._wanted = asyncio.Event()
@@ -44,7 +48,11 @@ class Relay:
         if self._task.cancel():
             await asyncio.wait([self._task], timeout=_GRACE_SECONDS)
 
+    def _heard(self) -> None:
+        self.heard_at = time.monotonic()
+
     async def _pump(self, events: AsyncGenerator[Event, None]) -> None:
+        held_chunk_listeners.set((*held_chunk_listeners.get(), self._heard))
         async with aclosing(events):
             async for event in events:
                 if self._is_closed:  # it swallowed the cancellation

@@ -8,7 +8,7 @@ from google.genai import types
 
 from turnscope_collector.branches import state
 from turnscope_collector.branches.branch import GuardedBranch
-from turnscope_collector.connector import is_stopped, record_check
+from turnscope_collector.connector.current_turn import is_stopped, record_check
 from turnscope_collector.errors import TurnscopeError
 
 DEFAULT_FALLBACK = (

@@ -9,6 +9,8 @@ from turnscope_collector.connector.faults import warn_once
 
 NEWEST_TESTED = (2, 17)
 
+AnyContext = InvocationContext | ReadonlyContext
+
 
 def warn_if_untested() -> None:
     if tuple(map(int, installed_version.split(".")[:2])) > NEWEST_TESTED:
@@ -18,9 +20,14 @@ def warn_if_untested() -> None:
         )
 
 
-def invocation_of(context: InvocationContext | ReadonlyContext) -> InvocationContext:
+def invocation_of(context: AnyContext) -> InvocationContext:
     """One object for all the callbacks of one agent's run. The public getter makes a copy."""
     return context if isinstance(context, InvocationContext) else context._invocation_context
+
+
+def run_token(context: InvocationContext) -> object:
+    """An object that each `run_async` call makes anew, and all copies of its context share."""
+    return context.agent_states
 
 
 def runs_in_own_task(context: InvocationContext) -> bool:

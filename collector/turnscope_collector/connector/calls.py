@@ -16,9 +16,11 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 
 from turnscope_collector.connector.adk import invocation_of
+from turnscope_collector.connector.ending import is_guard_reply
 from turnscope_collector.connector.faults import contained
 from turnscope_collector.connector.interception import (
     wrap_google_client,
+    wrap_loaded_model_classes,
     wrap_model_class,
     wrap_tool_class,
 )
@@ -44,7 +46,7 @@ class Calls:
         self._turn = turn
         self._lanes: dict[int, Pass] = {}
         self._tool_calls: WeakKeyDictionary[ToolContext, ToolCall] = WeakKeyDictionary()
-        self._instructions: dict[str, str] = {}
+        self._instructions: dict[str, str | None] = {}
         self._plugin_callbacks = {
             name
             for plugin in context.plugin_manager.plugins
@@ -80,6 +82,8 @@ class Calls:
             name = "on_model_error" if isinstance(result, Exception) else "after_model"
             if self._has_callbacks(context, f"{name}_callback"):
                 current.callbacks_begin()
+                if isinstance(result, Exception):  # the callback may ask a backup of any class
+                    wrap_loaded_model_classes()
 
     @contained
     def before_tool(
@@ -153,7 +157,10 @@ class Calls:
             last = current.attempts[-1] if current.attempts else None
             # A stream can hold a whole text and then a tool call.
             is_done = last and (last.charge.finish_reason or last.first_chunk_ns is None)
-            if last and is_done and last.status != "cancelled" and not last.requested_tools:
+            ended_calls = sum(call.status is not None for call in current.tool_calls)
+            if not (last and is_done) or last.status == "cancelled":
+                continue
+            if ended_calls == len(current.tool_calls) >= last.requested_tools:
                 current.close()
 
     def was_cut_off(self) -> bool:
@@ -166,7 +173,8 @@ class Calls:
     def _pass_spoke(self, current: Pass, event: Event) -> None:
         current.callbacks_end()
         # With no attempt a callback replied. After a transfer the next agent may run inside it.
-        if not current.attempts or (event.actions.transfer_to_agent and current.tool_calls):
+        has_transferred = event.actions.transfer_to_agent and current.tool_calls
+        if not current.attempts or has_transferred or is_guard_reply(event):
             current.close()
         else:
             self._event_since = (current, self._turn.last_seen_ns)

@@ -42,7 +42,10 @@ class Charge:
         if (usage := response.usage_metadata) is None:
             return
         sent = _sum(usage.prompt_token_count, usage.tool_use_prompt_token_count)
-        written = _sum(usage.candidates_token_count, usage.thoughts_token_count)
+        written = usage.candidates_token_count
+        # LiteLLM's count includes the thinking already, which shows in a total with no room for it.
+        if written is None or usage.total_token_count != _sum(sent, written):
+            written = _sum(written, usage.thoughts_token_count)
         if sent is None and written is None:
             return
         self.input_tokens, self.output_tokens = sent, written

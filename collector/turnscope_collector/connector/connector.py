@@ -10,11 +10,11 @@ from opentelemetry.sdk.trace.id_generator import IdGenerator
 
 from turnscope_collector.connector.adk import warn_if_untested
 from turnscope_collector.connector.calls import overrides
+from turnscope_collector.connector.open_runs import abandon_runs
 from turnscope_collector.connector.options import Labels, Options
 from turnscope_collector.connector.plugin import EventTimerPlugin, ObserverPlugin
 from turnscope_collector.connector.recorder import Recorder
 from turnscope_collector.connector.report import TurnReport
-from turnscope_collector.connector.runs import abandon_runs
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.export import ExportConfig, ExportCounters
 from turnscope_collector.export.config import Credential

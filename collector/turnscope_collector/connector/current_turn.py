@@ -1,7 +1,14 @@
 """For code that runs inside a turn, given its context. Without a connector, these do nothing."""
 
+from collections.abc import Callable
+from contextvars import ContextVar
+
+from turnscope_collector.connector.adk import AnyContext
 from turnscope_collector.connector.faults import contained
-from turnscope_collector.connector.runs import AnyContext, find_run
+from turnscope_collector.connector.open_runs import find_run
+
+# Told of each chunk that output checks hold back, since no event shows that the model is at work.
+held_chunk_listeners: ContextVar[tuple[Callable[[], None], ...]] = ContextVar("held", default=())
 
 
 def record_check(

@@ -2,16 +2,17 @@
 
 import traceback
 
-from google.adk.agents import BaseAgent, LoopAgent, SequentialAgent
+from google.adk.agents import BaseAgent, LlmAgent, LoopAgent, SequentialAgent
 from google.adk.agents.invocation_context import LlmCallsLimitExceededError
 from google.adk.events import Event
 from google.adk.sessions import Session
-from google.adk.workflow import BaseNode, Workflow
+from google.adk.workflow import BaseNode, FunctionNode, Workflow
 
 from turnscope_collector.connector.charges import status_of
 
 Outcome = tuple[str, str | None]  # with the class of its error
 
+GUARD_KEY = "turnscope"  # in the `custom_metadata` of a guard's reply
 _ANSWERED: Outcome = ("answered", None)
 
 
@@ -68,6 +69,10 @@ class Ending:
         return wanted is None or any(event.id == wanted for event in reversed(session.events))
 
 
+def is_guard_reply(event: Event) -> bool:
+    return GUARD_KEY in (event.custom_metadata or {})
+
+
 def on_error(error: BaseException) -> Outcome:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
@@ -79,6 +84,21 @@ def came_from_session_store(error: BaseException) -> bool:
     """Some stores add an event to the session in memory first, so that alone proves nothing."""
     frames = traceback.walk_tb(error.__traceback__)
     return any(frame.f_code.co_name == "append_event" for frame, _ in frames)
+
+
+def is_surely_last(answer: Event, root: BaseNode | None) -> bool:
+    """Under a parallel or hand-written agent, or beside other nodes, more may always follow."""
+    if not _is_last_to_speak(answer, root):
+        return False
+    if isinstance(root, Workflow) and root.graph:
+        leading = {edge.from_node.name for edge in root.graph.edges}
+        ends = [node for node in root.graph.nodes if node.name not in leading]
+        return len(ends) == 1 and isinstance(ends[0], LlmAgent | FunctionNode)
+    agent = root.root_agent.find_agent(answer.author) if isinstance(root, BaseAgent) else None
+    while isinstance(agent, LlmAgent | SequentialAgent | LoopAgent):
+        if (agent := agent.parent_agent) is None:
+            return True
+    return False
 
 
 def _is_last_to_speak(answer: Event, root: BaseNode | None) -> bool:

@@ -44,6 +44,13 @@ def wrap_model_class(kind: type[BaseLlm]) -> None:
     _wrap(kind, "generate_content_async", _model_wrapper)
 
 
+def wrap_loaded_model_classes() -> None:
+    kinds = BaseLlm.__subclasses__()
+    while kinds:
+        wrap_model_class(kind := kinds.pop())
+        kinds += kind.__subclasses__()
+
+
 def wrap_tool_class(kind: type[BaseTool]) -> None:
     _wrap(kind, "run_async", _tool_wrapper)
 

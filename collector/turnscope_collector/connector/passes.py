@@ -75,6 +75,7 @@ class Pass:
         self.is_open = True
         self._requests: list[LlmRequest] = []
         self.is_intercepted = False
+        self.has_failed = False  # the call raised, so any reply is an error callback's
         self._callbacks: list[Stretch] = []
         self._callbacks_since: int | None = None
 
@@ -86,6 +87,9 @@ class Pass:
         if not self.is_intercepted:
             self.is_intercepted = True
             return self._call(model, request, generate)
+        if self.has_failed and self.attempts and self.attempts[-1].waiting_since is None:
+            self.callbacks_end()
+            return self._attempt(model, generate, request)  # that callback asks a backup model
         # The model called its base class, or handed the request to another model.
         if self.attempts and model is not (attempt := self.attempts[-1]).answerer:
             attempt.answerer = model
@@ -139,17 +143,16 @@ class Pass:
         self.callbacks_end()
         attempt = partial(self._attempt, model, generate)
         responses = self.guard(request, attempt) if self.guard else attempt(request)
-        has_failed = False
         try:
             async with aclosing(responses):
                 async for response in responses:
                     yield response
                     self.callbacks_end()
         except Exception:
-            has_failed = True  # an error callback may still reply, and ask for tools
+            self.has_failed = True  # an error callback may still reply, and ask for tools
             raise
         finally:
-            if not has_failed:
+            if not self.has_failed:
                 self.close()
 
     async def _attempt(self, model: BaseLlm, generate: Generate, request: LlmRequest) -> Responses:

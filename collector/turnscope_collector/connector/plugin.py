@@ -15,10 +15,11 @@ from google.adk.tools.tool_context import ToolContext
 from google.adk.workflow import BaseNode
 from google.genai.types import Content
 
-from turnscope_collector.connector.adk import invocation_of, runs_in_own_task
+from turnscope_collector.connector.adk import AnyContext, invocation_of, runs_in_own_task
 from turnscope_collector.connector.faults import contained, warn_once
-from turnscope_collector.connector.runs import AnyContext, Run, find_run, follow_new_id
-from turnscope_collector.guards.coverage import require_coverage
+from turnscope_collector.connector.open_runs import begun_with, find_run
+from turnscope_collector.connector.runs import Run
+from turnscope_collector.guards.coverage import require_coverage, require_no_checks
 from turnscope_collector.guards.enforcer import RunGuard
 
 if TYPE_CHECKING:
@@ -55,7 +56,6 @@ class ObserverPlugin(BasePlugin):
         return None
 
     async def before_run_callback(self, *, invocation_context: InvocationContext) -> Content | None:
-        follow_new_id(invocation_context)
         if run := self._enter(invocation_context):
             run.start(invocation_context)
             if run.guard:
@@ -98,6 +98,8 @@ class ObserverPlugin(BasePlugin):
             begun = run.calls.before_model(context, llm_request)
             if run.guard:
                 return run.guard.before_model(begun, callback_context, llm_request)
+        else:
+            require_no_checks(self.connector.policy)
         return None
 
     async def after_model_callback(
@@ -163,7 +165,7 @@ class ObserverPlugin(BasePlugin):
         exporter = run.turn.recorder.exporter
         if exporter and exporter.flushes_each_turn and run.is_answer(event):
             # A caller that stops reading here replies, and loses its CPU, before `after_run`.
-            run.calls.close_answered()
+            run.conclude_early(event)
             await exporter.turn_ended()
 
     async def after_run_callback(self, *, invocation_context: InvocationContext) -> None:
@@ -196,16 +198,17 @@ class ObserverPlugin(BasePlugin):
         policy = self.connector.policy
         if not (policy or self.connector.recorder.exporter):
             return None
-        run = _find_safely(context)
-        has_begun = run is not None and run.began_with(context)
-        if run and has_begun and run.plugin is self:
+        run = _begun_with_safely(context)
+        if run and run.plugin is self:
             return run
         if policy:
             require_coverage(self, context, policy)
-        if has_begun:
+        if run:
             return None  # by another copy of the plugin, and nothing may count twice
         run = self._begin(context)
-        if run and policy:
+        if run is None:
+            require_no_checks(policy)
+        elif policy:
             run.guard = RunGuard(run, policy)
         return run
 
@@ -242,4 +245,4 @@ class EventTimerPlugin(BasePlugin):
             run.calls.event_handled()
 
 
-_find_safely = contained(find_run)
+_find_safely, _begun_with_safely = contained(find_run), contained(begun_with)

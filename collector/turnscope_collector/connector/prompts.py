@@ -9,15 +9,18 @@ from google.adk.agents import LlmAgent
 from google.adk.models.llm_request import LlmRequest
 from google.genai.types import Tool
 
+from turnscope_collector.connector.faults import contained
 from turnscope_collector.fingerprints import fingerprint
 
 
+@contained
 def instruction_fingerprint(agent: LlmAgent) -> str:
     """Of the template: once state is filled in, the text differs from user to user."""
     shared = getattr(agent.root_agent, "global_instruction", "")
     return fingerprint([_template(part) for part in (shared, agent.instruction)] + _static(agent))
 
 
+@contained
 def tools_fingerprint(request: LlmRequest) -> str:
     declared: list[str] = []
     for tool in request.config.tools or ():

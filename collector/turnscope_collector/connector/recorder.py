@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import json
 import os
 from collections.abc import Awaitable
 from importlib import import_module
@@ -11,7 +10,6 @@ from importlib.metadata import version
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-from pydantic_core import to_jsonable_python
 
 from turnscope_collector.connector.faults import describe, warn_once
 from turnscope_collector.connector.options import Options
@@ -23,7 +21,6 @@ from turnscope_collector.prices import PriceBook
 from turnscope_collector.settings import Settings
 
 SCOPE = InstrumentationScope("turnscope", version("turnscope"))
-MAX_CONTENT = 16_384  # characters of one captured value
 
 
 class SystemIds(IdGenerator):
@@ -55,19 +52,6 @@ class Recorder:
         if app_name not in self._resources:
             self._resources[app_name] = describe_service(self.options, app_name)
         return self._resources[app_name]
-
-    def content(self, value: object) -> str | None:
-        """Redacted before it is cut, so that a cut cannot hide a secret from the redactor."""
-        try:
-            text = _as_text(value)
-            if text and self.options.redact:
-                text = self.options.redact(text)
-            if not isinstance(text, str):
-                raise TypeError("a redactor returns text")
-        except Exception as error:
-            warn_once(f"turnscope left out content that it could not redact: {describe(error)}.")
-            return "[redaction failed]"
-        return text[:MAX_CONTENT] or None
 
     async def deliver(self, report: TurnReport | None) -> None:
         try:
@@ -114,10 +98,3 @@ async def _await_on_turn(pending: Awaitable[object]) -> None:
 
 def _on_turn_failed(error: Exception) -> None:
     warn_once(f"turnscope's `on_turn` raised {describe(error)}. The turn was still recorded.")
-
-
-def _as_text(value: object) -> str:
-    if isinstance(value, str | BaseException):
-        return str(value)
-    plain = to_jsonable_python(value, bytes_mode="base64", serialize_unknown=True)
-    return json.dumps(plain, ensure_ascii=False)

@@ -1,21 +1,18 @@
 """One `Runner.run_async` call: a turn's own, or that of an agent tool inside it."""
 
 import asyncio
-import atexit
-import os
 import sys
 import time
 import weakref
 from typing import TYPE_CHECKING, Any
 
 from google.adk.agents.invocation_context import InvocationContext
-from google.adk.agents.readonly_context import ReadonlyContext
 from google.adk.events import Event
 from google.adk.workflow import BaseNode
 from google.genai.types import Content
 
-from turnscope_collector.connector import ending, identity
-from turnscope_collector.connector.adk import invocation_of, visible_text
+from turnscope_collector.connector import ending, identity, open_runs
+from turnscope_collector.connector.adk import run_token, visible_text
 from turnscope_collector.connector.calls import Calls
 from turnscope_collector.connector.faults import contained
 from turnscope_collector.connector.recorder import Recorder
@@ -26,10 +23,6 @@ from turnscope_collector.connector.turn import Turn
 
 if TYPE_CHECKING:
     from turnscope_collector.guards.enforcer import RunGuard
-
-AnyContext = InvocationContext | ReadonlyContext
-
-_open_runs: dict[tuple[str, str, str], "Run"] = {}
 
 
 class Run:
@@ -52,19 +45,16 @@ class Run:
         self._is_open = True
         self._has_failed_unseen = False
         self._top_lane: int | None = None
-        self._session = context.session
+        self.session = context.session
         self._events_before = len(context.session.events)
-        self._key = _key(context)
+        self.token = run_token(context)
         self._context = weakref.ref(context, self._collected)
         self._callers_exception = id(sys.exception())
         self._loop = asyncio.get_running_loop()
         if task := asyncio.current_task():
             task.add_done_callback(self._task_done)
         self._task = task and weakref.ref(task)
-        # A resumed run reuses the id of one whose stream may never have been closed.
-        if earlier := _open_runs.get(self._key):
-            earlier.abandon()
-        _open_runs[self._key] = self
+        open_runs.add(self)
 
     def began_with(self, context: InvocationContext) -> bool:
         return self._context() is context
@@ -107,7 +97,17 @@ class Run:
     @contained
     def is_answer(self, event: Event) -> bool:
         """Whether a caller that has read `event` has read all that matters."""
-        return not self.caller and not event.partial and self.ending.is_over(self.root)
+        if self.caller or event.partial:
+            return False
+        return self.ending.is_over(self.root) or ending.is_guard_reply(event)
+
+    @contained
+    def conclude_early(self, answer: Event) -> None:
+        """Write the turn as it stands, where nothing but an error or a callback can add to it."""
+        self.calls.close_answered()
+        is_last = ending.is_guard_reply(answer) or ending.is_surely_last(answer, self.root)
+        if is_last and not (self.turn.open_passes or self.turn.open_calls):
+            self._conclude(None, is_interrupted=False, end_ns=time.time_ns())
 
     def _name_turn(self, node_path: str | None) -> None:
         """A plugin that was not attached learns a root Workflow's name from its first node."""
@@ -128,7 +128,7 @@ class Run:
         """The first call counts. `is_late` means that the run stopped some time before it."""
         if not self._is_open:
             return None
-        self._forget()
+        self.forget()
         if self.caller:
             self.calls.close()
             return None
@@ -136,20 +136,8 @@ class Run:
         turn.close_calls()
         if turn.identity is None:
             self._identify(self._context())
-        outcome, error_type = self._outcome(error, is_interrupted)
-        answer = self.ending.answer
-        turn.columns |= {
-            "agent": turn.identity and turn.identity["turn_agent"],
-            "outcome": outcome,
-            "error_type": error_type,
-            "persist_failed": self._has_lost_event(error),
-            "reported_passes": len(turn.passes),
-            "reported_tool_calls": len(turn.tool_calls),
-            "content.output": answer and turn.captured(visible_text(answer.content)),
-            "content.error_message": error and turn.captured(error),
-        }
-        end = turn.last_seen_ns if is_late else max(turn.last_seen_ns, time.time_ns())
-        turn.write("turn", turn.started_ns, end, turn.columns, turn.span_id)
+        end_ns = turn.last_seen_ns if is_late else time.time_ns()
+        self._conclude(error, is_interrupted=is_interrupted, end_ns=end_ns)
         return summarize(turn) if turn.recorder.options.on_turn else None
 
     def abandon(self, *, is_cancelled: bool = False) -> None:
@@ -160,8 +148,24 @@ class Run:
             report = self.end(is_interrupted=True, is_late=True)
             self.turn.recorder.deliver_soon(report)
 
+    def _conclude(self, error: Exception | None, *, is_interrupted: bool, end_ns: int) -> None:
+        turn, answer = self.turn, self.ending.answer
+        outcome, error_type = self._outcome(error, is_interrupted)
+        turn.columns |= {
+            "agent": turn.identity and turn.identity["turn_agent"],
+            "outcome": outcome,
+            "error_type": error_type,
+            "persist_failed": self._has_lost_event(error),
+            "reported_passes": len(turn.passes),
+            "reported_tool_calls": len(turn.tool_calls),
+            "content.output": answer and turn.captured(visible_text(answer.content)),
+            "content.error_message": error and turn.captured(error),
+        }
+        turn.conclude(end_ns)
+
     def _outcome(self, error: Exception | None, is_interrupted: bool) -> ending.Outcome:
-        if (guard := self.turn.guard) and guard.halt:
+        guard = self.turn.guard
+        if guard and guard.halt and (error is None or guard.has_raised):
             return guard.halt.outcome, None
         if error:
             return ending.on_error(error)
@@ -171,23 +175,23 @@ class Run:
             return self.ending.on_completion()
         if self.calls.was_cut_off():
             return "cancelled", None
-        return self.ending.on_interruption(self._session, self.root)
+        return self.ending.on_interruption(self.session, self.root)
 
     def _has_lost_event(self, error: Exception | None) -> bool:
         if error is None:
             return self._has_failed_unseen
-        is_missing = self._is_message_lost() or not self.ending.is_latest_event_in(self._session)
+        is_missing = self._is_message_lost() or not self.ending.is_latest_event_in(self.session)
         return is_missing or ending.came_from_session_store(error)
 
     def _is_message_lost(self) -> bool:
         return self.has_message and self._stored_message() is None
 
     def _stored_message(self) -> Event | None:
-        added = self._session.events[self._events_before :] if self.has_message else ()
+        added = self.session.events[self._events_before :] if self.has_message else ()
         return next(filter(identity.is_message, added), None)
 
     def _identify(self, context: InvocationContext | None) -> None:
-        turn, session = self.turn, self._session
+        turn, session = self.turn, self.session
         options = turn.recorder.options
         if message := self._stored_message():
             turn_id = identity.turn_id_of(session, message)
@@ -205,10 +209,9 @@ class Run:
             }
         )
 
-    def _forget(self) -> None:
+    def forget(self) -> None:
         self._is_open = False
-        if _open_runs.get(self._key) is self:
-            del _open_runs[self._key]
+        open_runs.remove(self)
         if self._task and (task := self._task()):
             task.remove_done_callback(self._task_done)
 
@@ -223,44 +226,3 @@ class Run:
             self._loop.call_soon_threadsafe(self.abandon)
         else:
             self.abandon()
-
-
-def find_run(context: AnyContext) -> Run | None:
-    return _open_runs.get(_key(invocation_of(context)))
-
-
-@contained
-def follow_new_id(context: InvocationContext) -> None:
-    """ADK renames an invocation whose message a plugin made into the answer to a paused call."""
-    if _key(context) not in _open_runs:
-        for key, run in list(_open_runs.items()):
-            if run.began_with(context):
-                run._key = _key(context)
-                _open_runs[run._key] = _open_runs.pop(key)
-
-
-def abandon_runs(recorder: Recorder) -> None:
-    for run in reversed(list(_open_runs.values())):  # inner runs first
-        if run.turn.recorder is recorder:
-            run.abandon()
-
-
-def _key(context: InvocationContext) -> tuple[str, str, str]:
-    return context.invocation_id, context.session.id, context.session.user_id
-
-
-def _close_at_exit() -> None:
-    for recorder in {run.turn.recorder for run in _open_runs.values()}:
-        abandon_runs(recorder)
-        recorder.shutdown()
-
-
-def _forget_parent() -> None:
-    """A forked child must not report the turns that were open in its parent."""
-    for run in list(_open_runs.values()):
-        run._forget()
-
-
-atexit.register(_close_at_exit)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_parent)

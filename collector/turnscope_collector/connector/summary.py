@@ -56,7 +56,7 @@ def summarize(turn: Turn) -> TurnReport:
         agent=identity["turn_agent"],
         model=first.get("model"),
         started_at=utc(turn.started_ns),
-        duration_ms=(turn.last_seen_ns - turn.started_ns) / 1e6,
+        duration_ms=(turn.ended_ns - turn.started_ns) / 1e6,
         outcome=outcome,
         error_type=turn.columns["error_type"],
         pass_count=len(passes),

@@ -38,7 +38,7 @@ class ToolCall:
         self.call_id = context.function_call_id
         self.host_span_id = get_current_span().get_span_context().span_id
         self.dispatched_ns = self.started_ns = self.ended_ns = time.time_ns()
-        self.args_fingerprint = fingerprint(arguments, turn.fingerprint_key)
+        self.args_fingerprint = self._fingerprint(arguments)
         self.result_fingerprint: str | None = None
         self.is_polling = tool.name in turn.recorder.polling_tools
         self.status: str | None = None  # None while it is open
@@ -80,7 +80,7 @@ class ToolCall:
             self.end("paused", result)
         elif context and context.tool_confirmation and not context.tool_confirmation.confirmed:
             self.end("blocked", result)
-        elif is_error_result(result):
+        elif _reports_error(result):
             self.end("error", result, "TOOL_ERROR")  # ADK's own word for it
         else:
             self.end("ok", result)
@@ -107,13 +107,10 @@ class ToolCall:
         self.ended_ns = max(self.started_ns, time.time_ns())
         if context := self._context():
             watched_tools.pop(context, None)
-        if isinstance(result, Exception):
-            self.result_fingerprint = fingerprint(
-                [error_type, str(result)], self.turn.fingerprint_key
-            )
-        elif status != "cancelled":
-            self.result_fingerprint = fingerprint(result, self.turn.fingerprint_key)
-            self._columns["content.result"] = self.turn.captured(result)
+        if status != "cancelled":
+            self.result_fingerprint = self._fingerprint(result)
+            if not isinstance(result, Exception):
+                self._columns["content.result"] = self.turn.captured(result)
         self._write()
         if self.asker and self.is_timed_after:
             self.asker.callbacks_begin()
@@ -131,6 +128,15 @@ class ToolCall:
             failed=self.status != "ok",
             is_polling=self.is_polling,
         )
+
+    def _fingerprint(self, value: object) -> str | None:
+        """Unknown for an object of the app's that raises when it is read."""
+        try:
+            if isinstance(value, Exception):
+                value = [type(value).__name__, str(value)]
+            return fingerprint(value, self.turn.fingerprint_key)
+        except Exception:
+            return None
 
     def _leave_callbacks(self) -> None:
         if self.asker and self.is_timed_before:
@@ -158,3 +164,10 @@ class ToolCall:
             parent=self.asker.span_id if self.asker else None,
             host=self.host_span_id,
         )
+
+
+def _reports_error(result: object) -> bool:
+    try:
+        return is_error_result(result)
+    except Exception:  # an array under `error` is neither true nor false
+        return False

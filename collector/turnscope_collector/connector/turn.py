@@ -8,10 +8,12 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import SpanContext, Status, StatusCode, TraceFlags, get_current_span
 
 from turnscope_collector.connector.charges import Charge
+from turnscope_collector.connector.content import captured
 from turnscope_collector.connector.prompts import tools_fingerprint
 from turnscope_collector.connector.recorder import SCOPE, Recorder
 from turnscope_collector.connector.report import BranchReport, CheckReport
 from turnscope_collector.connector.timing import utc
+from turnscope_collector.export.recent_turns import Place, recent_turns
 
 if TYPE_CHECKING:
     from turnscope_collector.connector.passes import Pass
@@ -30,7 +32,7 @@ class Turn:
         self.recorder = recorder
         self.resource = recorder.resource(app_name)
         self.captures = recorder.options.capture_content
-        self.started_ns = self.last_seen_ns = time.time_ns()
+        self.started_ns = self.ended_ns = self.last_seen_ns = time.time_ns()
         self.host = get_current_span().get_span_context()
         self.trace_id = self.host.trace_id or recorder.ids.generate_trace_id()
         self.span_id = self.new_span_id()
@@ -49,16 +51,36 @@ class Turn:
         self.charges: list[Charge] = []  # those of open passes too
         self._held: list[tuple[Any, ...]] = []
         self._shared: dict[str, Any] = {}
-        self._tools_fingerprints: dict[tuple[str, ...], str] = {}
+        self._conclusions: list[tuple[Any, ...]] = []
+        self._place: Place | None = None
+        self._tools_fingerprints: dict[tuple[str, ...], str | None] = {}
         self._passes_begun = self._last_pass_start = self._last_call_start = 0
 
     def identify(self, identity: dict[str, Any]) -> None:
         """Set the columns that every span carries, and release the spans that waited for them."""
         self.identity = identity
         self._shared = _attributes(identity | {"turn_host_span_id": _hex(self.host.span_id)})
+        if recent_turns.is_wanted and not self._place:
+            span = SpanContext(self.trace_id, self.span_id, False)
+            self._place = Place(identity["session_id"], span, self.resource, self.started_ns)
+            recent_turns.add(self._place)
         held, self._held = self._held, []
         for arguments in held:
             self.write(*arguments)
+
+    def conclude(self, end_ns: int) -> None:
+        """Write the turn's own span, and another only if that no longer tells the truth."""
+        conclusion = (dict(self.columns), len(self.checks), len(self.branches))
+        if self._conclusions[-1:] == [conclusion]:
+            return
+        # Of a turn's own spans, the store takes the one that starts last.
+        shift = len(self._conclusions) * _MICROSECOND
+        span_id = None if self._conclusions else self.span_id
+        self._conclusions.append(conclusion)
+        self.ended_ns = max(end_ns, self.last_seen_ns)
+        self.write("turn", self.started_ns + shift, self.ended_ns + shift, self.columns, span_id)
+        if self._place:
+            self._place.ended_ns = self.ended_ns
 
     def new_span_id(self) -> int:
         return self.recorder.ids.generate_span_id()
@@ -87,9 +109,9 @@ class Turn:
             call.end("cancelled")
 
     def captured(self, value: object) -> str | None:
-        return self.recorder.content(value) if self.captures else None
+        return captured(value, self.recorder.options.redact) if self.captures else None
 
-    def tools_fingerprint(self, agent: str, request: LlmRequest) -> str:
+    def tools_fingerprint(self, agent: str, request: LlmRequest) -> str | None:
         key = (agent, *request.tools_dict)
         if key not in self._tools_fingerprints:
             self._tools_fingerprints[key] = tools_fingerprint(request)
@@ -122,7 +144,7 @@ class Turn:
             "error_type": type(error).__name__ if error else None,
         }
         self.checks.append(CheckReport(name=name, **columns, **_timing(start, end)))
-        columns |= {"check_name": name, "content.error_message": error and self.captured(error)}
+        columns["check_name"] = name  # never the error's message, which may quote blocked text
         if charge:
             self.charges.append(charge)
             columns |= charge.columns()

@@ -78,19 +78,25 @@ async def run_checks(
 
 async def _judge(
     check: Check, text: str, context: CheckContext
-) -> tuple[Verdict, str, Exception | None]:
-    limit = asyncio.timeout(check.timeout)
+) -> tuple[Verdict, str, BaseException | None]:
+    # In a task of its own, so that a check that ignores its cancellation can be left behind.
+    task = asyncio.create_task(check.judge(text, context))
+    task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
     try:
-        async with limit:
-            return await check.judge(text, context), "ok", None
-    except Exception as error:
-        status = "timeout" if limit.expired() else "error"
-        if status == "timeout":
-            fault = f"it took over {check.timeout:g} s."
-        else:
+        await asyncio.wait([task], timeout=check.timeout)
+    finally:
+        is_late = task.cancel()
+    error: BaseException
+    if is_late:
+        status, error, fault = "timeout", TimeoutError(), f"it took over {check.timeout:g} s."
+    else:
+        try:
+            return task.result(), "ok", None
+        except (Exception, asyncio.CancelledError) as raised:
+            status, error = "error", raised
             fault = str(error) if isinstance(error, TurnscopeError) else f"{describe(error)}."
-        warn_once(f"The check {check.name} failed, which counts as `{check.on_error}`: {fault}")
-        return Verdict(check.on_error, f"check_{status}"), status, error
+    warn_once(f"The check {check.name} failed, which counts as `{check.on_error}`: {fault}")
+    return Verdict(check.on_error, f"check_{status}"), status, error
 
 
 def _charge(context: CheckContext, started_ns: int) -> Charge | None:

@@ -11,7 +11,7 @@ from google.adk.tools.agent_tool import AgentTool
 from google.adk.workflow import BaseNode
 
 from turnscope_collector.connector.faults import warn_once
-from turnscope_collector.connector.runs import find_run
+from turnscope_collector.connector.open_runs import find_run
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.guards.policy import Policy
 
@@ -42,6 +42,15 @@ def require_checks(callback_context: CallbackContext) -> None:
         raise TurnscopeError(
             f"The agent {callback_context.agent_name} has turnscope's checks, but is being run "
             "outside its app, where they cannot apply. Pass the attached app: Runner(app=app, …)."
+        )
+
+
+def require_no_checks(policy: Policy | None) -> None:
+    """For a run that the connector is not following."""
+    if policy and policy.has_checks:
+        raise TurnscopeError(
+            "turnscope's checks cannot apply to this turn, so it may not go on. If the connector "
+            "was closed while it ran, close it later; otherwise see the `turnscope` log."
         )
 
 

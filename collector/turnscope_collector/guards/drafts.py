@@ -10,6 +10,7 @@ from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 
 from turnscope_collector.connector.adk import visible_text
+from turnscope_collector.connector.current_turn import held_chunk_listeners
 from turnscope_collector.connector.interception import Generate, Responses
 from turnscope_collector.connector.passes import Pass
 from turnscope_collector.guards.chain import run_checks
@@ -41,6 +42,10 @@ class ModelGuard:
             response = self.reply(halted.halt)
             response.usage_metadata = halted.last.usage_metadata if halted.last else None
             yield response
+        except Exception:
+            if not self.guard.halt:
+                raise
+            yield self.reply(self.guard.halt)  # the model was to word a refusal, and failed
 
     async def _in_time(self, request: LlmRequest, generate: Generate) -> Responses:
         async with aclosing(generate(request)) as responses:
@@ -65,7 +70,11 @@ class ModelGuard:
         pristine = _copy(request)  # a model may change what it is given, as when it caches
         guidance: list[str] = []
         for draft in range(1, self.policy.max_regenerations + 2):
-            responses = [response async for response in self._in_time(request, generate)]
+            responses = []
+            async for response in self._in_time(request, generate):
+                responses.append(response)
+                for listener in held_chunk_listeners.get():
+                    listener()
             text = _draft_text(responses)
             can_regenerate = draft <= self.policy.max_regenerations
             objection = text and await run_checks(

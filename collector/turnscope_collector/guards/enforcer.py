@@ -33,10 +33,11 @@ class RunGuard:
         self.policy = policy
         self._run, self._turn = run, run.turn
         self._guard = run.turn.guard = run.turn.guard or TurnGuard(run.turn, policy)
-        self._wind_down = WindDown(run)
+        self._wind_down = WindDown(run, self._guard)
         self._guidance: list[str] = []
         self._model_words_refusal = False
-        self._llm_agents: set[str] = set()
+        self._output_keys: dict[str, str | None] = {}  # of the LlmAgents that have begun
+        self._latest_passes: dict[tuple[str | None, str], Pass] = {}  # by branch and agent
         # An agent tool's reply goes to its caller's model, unless that is told to pass it on.
         is_read = not run.caller or getattr(run.caller.tool, "skip_summarization", False)
         self._output_checks = policy.output_checks if is_read else ()
@@ -46,7 +47,7 @@ class RunGuard:
         if self._run.caller or not self.policy.input_checks:
             return None
         text, is_resume = messages.text_of(message, context.session), messages.is_resume(message)
-        if is_resume and not text:
+        if is_resume and not text and not messages.has_files(message):
             return None
         agent = self._run.root and self._run.root.name
         about = check_context(
@@ -84,7 +85,7 @@ class RunGuard:
 
     async def before_agent(self, agent: BaseAgent, context: CallbackContext) -> Content | None:
         if isinstance(agent, LlmAgent):
-            self._llm_agents.add(agent.name)
+            self._output_keys[agent.name] = agent.output_key
         self._guard.check_time(agent.name)  # a loop may never ask a model
         halt = self._guard.halt
         return await self._wind_down.before_agent(halt, agent, context) if halt else None
@@ -108,7 +109,8 @@ class RunGuard:
         if instructions := [*self._guidance, *filter(None, [nudge])]:
             request.append_instructions(instructions)
         checks = self._checks_on(name)
-        if begun and (checks or self._guard.seconds_left is not None):
+        if begun and (checks or self._guard.halt or self._guard.seconds_left is not None):
+            self._latest_passes[invocation.branch, name] = begun
             message = invocation.user_content
             about = check_context(invocation, stage="output", agent=name, message=message)
             begun.guard = ModelGuard(begun, self._guard, self.policy, checks, about, reply)
@@ -118,7 +120,7 @@ class RunGuard:
         """Fail closed if a response did not come by way of the checks."""
         if context.agent and self._checks_on(context.agent.name):
             current = self._run.calls.open_pass(context)
-            if not (current and current.is_intercepted):
+            if not (current and current.is_intercepted and current.guard):
                 raise TurnscopeError(
                     f"Output checks could not reach the model of {context.agent.name}. Give that "
                     "agent a BaseLlm whose class defines generate_content_async, or a model name."
@@ -142,13 +144,20 @@ class RunGuard:
         if halt and self._wind_down.finish_event(halt, event):
             if event.author == "model" and self._run.root:
                 event.author = self._run.root.name  # else later turns read it as a stranger's
-        elif event.author not in self._llm_agents and (checks := self._checks_on(event.author)):
+        elif (checks := self._checks_on(event.author)) and self._is_unchecked(event):
             await self._check_event(context, event, checks)
+
+    def _is_unchecked(self, event: Event) -> bool:
+        """From a remote or custom agent or a function node, or a callback in the model's place."""
+        if event.author not in self._output_keys:
+            return True
+        latest = self._latest_passes.get((event.branch, event.author))
+        return latest is not None and (latest.has_failed or not latest.is_intercepted)
 
     async def _check_event(
         self, context: InvocationContext, event: Event, checks: list[Check]
     ) -> None:
-        """The text of a remote or custom agent or a function node, which cannot be redrafted."""
+        """Such text cannot be written again."""
         if not (text := visible_text(event.content)):
             return
         if event.partial:
@@ -160,8 +169,10 @@ class RunGuard:
         if objection := await run_checks(checks, text, about, self._turn):
             halt = self._guard.halt = self._guard.halt or objection.halt(self.policy)
             event.content, event.output = say(halt.reply), None
-            written = event.actions.state_delta
-            written.update({key: halt.reply for key, value in written.items() if value == text})
+            written, output_key = event.actions.state_delta, self._output_keys.get(event.author)
+            for key, value in written.items():
+                if key == output_key or (isinstance(value, str) and value == text):
+                    written[key] = halt.reply
             mark(event, halt)
             self._wind_down.has_replied = event.actions.escalate = True
 

@@ -33,6 +33,7 @@ class Halt:
 class TurnGuard:
     def __init__(self, turn: Turn, policy: Policy) -> None:
         self.halt: Halt | None = None
+        self.has_raised = False  # as the only way left to end the turn
         self._turn, self._policy, self._budget = turn, policy, policy.budget
         self._began = time.monotonic()
         self._dispatched: Counter[str] = Counter()

@@ -1,37 +1,65 @@
 """The text of a message as the input checks see it, whatever its parts."""
 
+import codecs
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from google.adk.sessions import Session
-from google.genai.types import Content, FunctionResponse
+from google.genai.types import Content, FunctionResponse, Part
 
 REMOVED = "[message removed by a check]"
 
 _CONFIRMATION, _CREDENTIAL = "adk_request_confirmation", "adk_request_credential"
+_STRUCTURED = {
+    "function_call",
+    "tool_call",
+    "tool_response",
+    "executable_code",
+    "code_execution_result",
+}
+_TEXT_TYPE = re.compile(r"^text/|(json|xml|yaml)\b", re.IGNORECASE)
+_MEDIA_TYPE = re.compile(r"audio/|video/|application/pdf", re.IGNORECASE)
 
 
 def is_resume(message: Content) -> bool:
     return any(part.function_response for part in message.parts or ())
 
 
+def has_files(message: Content) -> bool:
+    return any(_files(part) for part in message.parts or ())
+
+
 def text_of(message: Content, session: Session) -> str:
-    lines: list[str] = []
+    lines: list[str | None] = []
     for part in message.parts or ():
-        if part.text:
-            lines.append(part.text)
-        if (file := part.inline_data) and file.data and _is_text(file.mime_type or ""):
-            lines.append(file.data.decode(errors="replace"))
+        lines.append(part.text)
+        for file in _files(part):
+            lines += [file.display_name, _file_text(file)]
         if part.function_response:
             lines += _lines(_spoken_part(part.function_response, session))
-        for code in (part.executable_code, part.code_execution_result):
-            lines += _lines(code.model_dump(mode="json", exclude_none=True)) if code else ()
-    return "\n".join(lines)
+        lines += _lines(part.model_dump(include=_STRUCTURED, exclude_none=True))
+    return "\n".join(filter(None, lines))
 
 
-def _is_text(mime_type: str) -> bool:
-    return mime_type.startswith("text/") or mime_type.endswith(("json", "xml", "yaml"))
+def _files(part: Part) -> list[Any]:
+    holders = [part, *((part.function_response and part.function_response.parts) or ())]
+    return [file for each in holders for file in (each.inline_data, each.file_data) if file]
+
+
+def _file_text(file: Any) -> str | None:
+    """Text goes by many types, so whatever reads as text counts, but for sound and PDFs."""
+    data: bytes = getattr(file, "data", None) or b""
+    if _MEDIA_TYPE.match(file.mime_type or ""):
+        return None
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace")
+    is_said_to_be_text = _TEXT_TYPE.search(file.mime_type or "")
+    try:
+        return data.decode(errors="replace" if is_said_to_be_text else "strict")
+    except UnicodeDecodeError:
+        return None
 
 
 def _spoken_part(answer: FunctionResponse, session: Session) -> Any:

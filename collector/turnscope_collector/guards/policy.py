@@ -46,12 +46,9 @@ class Policy:
         return bool(self.input_checks or self.output_checks)
 
     @property
-    def limits_work(self) -> bool:
-        return self.budget != Budget() or self.on_loop != "observe" or bool(self.tool_timeout)
-
-    @property
     def guards_anything(self) -> bool:
-        return self.has_checks or self.limits_work
+        has_limits = self.budget != Budget() or self.on_loop != "observe" or self.tool_timeout
+        return self.has_checks or bool(has_limits)
 
     def with_environment(self) -> "Policy":
         on_loop: Any = os.environ.get("TURNSCOPE_ON_LOOP", "").strip().lower() or self.on_loop

@@ -22,20 +22,20 @@ from google.adk.models.llm_response import LlmResponse
 from google.genai.types import Content, Part
 
 from turnscope_collector.connector.adk import invocation_of, runs_in_own_task, visible_text
+from turnscope_collector.connector.ending import GUARD_KEY, is_guard_reply
 from turnscope_collector.connector.runs import Run
 from turnscope_collector.connector.tool_calls import running_call
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.guards.coverage import require_checks
-from turnscope_collector.guards.limits import Halt
+from turnscope_collector.guards.limits import Halt, TurnGuard
 
-METADATA_KEY = "turnscope"
 _SIBLING_SECONDS = 30
 
 
 class WindDown:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, guard: TurnGuard) -> None:
         self.has_replied = False
-        self._run = run
+        self._run, self._guard = run, guard
         self._is_workflow = not isinstance(run.root, BaseAgent)
         self._starts: Counter[str] = Counter()
 
@@ -56,7 +56,7 @@ class WindDown:
 
     def finish_event(self, halt: Halt, event: Event) -> bool:
         """Complete and mark the event if it is the guard's reply. True if it is."""
-        if METADATA_KEY in (event.custom_metadata or {}):
+        if is_guard_reply(event):
             if event.content and not event.content.parts:
                 event.content = say(halt.reply)
         elif event.content and not event.content.parts:
@@ -80,7 +80,7 @@ class WindDown:
         await self._end_workflow(agent, invocation)
         self._starts[agent.name] += 1
         if (starts := self._starts[agent.name]) > 2:
-            _force_end(halt, invocation, has_tried=starts > 3)
+            self._force_end(halt, invocation, has_tried=starts > 3)
         if starts > 1 or isinstance(agent.parent_agent, LoopAgent):
             context.actions.escalate = True
         elif all(each is require_checks for each in agent.canonical_before_agent_callbacks):
@@ -103,6 +103,17 @@ class WindDown:
                 await asyncio.sleep(0.01)
             raise asyncio.CancelledError
 
+    def _force_end(self, halt: Halt, context: InvocationContext, *, has_tried: bool) -> None:
+        if has_tried:
+            self._guard.has_raised = True
+            raise TurnscopeError(
+                f"The guard {halt.guard} ended this turn, but a loop kept starting agents. Make "
+                "that loop end on an event whose `actions.escalate` is set."
+            )
+        if runs_in_own_task(context):
+            raise asyncio.CancelledError
+        context.abort()
+
 
 def _escalate(agent: object, actions: EventActions) -> None:
     # A ParallelAgent would cancel its other agents in the middle of their tools.
@@ -119,15 +130,4 @@ def mark(event: Event, halt: Halt) -> None:
 
 
 def _metadata(halt: Halt) -> dict[str, dict[str, str]]:
-    return {METADATA_KEY: {"guard": halt.guard, "verdict": halt.verdict}}
-
-
-def _force_end(halt: Halt, context: InvocationContext, *, has_tried: bool) -> None:
-    if runs_in_own_task(context) and not has_tried:
-        raise asyncio.CancelledError
-    if has_tried:
-        raise TurnscopeError(
-            f"The guard {halt.guard} ended this turn, but a loop kept starting agents. Make that "
-            "loop end on an event whose `actions.escalate` is set."
-        )
-    context.abort()
+    return {GUARD_KEY: {"guard": halt.guard, "verdict": halt.verdict}}

@@ -102,10 +102,25 @@ for name in ("one", "two"):
     assert turns() == [(name, "answered", 1) for name in ("parent", "one", "two")]
 
 
-def test_on_a_serverless_platform_a_process_killed_after_its_reply_has_lost_no_turn():
+KILLED_AT_THE_ANSWER = """
+runner = InMemoryRunner(app=app)
+runner.auto_create_session = True
+async def main():
+    message = types.UserContent("hi")
+    async for event in runner.run_async(user_id="ada", session_id="s", new_message=message):
+        if event.is_final_response():
+            os._exit(0)
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize(
+    "caller", ["talk(app, 's'); os._exit(0)", KILLED_AT_THE_ANSWER], ids=["reads_all", "leaves"]
+)
+def test_on_a_serverless_platform_a_process_killed_after_its_reply_has_lost_no_turn(caller):
     export = "GuardedConnector(export=ExportConfig(flush_timeout=120))"
     attach = ATTACH.replace("GuardedConnector()", export)
-    python(f"{APP}{attach}\ntalk(app, 's')\nos._exit(0)", K_SERVICE="api")
+    python(f"{APP}{attach}\n{caller}", K_SERVICE="api")
     assert turns() == [("s", "answered", 1)]
 
 

@@ -19,7 +19,7 @@ from google.genai import types
 from tests.support.adk import Chat, Script, agent, call, lookup, texts
 from tests.support.otlp_servers import HttpReceiver, wait_until
 from turnscope import ExportConfig, GuardedConnector, ObserverPlugin, TurnscopeError
-from turnscope_collector.connector import adk, interception, runs
+from turnscope_collector.connector import adk, interception, open_runs
 from turnscope_collector.connector.turn import Turn
 
 
@@ -89,7 +89,7 @@ def test_a_fault_in_the_observer_leaves_the_agent_answering(monkeypatch, caplog,
     monkeypatch.setattr(Turn, method, lambda *_, **__: 1 / 0)
     assert texts(Chat(worker()).say()) == ["done"]
     assert "could not record part of a turn (ZeroDivisionError" in warnings_in(caplog)[0]
-    assert not runs._open_runs
+    assert not open_runs._runs
     assert not interception.watched_requests
     caplog.clear()
 
@@ -123,22 +123,6 @@ def test_a_pass_leaves_while_its_turn_still_runs():
         chat = Chat(helper, endpoint=receiver.url, export=ExportConfig(interval=0.02))
         assert texts(chat.say()) == ["done"]
         chat.connector.close()
-
-
-def test_on_a_serverless_platform_the_calls_have_left_before_the_answer_is_read(monkeypatch):
-    monkeypatch.setenv("K_SERVICE", "api")
-
-    async def main():
-        async with aclosing(chat.stream()) as events:
-            async for event in events:
-                if event.is_final_response():
-                    assert len(receiver.spans) == 3
-
-    with HttpReceiver() as receiver:
-        export = ExportConfig(interval=600, flush_timeout=60)
-        chat = Chat(worker(), endpoint=receiver.url, export=export)
-        asyncio.run(main())
-        assert receiver.spans[-1].name == "turnscope.turn"
 
 
 def test_seeding_random_does_not_repeat_ids():

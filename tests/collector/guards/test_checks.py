@@ -287,12 +287,16 @@ def test_a_check_that_fails_follows_its_policy(side, on_error, reply, function, 
 @ROOTS
 def test_cancelling_during_an_input_check(root):
     async def cancel(text):
-        asyncio.current_task().cancel()
+        callers[0].cancel()
         await hang()
 
-    chat = Chat(root(agent("never")), input_checks=[cancel])
+    async def main():
+        callers.append(asyncio.current_task())
+        await chat.ask()
+
+    callers, chat = [], Chat(root(agent("never")), input_checks=[cancel])
     with pytest.raises(asyncio.CancelledError):
-        chat.say()
+        asyncio.run(main())
     assert (chat.report.outcome, chat.report.persist_failed) == ("cancelled", False)
 
 
