@@ -2,6 +2,7 @@
 
 import io
 import os
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +22,12 @@ def format_for(
     chosen: str | None, output: str | None, by_suffix: dict[str, str], default: str
 ) -> str:
     return chosen or by_suffix.get(Path(output or "").suffix.lower(), default)
+
+
+def terminal_width(path: str | None = None) -> int | None:
+    """None when the result goes to a file or a pipe."""
+    is_shown = path in (None, "-") and sys.stdout.isatty()
+    return shutil.get_terminal_size().columns if is_shown else None
 
 
 @contextmanager
@@ -46,7 +53,8 @@ def binary_output(path: str | None) -> Iterator[BinaryIO]:
         if not in_place:
             draft.replace(target)
     except OSError as error:
-        raise TurnscopeError(f"Cannot write {path}: {error.strerror}. Check --output.") from None
+        step = "Check --output." if target.parent.exists() else f"Create {target.parent} first."
+        raise TurnscopeError(f"Cannot write {path}: {error.strerror}. {step}") from None
     finally:
         if not in_place:
             with suppress(OSError):

@@ -1,8 +1,10 @@
 import json
 
 import pytest
+from rich.text import Text
 
 from tests.support.traces import Trace, fill
+from tests.support.turn_rows import LOOP, turn
 
 NAME = "[red]get\x1b[2J"
 
@@ -32,10 +34,10 @@ def test_repeats_fold_into_one_row_and_names_stay_text(cli, looping):
 
 def test_json_holds_every_pass_and_the_start_of_an_id_is_enough(cli, looping):
     store, trace, _ = looping
-    turn = json.loads(cli("show", trace.trace_id, "--format", "json", "--store", store).stdout)
-    assert [len(each["tool_calls"]) for each in turn["passes"]] == [1] * 6 + [0]
-    assert turn["started_at"] == "2026-03-02T09:00:00Z"
-    assert turn["turn_id"] in cli("show", turn["turn_id"][:8].upper(), "--store", store).stdout
+    shown = json.loads(cli("show", trace.trace_id, "--format", "json", "--store", store).stdout)
+    assert [len(each["tool_calls"]) for each in shown["passes"]] == [1] * 6 + [0]
+    assert shown["started_at"] == "2026-03-02T09:00:00Z"
+    assert shown["turn_id"] in cli("show", shown["turn_id"][:8].upper(), "--store", store).stdout
 
 
 def test_an_unknown_or_ambiguous_id_says_what_to_do(cli, looping):
@@ -55,3 +57,22 @@ def test_the_demos_store_is_read_only_until_there_is_another(cli):
     assert (result.exit_code, "sample data" in result.stderr) == (0, True)
     fill(".turnscope", own)
     assert [cli("show", each.trace_id).exit_code for each in (sample, own)] == [1, 0]
+
+
+def test_a_label_cannot_replace_the_agent_and_no_line_is_padded(cli):
+    trace = turn(calls=LOOP, labels={"agent": "other"})
+    fill(".turnscope", trace)
+    lines = cli("show", trace.trace_id).stdout.splitlines()
+    assert lines[1:3] == ["agent support, service shop, release 1", "Labels: agent=other"]
+    assert lines == [line.rstrip() for line in lines]
+
+
+def test_a_narrow_terminal_gets_whole_names(cli, monkeypatch):
+    trace = turn(calls=[[("get_the_exchange_rate", "same")]] * 4)
+    fill(".turnscope", trace)
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("COLUMNS", "72")
+    lines = [Text.from_ansi(line).plain for line in cli("show", trace.trace_id).stdout.splitlines()]
+    assert sum(line.endswith(" get_the_exchange_rate") for line in lines) == 1
+    assert "Model: gemini-2.5-flash" in lines
+    assert max(map(len, lines)) <= 72

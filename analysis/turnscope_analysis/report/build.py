@@ -87,7 +87,7 @@ def build_report(
         _keep_buckets(space, period, earlier, present)
         space.keep("bucketed_turns")
         within = replace(chosen, since=period.since, until=period.until)
-        space.pick(within, "passes", "tool_calls", "incidents")
+        space.pick(within, "passes", "tool_calls", "checks", "incidents")
         return Report(
             period=period,
             chosen=chosen,

@@ -101,6 +101,12 @@ def _standing(incident: Row, in_period: float | None) -> str:
     return state
 
 
+def series_caveat(incident: Row) -> str:
+    """Ends a chart's title. Such a series is not the agent's mean, as a reader would assume."""
+    which = {"runaway_loop": "looping", "long_turn": "long"}.get(incident["kind"])
+    return f": only the {which} turns, in an hour with any" if which else ""
+
+
 def _chart(incident: Row, hours: list[Row]) -> doc.Chart:
     first = hours[0]["hour"]
     slots = (hours[-1]["hour"] - first) // timedelta(hours=1) + 1
@@ -114,5 +120,5 @@ def _chart(incident: Row, hours: list[Row]) -> doc.Chart:
         )
         for each in hours
     ]
-    title = f"{incident['metric'].capitalize()}, by hour (UTC)"
+    title = f"{incident['metric'].capitalize()}, by hour (UTC){series_caveat(incident)}"
     return doc.Chart(title, incident["unit"], points, slots)

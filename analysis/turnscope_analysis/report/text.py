@@ -7,7 +7,9 @@ from turnscope_analysis.report.incident_words import IncidentWriter, ShowCommand
 from turnscope_analysis.report.render.terminal import blocks_text
 
 
-def incidents_text(incidents: Sequence[Row], show: ShowCommand | None = None) -> str:
+def incidents_text(
+    incidents: Sequence[Row], show: ShowCommand | None = None, room: int | None = None
+) -> str:
     """`incidents` are rows of the table. `show` gives the command that opens a turn."""
     sections = list(IncidentWriter(show or plain_show).sections(incidents))
-    return blocks_text(sections) if sections else "No incidents."
+    return blocks_text(sections, room) if sections else "No incidents."

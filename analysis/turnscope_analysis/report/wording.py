@@ -75,6 +75,15 @@ def notes(report: Report) -> Iterator[str]:
         yield f"Costs leave out {passes} with no usage or no price. turnscope doctor says why."
     if partly := int(report.figures["partly_priced_passes"]["value"]):
         yield f"Costs leave out part of the bill for {counted(partly, 'pass', 'passes')}."
+    uncosted = int(report.figures["uncosted_turns"]["value"])
+    if uncosted and (report.incidents or report.by):  # a brief report shows no cost per turn
+        yield (
+            f"Costs per turn leave out {counted(uncosted, 'turn')} with no model call, no full "
+            "price or no end."
+        )
+    for position, name in enumerate(report.by):
+        if report.groups and all(row["key"][position] is None for row in report.groups):
+            yield f"No turn of this period has the {name.replace(':', ' ', 1)}."
     if report.incidents and (report.chosen.label or report.chosen.release):
         yield (
             "Incidents are those that the chosen turns were part of. Their dollars are the whole "
@@ -92,7 +101,8 @@ def report_document(report: Report, show: ShowCommand, links: ReportSettings) ->
         writer = IncidentWriter(show, links, report.incident_hours)
         blocks.append(doc.Section("Incidents", list(writer.sections(report.incidents))))
     if report.status == "incidents":
-        blocks.append(doc.Section("Against the baseline", [_figures(report), _course(report)]))
+        heading = "Against the baseline" if report.baseline else "In figures"
+        blocks.append(doc.Section(heading, [_figures(report), _course(report)]))
     elif report.status == "quiet":
         blocks.append(_course(report))
     if report.groups and (report.by or (not is_brief and len(report.groups) > 1)):

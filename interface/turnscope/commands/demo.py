@@ -12,6 +12,7 @@ from pathlib import Path
 import click
 
 from turnscope.options import DEMO_STORE
+from turnscope.output import terminal_width
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.settings import Settings
 from turnscope_collector.text import counted, printable
@@ -79,7 +80,9 @@ def _print_findings(folder: Path, suggests_dashboard: bool) -> None:
         f"\n{counted(total['turns'], 'turn')} of three example apps on a scripted model are in "
         f"{printable(str(folder))}.\n"
     )
-    click.echo(incidents_text(incidents, lambda turn_id: typed("show", turn_id)))
+    click.echo(
+        incidents_text(incidents, lambda turn_id: typed("show", turn_id[:16]), terminal_width())
+    )
     click.echo("\nTry next:" if suggests_dashboard else "\nTry next, in another terminal:")
     for line in [["dashboard"]] * suggests_dashboard + [["report"], ["sql", _QUESTION]]:
         click.echo(f"  {typed(*line)}")

@@ -1,20 +1,23 @@
 """Writes a report, a comparison or a backtest in the format that was asked for."""
 
 from importlib import import_module
+from pathlib import Path
 
 import click
 
 from turnscope.options import Command
-from turnscope.output import format_for, output_option, text_output
+from turnscope.output import format_for, output_option, terminal_width, text_output
 from turnscope_analysis.query.formats import json_text
 from turnscope_analysis.report.document import Document
+from turnscope_analysis.report.render import terminal
+from turnscope_collector.errors import TurnscopeError
 
 _BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html", ".json": "json"}
-_RENDERERS = {"text": "terminal", "markdown": "markdown", "html": "html"}
+_NOT_TEXT = (".pdf", ".csv", ".xlsx", ".docx", ".png", ".parquet")
 
 
 def document_options(function: Command) -> Command:
-    choice = click.Choice([*_RENDERERS, "json"])
+    choice = click.Choice(["text", "markdown", "html", "json"])
     return click.option("--format", "format_", type=choice, help="Default: text.")(
         output_option(function)
     )
@@ -24,10 +27,17 @@ def write_document(
     document: Document, values: object, format_: str | None, output: str | None
 ) -> None:
     """`values` are the same facts, for JSON."""
+    if not format_ and (suffix := Path(output or "").suffix.lower()) in _NOT_TEXT:
+        raise TurnscopeError(
+            f"This cannot be written as {suffix}. End --output with .txt, .md, .html or .json. "
+            "For a table of your own, use `turnscope sql -o FILE.csv`."
+        )
     format_ = format_for(format_, output, _BY_SUFFIX, "text")
     with text_output(output) as out:
         if format_ == "json":
             out.write(json_text(values, indent=2) + "\n")
+        elif format_ == "text":
+            out.write(terminal.render(document, terminal_width(output)))
         else:
-            renderer = import_module(f"turnscope_analysis.report.render.{_RENDERERS[format_]}")
+            renderer = import_module(f"turnscope_analysis.report.render.{format_}")
             out.write(renderer.render(document))

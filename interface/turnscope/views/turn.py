@@ -40,7 +40,7 @@ def print_turn(timeline: Timeline) -> None:
         console.print(printable(line))
     if timeline.steps:
         console.print()
-        console.print(_passes(timeline.steps))
+        _print_passes(console, timeline.steps)
     if notes := list(_notes(timeline)):
         console.print("\n" + "\n".join(map(printable, notes)))
 
@@ -49,8 +49,9 @@ def _heading(turn: Row) -> Iterator[str]:
     ending = turn["outcome"] + (f" ({turn['error_type']})" if turn["error_type"] else "")
     yield f"Turn {turn['turn_id']}: {ending}"
     names = ("agent", "service", "environment", "release", "session_id", "user_id")
-    whose = {name.removesuffix("_id"): turn[name] for name in names} | turn["labels"]
-    yield ", ".join(f"{name} {value}" for name, value in whose.items() if value)
+    yield ", ".join(f"{name.removesuffix('_id')} {turn[name]}" for name in names if turn[name])
+    if turn["labels"]:
+        yield "Labels: " + ", ".join(f"{key}={value}" for key, value in turn["labels"].items())
     took = duration(turn["duration_ms"]) if turn["duration_ms"] is not None else "no end seen"
     totals = [f"{turn['started_at']:%Y-%m-%d %H:%M:%S} UTC", took]
     totals.append(counted(turn["pass_count"], "pass", "passes"))
@@ -65,10 +66,27 @@ def _heading(turn: Row) -> Iterator[str]:
         yield f"Runaway: {_LOOP_EVIDENCE[turn['loop_kind']].format_map(turn)}{wasted}."
 
 
-def _passes(steps: list[Step]) -> Table:
-    table = Table(box=None, pad_edge=False, collapse_padding=True)
+def _print_passes(console: Console, steps: list[Step]) -> None:
+    """Where names would break, the models go below the table."""
     # The heading already names a turn's only agent.
-    named = ["agent", "model"] if len({step.names("agent") for step in steps}) > 1 else ["model"]
+    agent = ["agent"] if len({step.names("agent") for step in steps}) > 1 else []
+    table = _passes(steps, [*agent, "model"])
+    unlimited = console.options.update_width(10_000)
+    is_narrow = console.measure(table, options=unlimited).minimum > console.width
+    for row in console.render_lines(_passes(steps, agent) if is_narrow else table, pad=False):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in row))
+        line.rstrip()  # a table pads its last column
+        console.print(line)
+    if is_narrow:
+        models = dict.fromkeys(step.names("model") for step in steps)
+        for model in models:
+            labels = ", ".join(step.label for step in steps if step.names("model") == model)
+            which = f" of pass {labels}" if len(models) > 1 else ""
+            console.print(printable(f"Model{which}: {model}"))
+
+
+def _passes(steps: list[Step], named: list[str]) -> Table:
+    table = Table(box=None, pad_edge=False, collapse_padding=True)
     table.add_column("pass", justify="right", no_wrap=True)
     for name in named:
         table.add_column(name, overflow="fold")

@@ -13,10 +13,11 @@ from tests.support.turn_rows import HOSTILE, LOOP, PASS_USD, steady, turn
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.report import wording
 from turnscope_analysis.report.build import build_report
-from turnscope_analysis.report.document import Document, Paragraph
+from turnscope_analysis.report.document import Chart, Document, Paragraph, Point, Table
 from turnscope_analysis.report.incident_words import plain_show
 from turnscope_analysis.report.periods import parse_period, time_zone
 from turnscope_analysis.report.render import html, markdown, terminal
+from turnscope_analysis.report.render.plot import plot
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.report.text import incidents_text
 from turnscope_analysis.store import open_snapshot
@@ -27,6 +28,7 @@ from turnscope_collector.text import printable
 SETTINGS = "[[incidents.mute]]\nkind = 'silence'\n"
 SLOW = partial(pytest.param, marks=pytest.mark.slow)
 CHAIN = [[("find_customer", "1")], [("list_orders", "2")]]
+NUDGE = {"check_name": "loop", "stage": "loop", "verdict": "nudge"}
 
 
 def march(day, hour=0):
@@ -42,6 +44,7 @@ def store(tmp_path_factory):
         turn(march(9, 23), LOOP),
         turn(march(10, 1), LOOP),
         turn(march(10, 2), service="lab", model="home-made"),
+        turn(march(16, 1), LOOP, service="desk", checks=[NUDGE]),
         *steady(march(12), 12, calls=CHAIN, agent="clerk"),
         turn(march(14, 5), [[(HOSTILE, "same")]] * 4, **odd),
     ]
@@ -154,8 +157,8 @@ def test_finance_gets_one_tenants_month_and_groups_add_up(build):
     assert (acme.figures["cost_usd"]["value"], acme.incidents) == (approx(80 * PASS_USD), [])
     values = wording.report_values(build("2026-03", by=["label:tenant"]))
     costs = {group["label:tenant"]: group["cost_usd"] / PASS_USD for group in values["groups"]}
-    assert costs == approx({"acme": 80, None: 50, HOSTILE: 5})
-    assert values["totals"]["cost_usd"] == approx(135 * PASS_USD)
+    assert costs == approx({"acme": 80, None: 57, HOSTILE: 5})
+    assert values["totals"]["cost_usd"] == approx(142 * PASS_USD)
 
 
 def test_names_from_traces_stay_text(build):
@@ -223,3 +226,56 @@ def test_an_empty_store_and_mistakes_say_what_to_do(cli):
     assert "or a label: label:tenant" in cli("report", "--by", "tenant").stderr
     assert "not UTF-8" in cli("report", "--service", "\udcff").stderr
     assert "nowhere to send" in cli("report", "--notify").stderr
+
+
+def test_a_loop_that_a_nudge_ended_is_not_called_unguarded(build):
+    unguarded, nudged = build("2026-03-09"), build("2026-03-16")
+    assert [advice.kind for advice in unguarded.advice] == ["unstopped_loops"]
+    assert (nudged.figures["runaway_turns"]["value"], nudged.advice) == (1, [])
+
+
+def test_a_cost_per_turn_that_is_not_cost_over_turns_says_why(build):
+    assert "Costs per turn leave out 1 turn with no" in page(build("2026-03-10"))
+    assert "Costs per turn" not in page(build("2026-03-09"))
+
+
+def test_a_label_that_no_turn_has_is_pointed_out(build):
+    assert "No turn of this period has the label tenat." in page(
+        build("2026-03-05", by=["label:tenat"])
+    )
+
+
+def test_figures_with_no_baseline_do_not_claim_one(build):
+    text = page(build("2026-03"))
+    assert ("In figures" in text, "baseline" in text) == (True, False)
+
+
+def test_a_loops_chart_says_whose_passes_it_shows(build):
+    assert "only the looping turns" in Parsed(page(build("2026-03-10"), html)).text
+
+
+def test_an_axis_label_that_would_be_cut_off_is_left_out():
+    points = [Point(position, "Dec 25 01:00", 1, None) for position in (0, 0.5, 0.9)]
+    assert [x for x, _ in plot(Chart("title", "usd", points, 10)).times] == [68, 420]
+
+
+def test_a_narrow_terminal_folds_words_and_keeps_figures_whole():
+    rows = [["Cost per turn", "-1.6 to +0.6 points", "no clear change"]]
+    document = Document("title", "word " * 9, [Table(["", "Interval", "The verdict"], rows)])
+    assert terminal.render(document, 39).splitlines()[2:] == [
+        "word word word word word word word word",
+        "word",
+        "",
+        "                     Interval       The",
+        "                                verdict",
+        "--------  -------------------  --------",
+        "Cost per  -1.6 to +0.6 points  no clear",
+        "turn                             change",
+    ]
+
+
+def test_an_output_that_cannot_be_written_says_what_would_do(cli):
+    Inbox(".turnscope").create()
+    assert "End --output with .txt" in cli("report", "-o", "day.pdf").stderr
+    assert "Create reports first" in cli("report", "-o", "reports/day.html").stderr
+    assert not Path("day.pdf").exists()

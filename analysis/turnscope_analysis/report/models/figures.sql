@@ -16,6 +16,9 @@ with by_period as (
         avg((outcome in ('failed', 'budget_exceeded'))::int) filter (where not is_open)
             as failed_share,
         count(*) filter (where is_runaway)::double as runaway_turns,
+        count(turn_id) filter (
+            where is_open or turn.cost_usd is null or unpriced_passes > 0
+        )::double as uncosted_turns,
         coalesce(sum(unpriced_passes), 0)::double as unpriced_passes,
         coalesce(sum(partly_priced_passes), 0)::double as partly_priced_passes
     from (select distinct period from buckets) as periods

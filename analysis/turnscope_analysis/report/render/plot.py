@@ -9,6 +9,7 @@ from turnscope_analysis.report.document import Chart
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 68, 772, 10, 140
 _ROOM_FOR_A_LABEL = 105
+_LETTER = 7  # wide enough for a digit of an axis label
 
 
 class Bar(NamedTuple):
@@ -51,7 +52,8 @@ def plot(chart: Chart) -> Plot:
         if point.value:
             y, width = level(point.value), round(max(slot * 0.85, 0.8), 1)
             bars.append(Bar(x, y, width, round(_BOTTOM - y, 1), point.is_marked, tip))
-        if (not times or x - times[-1][0] >= _ROOM_FOR_A_LABEL) and x < _RIGHT - 60:
+        last_label_at = _RIGHT - _LETTER * len(point.label)
+        if (not times or x - times[-1][0] >= _ROOM_FOR_A_LABEL) and x <= last_label_at:
             times.append((x, point.label))
     levels = [(level(n * step), format_value(n * step, chart.unit)) for n in range(steps + 1)]
     return Plot(bars, usual, levels, times)
