@@ -20,13 +20,17 @@ from turnscope_collector.settings import Settings
 def command(days: int, format_: str, strict: bool, store: str, settings: Settings) -> None:
     """Say what in the instrumentation limits the analysis, and which setting mends it.
 
+    It first checks every section of the settings file.
+
     \b
         turnscope doctor --days 30
     """
+    from turnscope.settings_check import check_settings
     from turnscope.views.diagnosis import diagnosis_json, diagnosis_text
     from turnscope_analysis.doctor import diagnose
     from turnscope_analysis.store import open_snapshot
 
+    check_settings(settings)
     with open_snapshot(store, settings) as snapshot:
         diagnosis = diagnose(snapshot, days)
     click.echo((diagnosis_json if format_ == "json" else diagnosis_text)(diagnosis))

@@ -5,8 +5,11 @@ import textwrap
 from dataclasses import asdict
 from datetime import datetime
 
+from turnscope.output import terminal_width
 from turnscope_analysis.doctor import Diagnosis, Finding
 from turnscope_collector.text import counted, printable
+
+_WIDTH = 96
 
 
 def diagnosis_json(diagnosis: Diagnosis) -> str:
@@ -30,6 +33,9 @@ def _finding(finding: Finding) -> str:
     details = [finding.effect, f"To mend it: {finding.remedy}"]
     if finding.example:
         details.append(f"Example: {finding.example}")
-    wrapper = textwrap.TextWrapper(96, "  ", "  ", break_long_words=False, break_on_hyphens=False)
+    width = min(terminal_width() or _WIDTH, _WIDTH)
+    wrapper = textwrap.TextWrapper(
+        width, "  ", "  ", break_long_words=False, break_on_hyphens=False
+    )
     heading = printable(f"{finding.severity.upper()}{where}: {finding.title}")
     return "\n".join([heading, *(wrapper.fill(printable(line)) for line in details)])
