@@ -155,3 +155,20 @@ def test_a_suggested_budget_spares_every_good_answer(store):
 )
 def test_a_mistake_is_named(cli, store, arguments, said):
     assert said in cli("backtest", "--store", store, *arguments).stderr
+
+
+def test_a_tool_that_was_never_called_is_pointed_out(store):
+    budget = Budget(max_calls_per_tool={"get_order": 3, "get_ordr": 3, "*": 9})
+    with open_snapshot(store, Settings()) as snapshot:
+        notes = backtest(snapshot, Filter(), budget).notes
+    assert [note for note in notes if "spelling" in note] == [
+        "None of these turns called a tool named get_ordr. Check its spelling."
+    ]
+
+
+def test_lost_answers_are_listed_before_dearer_turns_that_gave_none(tmp_path):
+    failed = steady(START, 5, calls=LOOP * 2, outcome="failed")
+    with open_snapshot(fill(tmp_path / "s", *failed, turn(START, LOOP)), Settings()) as snapshot:
+        trial = backtest(snapshot, Filter(), Budget(), "stop")
+    assert [row["outcome"] for row in trial.examples] == ["answered"] + ["failed"] * 5
+    assert trial.summary.endswith("1 turn that got an answer, but only after a loop.")

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 from benchmarks.compare_coverage import run as simulate
-from tests.support.traces import START, fill
+from tests.support.traces import START, Trace, fill
 from tests.support.turn_rows import HOSTILE, PASS_USD, progress, steady, turn
 from turnscope_analysis.compare.intervals import Estimate, mean_difference, share_difference
 
@@ -99,3 +99,16 @@ def test_equal_releases_rarely_fail_a_gate_though_turns_come_in_sessions():
     (found,) = simulate(trials=300, sizes=[50])
     assert found["cost_per_turn"] <= 0.05
     assert found["cost_per_turn, turns taken as independent"] > 0.1
+
+
+def test_a_larger_first_pass_is_not_praised_for_its_lower_growth(cli, tmp_path):
+    traces = []
+    for release, size in (("1", 1000), ("2", 9000)):
+        for number in range(10):
+            traces.append(Trace(START + number * MINUTES, "shop", {"service.version": release}))
+            passes = [[("get_order", {}, "late")], []]
+            traces[-1].adk_turn(passes, session=f"{release}-{number}", first_input=size + number)
+    arguments = "1", "2", "--store", fill(tmp_path / "store", *traces), "--format", "json"
+    found = json.loads(cli("compare", *arguments).stdout)
+    assert found["summary"].endswith("Worse: first-pass input tokens.")
+    assert "from a larger first pass" in found["notes"][0]

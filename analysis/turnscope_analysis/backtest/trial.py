@@ -53,9 +53,11 @@ class Backtest:
             runaways = counted(self.runaway_turns, "runaway")
             sentences.append(f"It catches {self.runaways_stopped:,} of {runaways}.")
         if self.answered_cut_short:
+            healthy = self.healthy_cut_short
+            which = f"{healthy:,} of them with no loop" if healthy else "but only after a loop"
             sentences.append(
                 f"It cuts short {counted(self.answered_cut_short, 'turn')} that got an answer, "
-                f"{self.healthy_cut_short or 'none'} of them with no loop."
+                f"{which}."
             )
         else:
             sentences.append("It cuts short no turn that got an answer.")
@@ -128,6 +130,8 @@ def _notes(blind: Row, overall: Row, budget: Budget, on_loop: str) -> Iterator[s
     def turns(column: str) -> str:
         return counted(blind[column], "turn")
 
+    for tool in sorted(set(_limits(budget)["tools"]) - {"*", *blind["called_tools"]}):
+        yield f"None of these turns called a tool named {tool}. Check its spelling."
     if overall["stopped_turns"]:
         yield "A user whose turn is stopped may ask again. That cost is not known."
     if on_loop == "nudge":

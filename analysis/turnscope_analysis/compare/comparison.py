@@ -35,6 +35,8 @@ class Comparison:
     @property
     def summary(self) -> str:
         cost, *others = self.changes
+        if _growth_only_seems_better(others):
+            others = [each for each in others if each.name != "history_growth"]
         sentences = [self._cost_sentence(cost)]
         for verdict in ("worse", "better"):
             if labels := [each.label.lower() for each in others if each.verdict == verdict]:
@@ -82,7 +84,10 @@ def compare(
         for name in MEASURES
     ]
     turns = sides["before"]["turns"], sides["after"]["turns"]
-    return Comparison(*turns, changes, split, _basis(scale), list(_notes(sides, by_session)))
+    notes = list(_notes(sides, by_session))
+    if _growth_only_seems_better(changes):
+        notes.insert(0, "History growth fell, but from a larger first pass, so that is no gain.")
+    return Comparison(*turns, changes, split, _basis(scale), notes)
 
 
 def group_values(snapshot: Snapshot, before: Filter, after: Filter, dimension: str) -> list[Row]:
@@ -105,6 +110,12 @@ def _sided(snapshot: Snapshot, before: Filter, after: Filter) -> Iterator[Worksp
             )
         """)
         yield space
+
+
+def _growth_only_seems_better(changes: list[Change]) -> bool:
+    """Growth is a ratio to the first pass, so it falls when the history is no longer trimmed."""
+    verdicts = {each.name: each.verdict for each in changes}
+    return (verdicts["history_growth"], verdicts["first_input_tokens"]) == ("better", "worse")
 
 
 def _estimate(row: Row | None) -> Estimate | None:
@@ -155,7 +166,8 @@ def _notes(sides: dict[str, Row], by_session: bool) -> Iterator[str]:
     if count := total("unpriced_turns"):
         yield f"Costs leave out {counted(count, 'turn')} with no full price."
     if count := total("idle_turns"):
-        yield f"Costs per turn leave out {counted(count, 'turn')} that called no model."
+        idle = counted(count, "turn")
+        yield f"Cost per turn and its factors leave out {idle} that called no model."
     if count := total("open_turns"):
         yield f"Left out: {counted(count, 'turn')} with no end."
     if len({agent for side in sides.values() for agent in side["agents"]}) > 1:

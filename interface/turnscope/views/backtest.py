@@ -44,8 +44,8 @@ def backtest_document(title: str, trial: Backtest, suggestions: list[Row]) -> do
         blocks.append(doc.Section("Turns to look at", [table]))
     table = _table(["Agent"], [[whose(row)] for row in suggestions], _SUGGESTIONS, suggestions)
     method = (
-        "Room to spare above what 999 in 1,000 answers without a loop needed. "
-        f"It takes {FEWEST_ANSWERS} answers."
+        "Each max_passes leaves room above what 999 in 1,000 answers without a loop needed. "
+        f"An agent with fewer than {FEWEST_ANSWERS} such answers gets no suggestion."
     )
     blocks.append(doc.Section("Suggested pass budgets", [table, doc.Paragraph(method, True)]))
     if trial.notes:

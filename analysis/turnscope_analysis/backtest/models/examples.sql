@@ -1,7 +1,8 @@
--- One row per stopped turn to look at: up to five good answers that are lost, and five others.
+-- One row per stopped turn to look at: up to five each of the good answers that are lost, the
+-- answers that came after a loop, and the rest.
 select
     turn_id, started_at, service, agent, outcome, is_runaway, guard, pass_count, kept_passes, saved_usd
-from (select *, outcome = 'answered' and not is_runaway as is_healthy from trial_turns)
+from (select *, if(outcome = 'answered', is_runaway::int, 2) as kind from trial_turns)
 where guard is not null
-qualify row_number() over (partition by is_healthy order by saved_usd desc nulls last, turn_id) <= 5
-order by is_healthy desc, saved_usd desc nulls last, turn_id
+qualify row_number() over (partition by kind order by saved_usd desc nulls last, turn_id) <= 5
+order by kind, saved_usd desc nulls last, turn_id
