@@ -165,6 +165,12 @@ def test_an_empty_page_fills_by_itself_with_a_loop_that_still_runs(page, tmp_pat
             trace.adk_turn([[("get_order", {"id": 1}, "late")]] * 9, session=str(count))
             fill(tmp_path / "store", trace.without("invoke_"))
             expect(page.get_by_role("heading", name=text)).to_be_visible()
+        finished = Trace(datetime.now(UTC).replace(tzinfo=None))
+        finished.adk_turn([[]])
+        fill(tmp_path / "store", finished)
+        # So young a store has ticks within a minute, which must not all read the same.
+        ticks = page.locator("svg text").filter(has_text=re.compile(r"^\d\d:\d\d:\d\d$"))
+        expect(ticks.first).to_be_attached()
         page.get_by_role("region", name="Looping right now").get_by_role("link").first.click()
         expect(page.locator(".selected")).to_contain_text("no progress")
 

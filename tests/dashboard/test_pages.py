@@ -181,3 +181,14 @@ def test_an_empty_store_shows_how_to_send_a_trace(tmp_path):
         fill(store, plain)
         source.refresh()
         assert "holds spans, but no agent's turn" in Page(source, "").text
+
+
+def test_a_loop_says_how_to_stop_it_and_whose_passes_its_chart_shows(source, loop):
+    page = Page(source, "incident", id=loop["incident_id"])
+    assert "TURNSCOPE_ON_LOOP=stop" in page.text
+    assert re.search(r'href="\./backtest\?[^"]*agent=', page.html)
+    assert "by hour: only the looping turns, in an hour with any" in page.text
+
+
+def test_a_label_cannot_pass_for_a_fact_of_the_turn(source, loop, markup):
+    assert f"Label tenant {markup}" in Page(source, "turn", id=loop["example_turn_id"]).text

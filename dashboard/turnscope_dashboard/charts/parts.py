@@ -23,7 +23,8 @@ Change = tuple[datetime, str, str]  # when, a short name, and the words for its 
 _LETTER = 0.013  # of a chart's width
 _LONGEST_MARK = 16
 CLOCK = (
-    "utcFormat(datum.value, utchours(datum.value) || utcminutes(datum.value) ? '%H:%M' : '%b %d')"
+    "utcFormat(datum.value, utcseconds(datum.value) ? '%H:%M:%S' : "
+    "utchours(datum.value) || utcminutes(datum.value) ? '%H:%M' : '%b %d')"
 )
 
 

@@ -7,6 +7,7 @@ import streamlit as st
 
 from turnscope_analysis.incidents import FACTORS, format_value, offending_pass
 from turnscope_analysis.metrics import Filter, question
+from turnscope_analysis.report.incident_words import series_caveat
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.text import dollars
 from turnscope_dashboard import address, markup
@@ -114,7 +115,7 @@ def _charts(source: Source, incident: Row, turns: Filter) -> None:
     if series:
         with areas[0]:
             markup.heading(
-                f"{incident['metric'].capitalize()}, by hour",
+                f"{incident['metric'].capitalize()}, by hour{series_caveat(incident)}",
                 "The incident is shaded. Dashed uprights are releases and other changes.",
             )
             hours = replace(
