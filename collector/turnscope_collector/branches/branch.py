@@ -20,6 +20,7 @@ from turnscope_collector.branches.progress import Ending, Progress
 from turnscope_collector.branches.relay import CancelledInside, Relay
 from turnscope_collector.branches.upstream import CircuitOpenError, Upstream, require_seconds
 from turnscope_collector.connector.current_turn import is_stopped, record_branch
+from turnscope_collector.connector.ending import is_guard_reply
 from turnscope_collector.errors import TurnscopeError
 
 logger = logging.getLogger("turnscope.branches")
@@ -190,7 +191,9 @@ class GuardedBranch(BaseAgent):
                 if event is None:
                     ending = progress.ending() if relay.is_finished else clock.timed_out()
                     break
-                yield progress.read(event)
+                yield (passed_on := progress.read(event))
+                # A check replaces text that it rejects in place, on the event's way to the caller.
+                progress.is_stopped |= is_guard_reply(passed_on)
             else:
                 ending = Ending("escalated", "Escalation")
             if progress.is_stopped or (ending.status != state.OK and is_stopped(ctx)):

@@ -2,6 +2,7 @@
 
 from google.adk.agents.invocation_context import InvocationContext
 from google.adk.agents.readonly_context import ReadonlyContext
+from google.adk.models.llm_request import LlmRequest
 from google.adk.version import __version__ as installed_version
 from google.genai.types import Content
 
@@ -33,6 +34,11 @@ def run_token(context: InvocationContext) -> object:
 def runs_in_own_task(context: InvocationContext) -> bool:
     """True under a root LlmAgent or Workflow. Other roots run in the caller's task."""
     return getattr(context, "_event_queue", None) is not None
+
+
+def is_ready_to_send(request: LlmRequest) -> bool:
+    """ADK adds this billing label between the last callback and its own call of the model."""
+    return "adk_agent_name" in (request.config.labels or ())
 
 
 def visible_text(content: Content | None) -> str:

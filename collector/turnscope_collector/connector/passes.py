@@ -12,7 +12,7 @@ from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from opentelemetry.trace import get_current_span
 
-from turnscope_collector.connector.adk import visible_text
+from turnscope_collector.connector.adk import is_ready_to_send, visible_text
 from turnscope_collector.connector.charges import Charge, provider_of, status_of
 from turnscope_collector.connector.faults import contained
 from turnscope_collector.connector.interception import (
@@ -75,7 +75,7 @@ class Pass:
         self.is_open = True
         self._requests: list[LlmRequest] = []
         self.is_intercepted = False
-        self.has_failed = False  # the call raised, so any reply is an error callback's
+        self.is_models_reply = False  # what ADK passes on came from its own call, by the guard
         self._callbacks: list[Stretch] = []
         self._callbacks_since: int | None = None
 
@@ -84,18 +84,19 @@ class Pass:
         watched_requests[id(request)] = self
 
     def intercept(self, model: BaseLlm, request: LlmRequest, generate: Generate) -> Responses:
-        if not self.is_intercepted:
-            self.is_intercepted = True
-            return self._call(model, request, generate)
-        if self.has_failed and self.attempts and self.attempts[-1].waiting_since is None:
-            self.callbacks_end()
-            return self._attempt(model, generate, request)  # that callback asks a backup model
-        # The model called its base class, or handed the request to another model.
-        if self.attempts and model is not (attempt := self.attempts[-1]).answerer:
-            attempt.answerer = model
-            attempt.delegates += 1
-            attempt.charge.provider, attempt.charge.model = provider_of(model), model.model
-        return generate(request)
+        if self.attempts and (attempt := self.attempts[-1]).waiting_since is not None:
+            # The model called its base class, or handed the request to another model.
+            if model is not attempt.answerer:
+                attempt.answerer = model
+                attempt.delegates += 1
+                attempt.charge.provider, attempt.charge.model = provider_of(model), model.model
+            return generate(request)
+        self.callbacks_end()
+        self.is_models_reply = not self.is_intercepted and is_ready_to_send(request)
+        if not self.is_models_reply:  # a callback sends the request itself, as to a backup model
+            return self._attempt(model, generate, request)
+        self.is_intercepted = True
+        return self._call(model, request, generate)
 
     def callbacks_begin(self) -> None:
         self._callbacks_since = self._callbacks_since or time.time_ns()
@@ -140,19 +141,20 @@ class Pass:
 
     async def _call(self, model: BaseLlm, request: LlmRequest, generate: Generate) -> Responses:
         """ADK runs a response's tools before it asks for the next, so this spans the pass."""
-        self.callbacks_end()
         attempt = partial(self._attempt, model, generate)
         responses = self.guard(request, attempt) if self.guard else attempt(request)
+        has_failed = False
         try:
             async with aclosing(responses):
                 async for response in responses:
                     yield response
                     self.callbacks_end()
         except Exception:
-            self.has_failed = True  # an error callback may still reply, and ask for tools
+            has_failed = True  # an error callback may still reply, and ask for tools
+            self.is_models_reply = False
             raise
         finally:
-            if not self.has_failed:
+            if not has_failed:
                 self.close()
 
     async def _attempt(self, model: BaseLlm, generate: Generate, request: LlmRequest) -> Responses:

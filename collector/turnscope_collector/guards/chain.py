@@ -25,6 +25,7 @@ ESCALATION_REPLY = "This needs a person to look at it, so I can't go on with it 
 class Objection:
     check: str
     verdict: Verdict
+    is_from_last_check: bool
 
     def halt(self, policy: Policy) -> Halt:
         action = self.verdict.action
@@ -50,9 +51,8 @@ async def run_checks(
     guidance: list[str] | None = None,
 ) -> Objection | None:
     """The first verdict other than allow. The guidance of those before it joins `guidance`."""
-    for check in checks:
-        if not check.reads(context.agent):
-            continue
+    readers = [check for check in checks if check.reads(context.agent)]
+    for check in readers:
         own_context, started_ns = replace(context), time.time_ns()
         verdict, status, error = await _judge(check, text, own_context)
         regenerates = can_regenerate and verdict.action == "block" and verdict.guidance
@@ -70,7 +70,7 @@ async def run_checks(
             charge=_charge(own_context, started_ns),
         )
         if verdict.action != "allow":
-            return Objection(check.name, verdict)
+            return Objection(check.name, verdict, check is readers[-1])
         if verdict.guidance and guidance is not None:
             guidance.append(verdict.guidance)
     return None

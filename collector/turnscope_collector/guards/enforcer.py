@@ -59,12 +59,14 @@ class RunGuard:
         if objection is None:
             return None
         self._guard.halt = objection.halt(self.policy)
-        if objection.verdict.action != "block":
+        is_blocked = objection.verdict.action == "block"
+        # Later turns would show the model a stored message that some check has never read.
+        if not is_blocked and objection.is_from_last_check:
             return None
         # Anything but a lone model call could act on the turn before the refusal is worded.
         root = self._run.root
         can_word_it = isinstance(root, LlmAgent) and not root.output_schema and not is_resume
-        if (guidance := objection.verdict.guidance) and can_word_it:
+        if (guidance := objection.verdict.guidance) and is_blocked and can_word_it:
             self._guidance, self._model_words_refusal = [guidance], True
         context.user_content = Content(role="user", parts=[Part(text=messages.REMOVED)])
         return context.user_content
@@ -152,7 +154,7 @@ class RunGuard:
         if event.author not in self._output_keys:
             return True
         latest = self._latest_passes.get((event.branch, event.author))
-        return latest is not None and (latest.has_failed or not latest.is_intercepted)
+        return latest is not None and not latest.is_models_reply
 
     async def _check_event(
         self, context: InvocationContext, event: Event, checks: list[Check]

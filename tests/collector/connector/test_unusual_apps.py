@@ -53,6 +53,19 @@ def test_a_backup_model_that_an_error_callback_asks_is_a_second_attempt():
     ]
 
 
+@pytest.mark.parametrize("stage", ["before", "after"])
+def test_a_callback_that_sends_the_request_itself_adds_an_attempt(stage):
+    async def ask_too(llm_request=None, **_):
+        async for _ in Script("noted").generate_content_async(llm_request or model.requests[-1]):
+            pass
+
+    model = Script("done")
+    chat = Chat(LlmAgent(name="helper", model=model, **{f"{stage}_model_callback": ask_too}))
+    assert texts(chat.say()) == ["done"]
+    assert [(each.attempts, each.input_tokens) for each in chat.report.passes] == [(2, 200)]
+    assert chat.rows("select input_tokens from turns") == [{"input_tokens": 200}]
+
+
 @pytest.mark.parametrize(("total", "output"), [(2050, 50), (2060, 60), (None, 60)])
 def test_thinking_that_litellm_reports_twice_counts_once(total, output):
     counts = usage(2000, 50, thoughts_token_count=10, total_token_count=total)

@@ -4,8 +4,9 @@ import asyncio
 from contextlib import suppress
 
 import pytest
-from google.adk.agents import LlmAgent, ParallelAgent, RunConfig
+from google.adk.agents import BaseAgent, LlmAgent, ParallelAgent, RunConfig
 from google.adk.agents.run_config import StreamingMode
+from google.adk.events import Event
 from google.adk.models import LlmResponse
 from google.adk.tools import FunctionTool
 from google.adk.tools.agent_tool import AgentTool
@@ -76,9 +77,15 @@ def test_a_rejected_stream_runs_no_tool_and_reaches_no_state_span_or_log(root, c
     assert "SECRET" not in everything_kept(chat, events) + caplog.text
 
 
+class Remote(BaseAgent):
+    async def _run_async_impl(self, ctx):
+        yield Event(author=self.name, branch=ctx.branch, content=types.ModelContent("SECRET"))
+
+
 @FAN_OUTS
-def test_a_draft_refused_inside_a_branch_is_not_its_result(parallel):
-    first = GuardedBranch(agent("SECRET", name="first", output_key="a"))
+@pytest.mark.parametrize("build", [lambda name: agent("SECRET", name=name), Remote])
+def test_text_refused_inside_a_branch_is_not_its_result(parallel, build):
+    first = GuardedBranch(build(name="first"), output_key="a")
     second = GuardedBranch(agent("fine", name="second", output_key="b"))
     chat = Chat(parallel(first, second), output_checks=[NO_SECRET])
     events = chat.say()
@@ -260,6 +267,22 @@ def test_a_check_that_is_cancelled_from_inside_has_failed():
 def test_a_failed_checks_error_does_not_carry_the_message_into_the_store():
     chat = Chat(agent("fine"), input_checks=[lambda text: int(text)], capture_content=True)
     assert "SECRET" not in everything_kept(chat, chat.say("SECRET"))
+
+
+def test_a_message_that_an_earlier_verdict_kept_from_a_check_never_reaches_the_model():
+    def legal(text):
+        return Verdict.escalate() if "lawyer" in text else None
+
+    helper = agent("fine")
+    chat = Chat(helper, input_checks=[legal, NO_SECRET])
+    events = chat.say("my lawyer has the SECRET") + chat.say("go on")
+    assert chat.reports[0].needs_human
+    assert "SECRET" not in f"{everything_kept(chat, events)}{helper.model.requests}"
+
+
+def test_escapes_in_a_structured_answer_hide_nothing():
+    chat = Chat(agent(r'{"code": "\u0053ECRET"}'), output_checks=[NO_SECRET])
+    assert texts(chat.say()) == [REFUSAL_REPLY]
 
 
 def test_a_refusal_that_the_model_fails_to_word_is_the_fixed_one():
