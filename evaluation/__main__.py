@@ -13,8 +13,9 @@ from evaluation.changes import QUIET_DAYS, Result, fault_trial, judge, quiet_tri
 from evaluation.replay import replay
 from evaluation.worlds import COST_FAULTS, OTHER_FAULTS
 
-# Thresholds were tuned on seeds below 1,000. Tune only there, or the figures mean nothing.
-FIRST_SEED = 10_000
+# Tune only on seeds below 1,000, or the figures mean nothing. After a change that was prompted by
+# these seeds' results, move on to a range that has never been run.
+FIRST_SEED = 70_000
 STUDY = ("openhands", "repairagent")
 
 
@@ -118,11 +119,11 @@ def loops(folder: Path | None) -> bool:
 
 # Each simulated part, with its number of seeds.
 PARTS = {
-    "cost": (cost_faults, 180),
-    "quiet": (quiet_days, 100),
+    "cost": (cost_faults, 480),
+    "quiet": (quiet_days, 150),
     "other": (other_faults, 100),
     "small": (small_agents, 100),
-    "delay": (delays, 12),
+    "delay": (delays, 30),
 }
 
 

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from evaluation.simulator import MONDAY, at, simulate
+from evaluation.simulator import MONDAY, arrival_times, at, simulate
 from evaluation.warehouse import load
 from evaluation.worlds import COST_FAULTS, OTHER_FAULTS, Fault, World, draw_world
 from turnscope_analysis.incidents import create_incidents
@@ -19,7 +19,7 @@ AGES = (1, 2, 4, 8, 15, 22)  # days of history when a fault begins
 QUIET_DAYS = 30
 LONGEST_FAULT_DAYS = 5
 PER_TURN_FAULTS = ("passes", "history", "output", "price")  # those that any world can have
-_WORLDS_PER_STORE = 40
+_WORLDS_PER_STORE = 60
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def fault_trial(seed: int, names: Sequence[str]) -> Trial:
     start = world.first + age
     if name in COST_FAULTS and world.price_gap and world.seed % 2:
         world = replace(world, price_gap=None)  # most turns would have no cost to double
-    times = np.sort(simulate(world)["started_at"].to_numpy())
+    times = np.sort(arrival_times(world))
     later = times[times >= at(start)]
     end = start + (later[100] - at(start)) / np.timedelta64(1, "D")
     shortest = max(end - start, 3 / 24)
@@ -113,7 +113,8 @@ def small_trial(seed: int) -> Trial:
 def doubled(world: World, fault: Fault) -> Trial:
     """Find the strength at which the fault doubles the cost of its period."""
     usual = _cost(simulate(world, fault, 1), fault)
-    if fault.name == "traffic":
+    # A quiet agent's day can be empty. Nothing doubles then, and it is scored as a miss.
+    if fault.name == "traffic" or not usual:
         turns = simulate(world, fault, 2)
         return Trial(world, fault, turns, _cost(turns, fault) - usual)
     # Cost is close to linear in the strength, or in its inverse for the cache.

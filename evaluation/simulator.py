@@ -61,6 +61,10 @@ def simulate(world: World, fault: Fault | None = None, strength: float = 2.0) ->
     )
 
 
+def arrival_times(world: World) -> NDArray[np.datetime64]:
+    return at(_arrive(world, None, 1).time)
+
+
 def at(days: Array | float) -> NDArray[np.datetime64]:
     microseconds = (np.asarray(days) * 86400e6).astype("timedelta64[us]")
     return np.asarray(np.datetime64(MONDAY, "us") + microseconds)

@@ -23,6 +23,7 @@ DETECTION = (
     "changes/candidates",
     "changes/baselines",
     "changes/traffic",
+    "changes/surges",
     "changes/evidence",
     "changes/episodes",
     "changes/shifts",

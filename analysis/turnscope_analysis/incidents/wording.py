@@ -118,25 +118,35 @@ def _long_turn(finding: Row) -> Words:
 def _cost_spike(finding: Row) -> Words:
     split, cause = CostSplit.from_row(finding), finding["cause"]
     ratio = split.cost_usd / split.baseline_cost_usd
-    largest = sorted(split.parts, key=split.parts.__getitem__, reverse=True)
-    steps = []
-    for factor in largest:
-        if split.parts[factor] >= 0.15 * split.excess_cost_usd:
-            unit = _FACTOR_UNITS.get(factor, "count")
-            before, after = (
-                format_value(side[factor], unit) for side in (split.before, split.after)
-            )
-            steps.append(
-                f"{FACTORS[factor]} went from {before} to {after} ({dollars(split.parts[factor])})"
-            )
+    # A factor that fell matters as much to the sum as one that rose.
+    named = [
+        factor
+        for factor in sorted(split.parts, key=split.parts.__getitem__, reverse=True)
+        if abs(split.parts[factor]) >= 0.15 * split.excess_cost_usd
+    ]
+    rest = split.excess_cost_usd - sum(split.parts[factor] for factor in named)
+    steps = [_step(split, factor) for factor in named]
+    if abs(rest) >= 0.005 * split.excess_cost_usd:
+        steps.append(f"the other factors {'add' if rest > 0 else 'save'} {dollars(abs(rest))}")
     unpriced = finding["unpriced_turns"]
     return f"Cost ×{ratio:.1f} from {_COST_CAUSES[cause]}", [
         f"{_turns_and_time(finding)} cost {dollars(split.cost_usd)} against a usual "
         f"{dollars(split.baseline_cost_usd)}, {dollars(split.excess_cost_usd)} more.",
-        f"The cause is {cause}: {'; '.join(steps)}.",
+        f"The {'cause' if len(named) == 1 else 'main cause'} is {cause}: {'; '.join(steps)}.",
         _subject(finding, "Most of the rise is the model {}."),
-        f"It is a lower bound: {counted(unpriced, 'turn')} had no full price." if unpriced else "",
+        f"The true cost is higher: {counted(unpriced, 'turn')} had no full price."
+        if unpriced
+        else "",
     ]
+
+
+def _step(split: CostSplit, factor: str) -> str:
+    unit, part = _FACTOR_UNITS.get(factor, "count"), split.parts[factor]
+    before, after = (format_value(side[factor], unit) for side in (split.before, split.after))
+    effect = dollars(part) if part > 0 else f"{dollars(-part)} less"
+    if factor == "traffic":
+        return f"{after} turns came where {before} were expected ({effect})"
+    return f"{FACTORS[factor]} went from {before} to {after} ({effect})"
 
 
 def _slowdown(finding: Row) -> Words:

@@ -43,6 +43,8 @@ def store():
     turns.with_change("longer prompt", input=4000)
     turns.add("small outage", 0, 60, 2, is_degraded="n % 20 = 0")
     turns.add("small outage", 60, 66, 2, is_degraded="true").add("small outage", 66, 72, 2)
+    turns.add("stray", 0, 50, 2).add("stray", 50, 60, 2, is_degraded="n % 7 = 0")
+    turns.add("stray", 60, 72, 2, is_degraded="true")
     turns.add("stopped", 0, 60)
     turns.add("paused", 0, 56).add("paused", 62, 72)
     turns.add("new", 71, 72, 5)
@@ -64,6 +66,10 @@ def test_each_diagnosis_is_a_kind_of_its_own(store, kind):
 
 def test_a_dozen_turns_show_an_outage(store):
     assert store.one("small outage", "degraded_burst")["turn_count"] == 12
+
+
+def test_stray_failures_before_an_outage_are_not_its_start(store):
+    assert store.one("stray", "degraded_burst")["started_at"] == hour(60)
 
 
 def test_the_thing_at_fault_is_named(store):
@@ -129,7 +135,14 @@ def weeks():
         turns.add("rhythm", 24 * day + 8, 24 * day + 18, 5 if is_weekend else 40)
         turns.add("rhythm", 24 * day + 2, 24 * day + 3, 100, input=9000)
     turns.add("lasting", 0, WEEKS - 144, 2).add("lasting", WEEKS - 144, WEEKS, 2, output=400)
+    turns.add("resumed", WEEKS - 168, WEEKS - 140).add("resumed", WEEKS - 92, WEEKS)
+    turns.add("resumed early", 0, 26).add("resumed early", 74, WEEKS)
     return turns.build(now=WEEKS)
+
+
+@pytest.mark.parametrize("service", ["resumed", "resumed early"])
+def test_coming_back_from_a_silence_is_no_surge(weeks, service):
+    assert weeks.kinds(service) == ["silence"]
 
 
 def test_nights_weekends_and_a_nightly_job_are_no_incidents(weeks):

@@ -38,6 +38,16 @@ def store():
         turns.add("office", day + 9, day + 17)
     turns.add("office", 50, 52, 100)
     turns.with_change("lull", 48, 58, 62, price=3).add("lull", 62, 72, price=3)
+    turns.add("late release", 0, 48).add("late release", 48, 49.5, price=3)
+    turns.add("late release", 49.5, 72, price=3, release="'2.0'")
+    turns.add("rollout", 0, 47).add("rollout", 47, 48, release="if(n % 10 = 0, '2.0', '1.0')")
+    turns.add("rollout", 48, 72, price=3, release="'2.0'")
+    turns.add("mended", 0, 48).add("mended", 48, 49, price=9).add("mended", 49, 72, release="'2.0'")
+    turns.add("wordier", 0, 24, input=9000).add("wordier", 24, 60, input=9000, output=200)
+    turns.add("wordier", 60, 62, input=9000, output=200, price=4)
+    turns.add("wordier", 62, 72, input=9000, output=200)
+    turns.add("long surge", 0, 25).add("long surge", 25, 72, 60)
+    turns.with_change("offset", output=800, input=400)
     turns.with_change("cheaper", price=0.2)
     dear_half = "if(n % 2 = 0, 1, 9)"
     turns.add("gap closes", 0, 48, price="if(n % 2 = 0, 1, null)")
@@ -129,6 +139,48 @@ def test_a_release_that_coincides_dates_the_start(store):
         ("model", "small", "big"),
     ]
     assert store.one("old release", "cost_spike")["changes"] == []
+
+
+def test_a_release_after_the_step_is_not_blamed_but_a_rollout_is(store):
+    late = store.one("late release", "cost_spike")
+    assert (late["release"], late["started_at"]) == (None, hour(48))
+    assert store.one("rollout", "cost_spike")["release"] == "2.0"
+
+
+def test_the_release_that_ends_a_spike_is_not_its_cause(store):
+    spike = store.one("mended", "cost_spike")
+    assert (spike["release"], spike["excess_cost_usd"]) == (None, approx(160 * USUAL_COST))
+
+
+def test_a_factor_that_hardly_moves_cost_does_not_hide_a_spike(store):
+    spike = store.one("wordier", "cost_spike")
+    assert (spike["cause"], spike["started_at"], spike["turn_count"]) == ("price", hour(60), 40)
+
+
+def test_a_surge_of_days_does_not_become_its_own_baseline(store):
+    spike = store.one("long surge", "cost_spike")
+    assert (spike["started_at"], spike["is_ongoing"]) == (hour(25), True)
+    assert spike["excess_cost_usd"] == approx(47 * 40 * USUAL_COST, rel=0.03)
+
+
+def test_a_surge_goes_on_while_a_new_hour_is_still_empty():
+    turns = SteadyTurns().add("shop", 0, 48, 100).add("shop", 48, 52, 400).build(now=52.01)
+    spike = turns.one("shop", "cost_spike")
+    assert spike["is_ongoing"]
+    assert spike["excess_cost_usd"] == approx(1200 * USUAL_COST, rel=0.01)
+
+
+def test_the_summary_accounts_for_a_factor_that_fell(store):
+    assert store.one("offset", "cost_spike")["summary"].endswith(
+        "$0.593 more. The cause is output: output tokens per pass went from 100 to 800 "
+        "($0.672); the other factors save $0.0792."
+    )
+
+
+def test_a_new_mix_of_tokens_is_no_change_in_price(store):
+    sides = (f"from turns where service = 'offset' and output_tokens = {n}" for n in (200, 1600))
+    split = split_cost(store.con, *sides, traffic_scale=None)
+    assert split.before["price"] == approx(split.after["price"])
 
 
 def test_an_earlier_spike_is_no_part_of_the_next_ones_baseline(store):

@@ -11,7 +11,7 @@ with factors as (
         input_tokens / passes as input_per_pass,
         output_tokens / passes as output_per_pass,
         coalesce(cached_input_tokens / nullif(input_tokens, 0), 0) as cached_share,
-        cost_usd / nullif(input_tokens + output_tokens, 0) as cost_per_token,
+        nullif(input_tokens + output_tokens, 0) / 1e6 as million_tokens,
         (input_cost_usd - cached_input_cost_usd)
             / nullif(input_tokens - cached_input_tokens, 0) as uncached_rate,
         cached_input_cost_usd / nullif(cached_input_tokens, 0) as cached_rate,
@@ -50,12 +50,15 @@ select
     passes * a.input_per_pass * (b.cached_share - a.cached_share)
         * (uncached_rate - cached_rate) as cache_usd,
     excess_cost_usd - traffic_usd - passes_usd - history_usd - output_usd - cache_usd as price_usd,
+    -- Both prices are of the later tokens, so that a new mix of input and output moves neither.
     {
         'traffic': b.turns, 'passes': b.passes_per_turn, 'history': b.input_per_pass,
-        'output': b.output_per_pass, 'cache': b.cached_share, 'price': b.cost_per_token * 1e6
+        'output': b.output_per_pass, 'cache': b.cached_share,
+        'price': (a.cost_usd - price_usd) / a.million_tokens
     } as factors_before,
     {
         'traffic': a.turns, 'passes': a.passes_per_turn, 'history': a.input_per_pass,
-        'output': a.output_per_pass, 'cache': a.cached_share, 'price': a.cost_per_token * 1e6
+        'output': a.output_per_pass, 'cache': a.cached_share,
+        'price': a.cost_usd / a.million_tokens
     } as factors_after
 from pairs

@@ -48,3 +48,35 @@ create or replace temp macro sharp_or_smooth(sharp, smooth) as
 -- moves the mean, and the median of small counts is too low.
 create or replace temp macro typical_count(sharp, median, mean) as
     sharp_or_smooth(sharp, least(greatest(mean, median), median + 0.5 * sqrt(median + 1)));
+
+-- From Monday 08:00 to Friday 15:00 UTC it is a working day nearly everywhere, and from Saturday
+-- 08:00 to Sunday 15:00 a weekend.
+create or replace temp macro is_working_time(hour) as
+    24 * isodow(hour) + hour(hour) between 32 and 134;
+
+create or replace temp macro is_weekend_time(hour) as
+    24 * isodow(hour) + hour(hour) between 152 and 182;
+
+-- An hour's usual turns, from that hour's typical counts on each sort of day. NULL when unknown.
+create or replace temp macro usual_turns(hour, on_workdays, on_other_days, on_same_weekdays) as
+    case
+        -- A weekday has few past occurrences, so it stands only where it clearly differs.
+        when is_working_time(hour)
+            then sharp_or_smooth(on_same_weekdays, coalesce(on_workdays, on_same_weekdays))
+        when on_same_weekdays is not null
+            then sharp_or_smooth(on_same_weekdays, (on_same_weekdays + on_other_days) / 2)
+        -- A weekend says nothing of how busy a working day is.
+        when on_workdays is not null or is_weekend_time(hour)
+            then greatest(on_workdays, on_other_days)
+    end;
+
+-- For a count of turns. What is usual is itself an estimate, and busy hours vary in proportion to
+-- their size, so the variance is more than `dispersion` says.
+create or replace temp macro count_inflation(usual, dispersion, past_days) as
+    (dispersion + 0.03 * usual) * (1 + 0.5 / coalesce(nullif(past_days, 0), 2));
+
+create or replace temp macro count_evidence(turns, usual, inflation, ratio) as
+    least(
+        (2 * turns * ln(ratio) - (usual + 0.1) * (ratio ** 2 - 1)) / inflation,
+        tail_limit((turns - usual) ** 2 / ((usual + 1) * inflation))
+    );

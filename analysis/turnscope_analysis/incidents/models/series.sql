@@ -17,9 +17,11 @@ points as (
     from shown
     join readings using (scope, metric, hour)
     union all
-    select incident_id, hour, sum(turns), sum(usual), sum(turns)
+    select incident_id, hour, sum(traffic.turns), sum(coalesce(usual_turns, usual * elapsed)),
+        sum(traffic.turns)
     from shown
     join traffic using (hour)
+    left join spike_hours using (incident_id, hour)
     where metric = 'traffic'
         and traffic.service is not distinct from shown.service
         and traffic.environment is not distinct from shown.environment

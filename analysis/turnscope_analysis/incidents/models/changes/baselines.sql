@@ -8,7 +8,12 @@ with past as materialized (
 ),
 
 centres as materialized (
-    select candidate, median(observed) as centre from past group by candidate
+    select
+        candidate,
+        median(observed) as centre,
+        date_diff('hour', min(hour), max(hour)) + 1 as span_hours
+    from past
+    group by candidate
 ),
 
 spreads as materialized (
@@ -71,8 +76,9 @@ levels as (
     group by candidate, centre
 )
 
-select levels.*, coalesce(by_slot, map {}) as habits
+select levels.*, span_hours, coalesce(by_slot, map {}) as habits
 from levels
+join centres using (candidate)
 left join (
     select candidate, map(list(slot), list(habit)) as by_slot from habits group by candidate
 ) using (candidate)

@@ -1,6 +1,6 @@
 -- One row per candidate whose evidence reached the threshold: Page's cumulative sum (CUSUM) test.
--- It began after the sum's lowest point and ended at its highest. It is followed until as much
--- evidence has come against it as raised the alarm.
+-- It ended at the sum's highest point, and is followed until as much evidence has come against it
+-- as raised the alarm.
 with totals as (
     select *, sum(evidence) over so_far as total, row_number() over so_far as position
     from evidence
@@ -41,9 +41,11 @@ recoveries as (
 
 peaks as (
     select
+        candidate,
         scope,
         metric,
         first_hour,
+        alarm_hour,
         greatest(alarm_hour, known_at) as detected_hour,
         arg_max(hour, total) as peak_hour,
         max(hour) as latest_hour,
@@ -54,15 +56,38 @@ peaks as (
     left join recoveries using (candidate)
     where recovery_hour is null or hour <= recovery_hour
     group by candidate, scope, metric, first_hour, first_position, alarm_hour, known_at
+),
+
+-- The sum is tuned to a small change, so a stray bad hour can hold it up for days before a large
+-- one. The start is the hour from which one step up to the peak fits best.
+steps as (
+    select
+        candidate,
+        hour,
+        alarm_hour,
+        sum(excess) over from_here / sqrt(sum(weight) over from_here) as fit
+    from evidence
+    join peaks using (candidate)
+    where hour between first_hour and peak_hour
+    window from_here as (partition by candidate order by hour desc rows unbounded preceding)
+),
+
+starts as (
+    select candidate, arg_max(hour, fit) as start_hour
+    from steps
+    where hour <= alarm_hour
+    group by candidate
 )
 
 select
+    candidate,
     scope,
     metric,
-    first_hour,
+    start_hour as first_hour,
     detected_hour,
     -- A severe change is over sooner: when it should have raised another alarm by now, and has not.
     latest_fall >= $evidence / 2
         or hours_since_peak >= 3 and hours_since_peak * hourly_rise >= $evidence as has_recovered,
     if(has_recovered, peak_hour, latest_hour) as last_hour
 from peaks
+join starts using (candidate)

@@ -1,16 +1,28 @@
 -- One row per change in a scope's metric: the episodes that overlap, merged.
 -- More traffic and dearer turns are one metric here, so that their dollars count once.
-with marked as (
+with costly_factors as (
+    -- A factor may rise and hardly move cost. It must not then swallow a real spike meanwhile.
+    select candidate
+    from episodes
+    join readings on readings.scope = episodes.scope and readings.metric = 'cost'
+    where episodes.metric in ('passes', 'history', 'output', 'cache', 'price')
+        and hour between first_hour - interval 14 day and last_hour
+    group by candidate
+    having weighted_avg(observed, if(hour >= first_hour, weight, 0))
+        - weighted_avg(observed, if(hour < first_hour, weight, 0)) >= 0.75 * ln($cost_ratio)
+),
+
+marked as (
     select
         * replace (if(metric = 'traffic', 'cost', metric) as metric),
         metric = 'traffic' as is_traffic,
         false as is_indirect
     from episodes
+    where metric not in ('passes', 'output', 'cache', 'price')
     union all
-    -- More passes or history drive cost, and show sooner than it does because they vary less.
     select * replace ('cost' as metric), false, true
     from episodes
-    where metric in ('terminal', 'history')
+    semi join costly_factors using (candidate)
 ),
 
 numbered as (
@@ -40,14 +52,13 @@ merged as (
     select
         scope,
         metric,
-        -- The episode that was known first names the incident, so later ones cannot rename it.
-        arg_min(first_hour, (detected_hour, is_traffic, first_hour)) as named_hour,
         min(first_hour) as first_hour,
         max(last_hour) as last_hour,
         min(detected_hour) as detected_hour,
         arg_max(has_recovered, (last_hour, not has_recovered)) as has_recovered,
         bool_and(is_traffic) as is_only_traffic,
         bool_and(is_indirect) as is_only_indirect,
+        arg_min(candidate, (first_hour, detected_hour, candidate)) filter (is_traffic) as surge,
         min(first_hour) filter (is_traffic) as surge_first_hour,
         max(last_hour) filter (is_traffic) as surge_last_hour
     from numbered
@@ -55,11 +66,16 @@ merged as (
 )
 
 select
-    incident_id_of([metric, service, environment, agent, named_hour::varchar]) as incident_id,
+    -- More data can move a start by hours, but hardly the day of the first alarm.
+    incident_id_of([
+        metric, service, environment, agent, detected_hour::date::varchar,
+        (row_number() over same_day)::varchar
+    ]) as incident_id,
     service,
     environment,
     agent,
-    merged.* exclude (named_hour),
+    merged.*,
     lag(last_hour) over (partition by scope, metric order by first_hour) as previous_last_hour
 from merged
 join (select distinct scope, service, environment, agent from hours) using (scope)
+window same_day as (partition by scope, metric, detected_hour::date order by first_hour)

@@ -18,33 +18,40 @@ counts as (
         scopes.service,
         scopes.environment,
         hour,
-        -- From Monday 08:00 to Friday 15:00 UTC it is a working day nearly everywhere.
-        24 * isodow(hour) + hour(hour) between 32 and 134 as is_workday,
+        is_working_time(hour) as is_workday,
         coalesce(turn_count, 0) as turns,
         session_count,
-        avg(coalesce(turn_count, 0)) over (
-            partition by scope order by hour rows between 2 preceding and 2 following
-        ) as smoothed
+        avg(turns) over (in_order rows between 2 preceding and 2 following) as smoothed,
+        -- A day or more without turns is not what a working day is like, or the end of an outage
+        -- would be a surge.
+        is_workday and coalesce(
+            min(hours.hour) over (in_order rows between current row and 24 following)
+                - max(hours.hour) over (in_order rows between 24 preceding and current row)
+                <= interval 24 hour,
+            false
+        ) as is_working
     from (select scope, unnest(range(day, day + interval 1 day, interval 1 hour)) as hour from days)
     join scopes using (scope)
     left join hours using (scope, hour)
     -- The first hour is only partly there.
-    where hour > first_hour and hour <= (select horizon from clock)
+    where hour > first_hour and hour < (select horizon from clock)
+    window in_order as (partition by scope order by hour)
 ),
 
 history as materialized (
     select
         *,
-        median(turns) filter (is_workday) over fortnight as workday_sharp,
-        median(smoothed) filter (is_workday) over fortnight as workday_median,
-        avg(smoothed) filter (is_workday) over fortnight as workday_mean,
+        avg(is_working::int) filter (is_workday) over fortnight as working_share,
+        median(turns) filter (is_working) over fortnight as workday_sharp,
+        median(smoothed) filter (is_working) over fortnight as workday_median,
+        avg(smoothed) filter (is_working) over fortnight as workday_mean,
         median(turns) filter (not is_workday) over fortnight as other_sharp,
         median(smoothed) filter (not is_workday) over fortnight as other_median,
         avg(smoothed) filter (not is_workday) over fortnight as other_mean,
         median(turns) over month as weekday_sharp,
         median(smoothed) over month as weekday_median,
         avg(smoothed) over month as weekday_mean,
-        if(is_workday, count(*) filter (is_workday) over fortnight, 2 * count(*) over month)
+        if(is_workday, count(*) filter (is_working) over fortnight, 2 * count(*) over month)
             as past_days
     from counts
     window
@@ -70,16 +77,9 @@ typical as materialized (
 expected as (
     select
         *,
+        usual_turns(hour, on_workdays, on_other_days, on_same_weekdays) as usual,
         case
-            -- A weekday has few past occurrences, so it stands only where it clearly differs.
-            when is_workday then sharp_or_smooth(on_same_weekdays, on_workdays)
-            when on_same_weekdays is not null
-                then sharp_or_smooth(on_same_weekdays, (on_same_weekdays + on_other_days) / 2)
-            -- The first weekend is not judged until there is a working day to bound it.
-            when on_workdays is not null then greatest(on_workdays, on_other_days)
-        end as usual,
-        greatest(usual, if(is_workday, on_workdays, on_other_days)) as high,
-        case
+            when working_share < 0.5 then 0
             when is_workday then least(usual, on_workdays)
             when on_same_weekdays is not null then least(on_same_weekdays, on_other_days)
             else 0
@@ -114,15 +114,14 @@ select
     service,
     environment,
     hour,
+    least(epoch((select horizon from clock) - hour) / 3600, 1) as elapsed,
     turns,
     usual,
     low,
     dispersion,
-    -- What is usual is itself an estimate, and busy hours vary in proportion to their size.
-    (dispersion + 0.05 * high) * (1 + 0.5 / coalesce(nullif(past_days, 0), 2)) as inflation,
-    least(
-        (2 * turns * ln($traffic_ratio) - (high + 0.25) * ($traffic_ratio ** 2 - 1)) / inflation,
-        tail_limit((turns - high) ** 2 / ((high + 1) * inflation))
-    ) as evidence
+    on_workdays,
+    on_other_days,
+    on_same_weekdays,
+    past_days
 from noise
 where usual is not null

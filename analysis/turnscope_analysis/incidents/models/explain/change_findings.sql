@@ -7,10 +7,10 @@ with examples as (
 ),
 
 usual_traffic as (
-    select incident_id, avg(usual) as baseline, avg(traffic.turns) as value
+    select incident_id, avg(usual_turns) as baseline, avg(turns) as value
     from comparisons
-    join traffic using (scope)
-    where cause = 'traffic' and hour between first_hour and last_hour
+    join spike_hours using (incident_id)
+    where cause = 'traffic' and usual_turns is not null
     group by incident_id
 )
 
@@ -32,7 +32,7 @@ select
     started_at,
     ended_at,
     not has_recovered and ended_at > $now - interval 1 day
-        and last_hour = (select max(hour) from readings
+        and last_hour >= (select max(hour) from readings
             where readings.scope = comparisons.scope and readings.metric = comparisons.metric)
         as is_ongoing,
     has_recovered,

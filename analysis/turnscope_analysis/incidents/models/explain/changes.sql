@@ -1,17 +1,43 @@
 -- One row per incident and thing that changed as it began: release, model, instruction or tools.
--- The start is known only to within some turns, so "as it began" is 2 hours or 40 turns either way.
+-- The start is known only to within some turns, so "as it began" is 2 hours or 40 turns either way,
+-- unless the turns themselves show that the metric stepped up at another moment.
 with placed as (
     select
         nearby.* exclude (labels),
         first_hour,
+        last_hour,
         detected_hour,
         previous_last_hour,
         row_number() over (partition by incident_id order by started_at, turn_id)
             - count(*) filter (hour < first_hour) over (partition by incident_id) as distance
     from nearby_turns as nearby
-    join (select distinct incident_id, first_hour, detected_hour, previous_last_hour from watched_hours)
-        using (incident_id)
+    join (
+        select distinct incident_id, first_hour, last_hour, detected_hour, previous_last_hour
+        from watched_hours
+    ) using (incident_id)
     where is_near_onset
+),
+
+-- Per turn, the log-likelihood of one step up at that turn, less that of the best such step.
+steps as (
+    select incident_id, distance, fit - max(fit) over (partition by incident_id) as misfit
+    from (
+        select
+            incident_id,
+            distance,
+            count(*) over from_here as later,
+            count(*) over whole - later as earlier,
+            greatest(avg(size) over from_here - avg(size) over whole, 0) ** 2
+                * later * (later + earlier) / nullif(2 * earlier * var_pop(size) over whole, 0) as fit
+        from (
+            select *, if(metric in ('cost', 'duration', 'history'), ln(amount + 1e-9), amount) as size
+            from placed
+            where amount >= 0 and hour <= last_hour and (hour <= previous_last_hour) is not true
+        )
+        window
+            whole as (partition by incident_id),
+            from_here as (partition by incident_id order by distance desc rows unbounded preceding)
+    )
 ),
 
 settings as materialized (
@@ -22,8 +48,9 @@ settings as materialized (
         case
             when distance < -40 and hour < first_hour - interval 2 hour
                 or hour <= previous_last_hour then 'before'
-            when hour <= detected_hour and (distance <= 40 or hour <= first_hour + interval 1 hour)
-                then 'onset'
+            -- The release that mended a short incident is not its cause.
+            when hour <= least(detected_hour, last_hour)
+                and (distance <= 40 or hour <= first_hour + interval 1 hour) then 'onset'
             else 'after'
         end as phase,
         unnest(['release', 'model', 'instruction', 'tools']) as what,
@@ -55,7 +82,10 @@ shares as (
         avg((settings.value = current)::int) filter (started_at < changed_at) as share_before,
         avg((settings.value = current)::int) filter (
             started_at >= changed_at and settings.distance > 0
-        ) as share_after
+        ) as share_after,
+        avg((settings.value = current)::int) filter (
+            settings.distance between arrivals.distance and arrivals.distance + 20
+        ) as share_at_once
     from arrivals
     join settings using (incident_id, what)
     group by incident_id, what, current, changed_at, arrivals.distance
@@ -63,7 +93,12 @@ shares as (
 
 select incident_id, what, previous, current, changed_at
 from shares
-where turns_before >= 15 and previous is not null and (
+-- Sessions make turns alike, so the margin is wide. A change that takes only some of the turns at
+-- first is a rollout, whose step may well come later.
+where turns_before >= 15 and (share_at_once < 0.9 or not exists (
+    from steps
+    where steps.incident_id = shares.incident_id and steps.distance = shares.distance and misfit < -15
+)) and previous is not null and (
     -- It is new and takes some of the turns, or it was on trial and now takes most.
     share_before = 0 and share_after >= if(what = 'release', 0.1, 0.3)
     or share_before < 0.2 and share_after >= 0.6

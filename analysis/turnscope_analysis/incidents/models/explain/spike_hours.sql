@@ -1,25 +1,42 @@
 -- One row per hour of a change in cost: what it cost, and how many priced turns were expected.
--- Traffic counts as usual, and so costs nothing extra, outside the hours when it clearly surged.
+-- Traffic counts as usual, and so costs nothing extra, unless it clearly surged: in hours that
+-- raised an alarm of their own, or over the whole change.
 with grid as (
     select *, unnest(generate_series(first_hour, last_hour, interval 1 hour)) as hour
     from periods
     where metric = 'cost'
+),
+
+counted as (
+    select
+        incident_id,
+        grid.hour,
+        coalesce(turn_count, 0) as turns,
+        coalesce(priced_turns, 0) as priced_turns,
+        coalesce(priced_cost_usd, 0) as cost_usd,
+        coalesce(surges.usual, traffic.usual) * elapsed as usual_turns,
+        grid.hour between surge_first_hour and surge_last_hour as is_surge,
+        count_evidence(
+            traffic.turns, usual_turns, count_inflation(usual_turns, dispersion, past_days),
+            $traffic_ratio
+        ) as traffic_evidence
+    from grid
+    left join hours using (scope, hour)
+    left join traffic using (scope, hour)
+    left join surges on surges.candidate = grid.surge and surges.hour = grid.hour
 )
 
 select
     incident_id,
     hour,
-    coalesce(priced_cost_usd, 0) as cost_usd,
+    cost_usd,
+    turns,
+    usual_turns,
     if(
-        usual is not null and (
-            hour between surge_first_hour and surge_last_hour
-            or sum(evidence) over (partition by incident_id) > 1
-        ),
+        usual_turns is not null and (is_surge or sum(traffic_evidence) over whole > 1),
         -- Never quite zero, so that a surge in hours that are always empty has a baseline.
-        greatest(usual, 0.1) * sum(priced_turns) over (partition by incident_id)
-            / sum(turn_count) over (partition by incident_id),
-        coalesce(priced_turns, 0)
+        greatest(usual_turns, 0.1) * sum(priced_turns) over whole / sum(turns) over whole,
+        priced_turns
     ) as expected_turns
-from grid
-left join hours using (scope, hour)
-left join traffic using (scope, hour)
+from counted
+window whole as (partition by incident_id)
