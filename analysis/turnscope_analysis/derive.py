@@ -142,7 +142,9 @@ def _statement(model: str, kind: str) -> str:
         columns = catalog.table(name.removeprefix("derived_")).columns
         typed = ", ".join(f'cast("{c.name}" as {c.type}) as "{c.name}"' for c in columns)
         query = f"select {typed} from (\n{query})"
-    return f"create or replace temp {kind} {name} as\n{query}"
+    # A view is bound wherever it is read. Binding it here too would only cost time.
+    options = "with (defer_binding) " if kind == "view" else ""
+    return f"create or replace temp {kind} {name} {options}as\n{query}"
 
 
 def _text(model: str) -> str:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnscope_analysis.store import forgotten
+from turnscope_analysis.store.backlog import as_spans
 from turnscope_analysis.store.damaged import Reject
 from turnscope_analysis.store.derivation import (
     DATA_ERRORS,
@@ -27,6 +28,8 @@ from turnscope_analysis.store.tally import Maintained
 from turnscope_analysis.store.workshop import Workshop
 from turnscope_collector.settings import Settings
 from turnscope_collector.storage.inbox import encode
+
+_SORTED_ROWS = 8192
 
 
 @dataclass(frozen=True)
@@ -56,9 +59,7 @@ def absorb(shop: Workshop, manifest: Manifest, arrived: pa.Table) -> Absorbed:
             replaced_spans += outdone.num_rows
     manifest = drop_traces(segments, manifest, history.traces, touched)
     for day, rows in _by_day({**tables, "spans": spans}, history):
-        # Spans of one trace share most values, so side by side they take far less room.
-        by_trace = rows.pop("spans").sort_by("trace_id")
-        written = segments.write(manifest.new_id(), "spans", day, [("spans", by_trace)])
+        written = segments.write(manifest.new_id(), "spans", day, _by_trace(rows.pop("spans")))
         written += segments.write(manifest.new_id(), "derived", day, rows.items())
         manifest = manifest.replacing([], written)
 
@@ -108,6 +109,17 @@ def _derive(
     ]
     sound = without_traces(spans, pa.array(faults, pa.string()))
     return sound, attempt(sound), rejects
+
+
+def _by_trace(spans: pa.Table) -> Iterator[tuple[str, pa.Table]]:
+    """Spans of one trace share most values, so side by side they take far less room.
+
+    They arrive close together, so sorting a part at a time does that without a copy of the batch.
+    """
+    for start in range(0, spans.num_rows, _SORTED_ROWS):
+        part = spans.slice(start, _SORTED_ROWS)
+        used = [name for name in part.column_names if part[name].null_count < part.num_rows]
+        yield "spans", as_spans([part.select(used).sort_by("trace_id")])
 
 
 def _by_day(tables: Tables, history: History) -> Iterator[tuple[date, Tables]]:

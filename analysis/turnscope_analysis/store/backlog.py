@@ -13,8 +13,9 @@ from turnscope_collector.spans.schema import SPANS
 from turnscope_collector.storage import Files
 from turnscope_collector.storage.inbox import DamagedFileError, decode, encode
 
-BATCH_ROWS = 100_000
-BATCH_BYTES = 64 << 20
+# Just enough that a full batch makes segments which need no merge while their day is written.
+BATCH_ROWS = 70_000
+BATCH_BYTES = 80 << 20
 BATCH_FILES = 2_000
 # An Arrow table of one row weighs far more than its row, so tiny ones are joined as they come.
 _JOIN_EVERY = 100
@@ -29,7 +30,7 @@ class Batch:
     rejects: list[Reject] = field(default_factory=list)
 
 
-def read_batch(files: Files, names: Sequence[str]) -> Batch:
+def read_batch(files: Files, names: Sequence[str], most_rows: int = BATCH_ROWS) -> Batch:
     """As many of the first files as fit in a batch."""
     batch = Batch(SPANS.empty_table())
     joined: list[pa.Table] = []
@@ -49,7 +50,7 @@ def read_batch(files: Files, names: Sequence[str]) -> Batch:
         size += loose[-1].get_total_buffer_size()
         if len(loose) == _JOIN_EVERY:
             joined, loose = [*joined, as_spans(loose).combine_chunks()], []
-        if rows >= BATCH_ROWS or size >= BATCH_BYTES or len(batch.read) >= BATCH_FILES:
+        if rows >= most_rows or size >= BATCH_BYTES or len(batch.read) >= BATCH_FILES:
             break
     batch.spans = as_spans([*joined, *loose])
     _reject_unplaceable(batch)
@@ -75,8 +76,12 @@ def read_ahead(files: Files, names: Sequence[str]) -> Iterator[tuple[str, bytes 
 
 def as_spans(tables: Iterable[pa.Table], schema: pa.Schema = SPANS) -> pa.Table:
     """One table with exactly these columns. Those that a table lacks are NULL."""
-    joined = pa.concat_tables([schema.empty_table(), *tables], promote_options="default")
-    return joined.select(schema.names).cast(schema)
+    joined = pa.concat_tables(list(tables) or [schema.empty_table()], promote_options="default")
+    # Columns of one type share their NULLs, which would otherwise be a quarter of the memory.
+    blank = {kind: pa.nulls(joined.num_rows, kind) for kind in set(schema.types)}
+    present = set(joined.column_names)
+    columns = [joined[c.name] if c.name in present else blank[c.type] for c in schema]
+    return pa.Table.from_arrays(columns, schema=schema)
 
 
 def _reject_unplaceable(batch: Batch) -> None:

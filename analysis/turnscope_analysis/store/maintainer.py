@@ -7,7 +7,7 @@ from itertools import islice
 from turnscope_analysis.incidents.settings import IncidentSettings
 from turnscope_analysis.store import cleanup, compaction, restate
 from turnscope_analysis.store.absorb import Absorbed, absorb
-from turnscope_analysis.store.backlog import BATCH_FILES, Batch, read_batch
+from turnscope_analysis.store.backlog import BATCH_FILES, BATCH_ROWS, Batch, read_batch
 from turnscope_analysis.store.damaged import set_aside
 from turnscope_analysis.store.lock import maintainer_lock
 from turnscope_analysis.store.manifest import (
@@ -48,6 +48,7 @@ class Maintainer(Workshop):
         *,
         progress: Progress = lambda *_: None,
         overlay: Files | None = None,
+        batch_rows: int = BATCH_ROWS,
     ) -> None:
         super().__init__(location, settings, overlay)
         self.retention = settings.section("retention", RetentionSettings)
@@ -58,6 +59,7 @@ class Maintainer(Workshop):
         settings.section("loops", LoopSettings)
         self.manifest, self.done, self.progress = Manifest(), Maintained(), progress
         self.grace_minutes: float | None = None  # overrides the settings
+        self._batch_rows = batch_rows
         self._is_checked = False
 
     def run(self, *, timeout: float = LOCK_TIMEOUT) -> Maintained:
@@ -102,7 +104,7 @@ class Maintainer(Workshop):
         taken = 0
         while waiting:
             self.progress("Reading the inbox", taken, taken + len(waiting))
-            batch = read_batch(inbox, list(islice(waiting, BATCH_FILES)))
+            batch = read_batch(inbox, list(islice(waiting, BATCH_FILES)), self._batch_rows)
             self._absorb(inbox, batch)
             taken += len(batch.read)
             for name in batch.read + batch.missing:

@@ -21,6 +21,8 @@ SEGMENT_COLUMN = "_segment"
 
 _GROUP_ROWS = 64_000
 _GROUP_BYTES = 32 << 20
+# From a bucket, one request for a small file is quicker and cheaper than several for its parts.
+_FETCHED_WHOLE_BYTES = 2 << 20
 # Nearly every value of these is new, so a dictionary only costs time.
 _UNIQUE_COLUMNS = ("span_id", "response_id", "tool_call_id", "events", "started_at")
 
@@ -132,9 +134,14 @@ class Segments:
         return row_keys(self.read_small(segment.dropped_file), segment.key_columns)
 
     def _open(self, name: str, size: int) -> pq.ParquetFile:
-        path = self.directory.local_path(name)
-        source = path or RangedFile(self.directory.store, name, size)
-        return pq.ParquetFile(source, pre_buffer=path is None, page_checksum_verification=True)
+        store, path = self.directory.store, self.directory.local_path(name)
+        is_ranged = path is None and size > _FETCHED_WHOLE_BYTES
+        source = (
+            RangedFile(store, name, size)
+            if is_ranged
+            else path or pa.BufferReader(store.read(name))
+        )
+        return pq.ParquetFile(source, pre_buffer=is_ranged, page_checksum_verification=True)
 
 
 def row_keys(rows: pa.Table, columns: Sequence[str] = ("trace_id", "span_id")) -> pa.Array:

@@ -40,6 +40,8 @@ class Workshop:
     @cached_property
     def connection(self) -> duckdb.DuckDBPyConnection:
         spill = self.segments.scratch / f"spill-{layout.unique_name()}"
-        con = self.resources.enter_context(duckdb.connect(config={"temp_directory": str(spill)}))
+        # A batch is smaller than the unit that DuckDB shares out, so more threads only cost CPU.
+        opened = duckdb.connect(config={"temp_directory": str(spill), "threads": 1})
+        con = self.resources.enter_context(opened)
         con.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
         return con

@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.receiver.footprint import do_without_pandas
+from turnscope_collector.receiver.footprint import shrink_process
 from turnscope_collector.text import printable
 
 _log = logging.getLogger("turnscope.serve")
@@ -71,7 +71,7 @@ def _work(chores: Sequence[Chore], parent: Connection) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     configure_logging()
-    do_without_pandas()
+    shrink_process()
     stop = threading.Event()
     threads = [threading.Thread(target=_repeat, args=(chore, stop)) for chore in chores]
     for thread in threads:

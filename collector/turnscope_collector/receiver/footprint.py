@@ -1,6 +1,9 @@
-"""Keeps the processes of `serve` small."""
+"""Keeps the processes of `serve` small. It changes them for good, so no library call uses it."""
 
+import os
 import sys
+
+import pyarrow as pa
 
 
 class _NoPandas:
@@ -9,9 +12,10 @@ class _NoPandas:
             raise ModuleNotFoundError("turnscope serve does without pandas", name=name)
 
 
-def do_without_pandas() -> None:
-    """Wherever pandas is installed, pyarrow imports it, only to see that a list is no Series.
-
-    That costs 40 MB. Call this only in a process that is ours alone, before it builds an array.
-    """
+def shrink_process() -> None:
+    """Call this before the process builds an array, or starts a child."""
+    # Wherever pandas is installed, pyarrow spends 40 MB on it, to see that a list is no Series.
     sys.meta_path.insert(0, _NoPandas())
+    # Arrow's own allocator keeps 40 to 70 MB more between batches. A child reads the variable.
+    if os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system") == "system":
+        pa.set_memory_pool(pa.system_memory_pool())

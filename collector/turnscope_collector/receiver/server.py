@@ -14,7 +14,7 @@ from turnscope_collector.intake import Intake
 from turnscope_collector.receiver.chores import Chore, configure_logging, supervise
 from turnscope_collector.receiver.committer import Committer
 from turnscope_collector.receiver.config import ServeSettings, check_tls, resolve_address
-from turnscope_collector.receiver.footprint import do_without_pandas
+from turnscope_collector.receiver.footprint import shrink_process
 from turnscope_collector.receiver.gate import Gate
 from turnscope_collector.receiver.monitor import Backlog, Monitor, log
 from turnscope_collector.receiver.over_http import create_app
@@ -64,7 +64,7 @@ async def _run(
         grpc_server, grpc_port = _bind_grpc(gate, config, address)
         endpoints += f" and OTLP/gRPC on {_url(config, address, grpc_port)}"
     intake.open()
-    do_without_pandas()
+    shrink_process()
     configure_logging()
     http = _http_server(gate, config)
     # uvicorn takes these signals while it runs, and raises them again when it has drained.

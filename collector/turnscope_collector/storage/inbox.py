@@ -14,7 +14,8 @@ _FORMAT_KEY = "turnscope.format"
 # Bounds what the maintainer must hold in memory for one file.
 _MAX_ROWS = 50_000
 _MERGE_COUNT = 16
-_SMALL_BYTES = 1 << 20
+# A merge runs inside the user's agent, and holds about this much, decoded.
+_MERGE_BYTES = 8 << 20
 
 
 class DamagedFileError(Exception):
@@ -51,10 +52,10 @@ class Inbox:
                 self.files.create(layout.FINGERPRINT_KEY, os.urandom(32))
             return self.files.read(layout.FINGERPRINT_KEY)
 
-    def _write(self, tier: int, spans: pa.Table) -> tuple[str, int]:
-        name, data = f"{layout.INBOX_TIERS[tier]}/{layout.unique_name()}.parquet", encode(spans)
-        self.files.write(name, data)
-        return name, len(data)
+    def _write(self, tier: int, spans: pa.Table) -> str:
+        name = f"{layout.INBOX_TIERS[tier]}/{layout.unique_name()}.parquet"
+        self.files.write(name, encode(spans))
+        return name
 
 
 class MergingInbox(Inbox):
@@ -68,23 +69,30 @@ class MergingInbox(Inbox):
         super().__init__(location)
         self._small: dict[int, list[str]] = {}
 
-    def _write(self, tier: int, spans: pa.Table) -> tuple[str, int]:
-        name, size = super()._write(tier, spans)
-        if self.files.root and size < _SMALL_BYTES and tier + 1 < len(layout.INBOX_TIERS):
+    def _write(self, tier: int, spans: pa.Table) -> str:
+        name = super()._write(tier, spans)
+        is_small = spans.nbytes < _MERGE_BYTES / 2
+        if self.files.root and is_small and tier + 1 < len(layout.INBOX_TIERS):
             small = self._small.setdefault(tier, [])
             small.append(name)
             if len(small) >= _MERGE_COUNT:
                 # The spans are safe already, so a failed merge must not fail the put.
                 with suppress(OSError):
                     self._merge(self._small.pop(tier, []), tier + 1)
-        return name, size
+        return name
 
     def _merge(self, names: list[str], tier: int) -> None:
-        sources = {}
+        sources: dict[str, pa.Table] = {}
         for name in names:
             # The maintainer has taken the file, or will set it aside.
             with suppress(FileNotFoundError, DamagedFileError):
                 sources[name] = decode(self.files.read(name), name)
+            if sum(spans.nbytes for spans in sources.values()) >= _MERGE_BYTES:
+                self._replace(sources, tier)
+                sources = {}
+        self._replace(sources, tier)
+
+    def _replace(self, sources: dict[str, pa.Table], tier: int) -> None:
         if len(sources) > 1:
             self._write(tier, pa.concat_tables(sources.values(), promote_options="default"))
             self.files.delete(list(sources))
@@ -99,6 +107,7 @@ def encode(spans: pa.Table) -> bytes:
         sink,
         spans.schema,
         compression="zstd",
+        use_dictionary=False,  # in files this small, zstd finds the repeats as well and sooner
         store_schema=False,
         write_page_checksum=True,
         write_statistics=False,

@@ -27,6 +27,8 @@ from turnscope_collector.storage import layout
 from turnscope_collector.text import printable
 
 _PORT = click.IntRange(0, 65535)
+# A batch takes about 5 kB a span while it is derived. This keeps `serve` within 500 MB.
+_BATCH_ROWS = 30_000
 
 
 @click.command("serve")
@@ -111,7 +113,7 @@ class _Maintenance:
 
     @cached_property
     def _maintainer(self) -> "stores.Maintainer":
-        return stores.Maintainer(self.store, self.settings)
+        return stores.Maintainer(self.store, self.settings, batch_rows=_BATCH_ROWS)
 
     def __call__(self) -> None:
         with suppress(BusyError):  # another process is doing the same work

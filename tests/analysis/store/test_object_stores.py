@@ -42,6 +42,7 @@ def turn(session="s1"):
 @pytest.mark.parametrize("kind", [pytest.param("s3", marks=pytest.mark.slow), "gs"])
 def test_a_bucket_gives_the_same_tables_as_a_folder(kind, request, cli, monkeypatch):
     monkeypatch.setattr(remote, "_SMALL_BYTES", 4000)  # so that tables are read by range
+    monkeypatch.setattr("turnscope_analysis.store.segments._FETCHED_WHOLE_BYTES", 4000)
     bucket, kept, forgotten = request.getfixturevalue(kind), turn(), turn("private")
     with pytest.raises(TurnscopeError, match="There is no store at"):
         open_snapshot(bucket, NO_SETTINGS)

@@ -64,6 +64,14 @@ def test_a_merging_writer_leaves_few_files_and_every_span_once():
     assert sorted(int(span["span_id"], 16) for span in waiting_spans("store")) == list(range(275))
 
 
+def test_a_merge_takes_only_so_much_at_a_time():
+    inbox = MergingInbox("store")
+    for number in range(16):
+        inbox.put(one_span(number, name="x" * (2 << 20)))
+    assert len(layout.waiting_files(inbox.files)) == 4
+    assert sorted(int(span["span_id"], 16) for span in waiting_spans("store")) == list(range(16))
+
+
 def test_a_flipped_bit_is_noticed_or_harmless():
     span = one_span(1, name="call_llm", input_tokens=1234)
     data = encode(span)
