@@ -10,7 +10,18 @@ import click
 from benchmarks.plan import Plan, default_cache, progress
 from benchmarks.results import BenchmarkError, Row, hardware, markdown
 
-PARTS = ("ingest", "latency", "connector", "derive", "growth", "reads", "batches", "extremes")
+PARTS = (
+    "ingest",
+    "latency",
+    "connector",
+    "leaks",
+    "derive",
+    "growth",
+    "reads",
+    "batches",
+    "extremes",
+    "bucket",
+)
 
 
 @click.command()

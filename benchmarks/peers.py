@@ -105,7 +105,7 @@ def measure(plan: Plan, peer: Peer, *, content: bool) -> PeerResult:
             began = time.perf_counter()
             _store(peer, port, database, load)
             seconds = time.perf_counter() - began
-            peak = sum(map(processes.peak_megabytes, processes.family(pid)))
+            peak = processes.joint_megabytes(processes.family(pid))
             size = _compacted_size(database) - empty_size
     return PeerResult(load.spans, load.spans / seconds, size / load.spans, peak)
 

@@ -1,6 +1,7 @@
 """Starts processes, and reads their CPU time and peak memory from Linux's /proc."""
 
 import multiprocessing
+import operator
 import os
 import re
 import signal
@@ -9,9 +10,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import reduce
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -22,6 +25,7 @@ T = TypeVar("T")
 TURNSCOPE = (sys.executable, "-m", "turnscope")
 SPAWN = multiprocessing.get_context("spawn")
 _WAIT_SECONDS = 900
+_MAPPING = re.compile(r" (/\S+)\n.*?^Rss: +(\d+).*?^Anonymous: +(\d+)", re.DOTALL | re.MULTILINE)
 
 
 class Usage(NamedTuple):
@@ -48,6 +52,22 @@ def peak_megabytes(pid: int) -> float:
     """Unlike getrusage's figure, this one does not start at the parent's."""
     found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
     return int(found[1]) * 1024 / 1e6 if found else 0.0
+
+
+def joint_megabytes(pids: Sequence[int]) -> float:
+    """The sum of their peaks, with a library that several have mapped counted once."""
+    resident = [_resident_files(pid) for pid in pids]
+    once = reduce(operator.or_, resident)  # for each file, the most that any of them has
+    repeated = sum(each.total() for each in resident) - once.total()
+    return sum(map(peak_megabytes, pids)) - repeated * 1024 / 1e6
+
+
+def _resident_files(pid: int) -> Counter[str]:
+    """Kibibytes by file, less the pages that the process has made its own."""
+    resident: Counter[str] = Counter()
+    for path, total, own in _MAPPING.findall(Path(f"/proc/{pid}/smaps").read_text()):
+        resident[path] += int(total) - int(own)
+    return resident
 
 
 def family(pid: int) -> list[int]:

@@ -1,7 +1,9 @@
 """Large stores, made by the real maintainer and kept in the cache.
 
 Drawing every span would take longer than storing it. So a few days are drawn, and copied with new
-ids and times. On three days, one service's prompts are three times as long.
+ids and times. On three days, one service's prompts are three times as long. The spans have
+their typed columns and not their raw attributes, which no model or page reads: the part `ingest`
+measures what those cost.
 """
 
 import os
@@ -24,6 +26,7 @@ from benchmarks.processes import SPAWN, Usage, measure_call
 from benchmarks.results import count, require_equal
 from benchmarks.serving import turns_and_passes
 from turnscope_analysis.store import Maintainer
+from turnscope_analysis.store.derivation import MODEL_INPUT
 from turnscope_collector.settings import Settings
 from turnscope_collector.storage.inbox import Inbox
 
@@ -125,7 +128,8 @@ def _fill(path: Path, passes: int, days: int, end: datetime) -> tuple[int, tuple
 
 def _draw(traffic: Traffic) -> tuple[pa.Table, int]:
     requests = list(traffic.requests())
-    return as_stored(requests), sum(request.passes for request in requests)
+    spans = as_stored(requests).select(MODEL_INPUT.names)
+    return spans, sum(request.passes for request in requests)
 
 
 def _maintain_fully(path: Path) -> int:

@@ -1,9 +1,9 @@
-"""The connector inside a real ADK app. Each measure has a process of its own."""
+"""The connector's CPU inside a real ADK app."""
 
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks import connector_cpu, connector_memory
+from benchmarks import connector_cpu
 from benchmarks.plan import Plan, progress
 from benchmarks.processes import measure_call
 from benchmarks.results import Row
@@ -22,9 +22,3 @@ def run(plan: Plan) -> Iterator[Row]:
             f"quartiles {low:.0%} to {high:.0%}",
             at_most=connector_cpu.TARGET * 100 if "full batches" in result.case else None,
         )
-    progress("The connector's memory")
-    turns = plan.scaled(connector_memory.TURNS, at_least=connector_memory.SAMPLES)
-    memory, _ = measure_call(partial(connector_memory.run, turns))
-    measure = f"An agent's memory after {memory.turns[-1]:,} turns ÷ after {memory.turns[0]:,}"
-    peaks = memory.peak_megabytes
-    yield Row(measure, memory.growth, "×", f"{peaks[-1]:.0f} MB and {peaks[0]:.0f} MB")

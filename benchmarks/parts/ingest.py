@@ -25,6 +25,7 @@ class Ingested:
     seconds: float
     cpu_seconds: tuple[float, float]  # of the receiver, and of its maintenance
     peak_megabytes: tuple[float, float]
+    joint_megabytes: float
     acknowledged_ms: float  # p99
     bytes_per_span: float
 
@@ -61,8 +62,11 @@ def run(plan: Plan) -> Iterator[Row]:
             yield Row(f"OTLP/gRPC until queryable, {case}", over_grpc.spans_per_second, " spans/s")
             yield _cpu_row(load, ours)
         receiver, maintenance = ours.peak_megabytes
-        detail = f"receiver {receiver:.0f}, maintenance {maintenance:.0f}"
-        yield Row(f"Memory of `serve`, {case}", receiver + maintenance, " MB", detail, at_most=500)
+        detail = (
+            f"alone, with the libraries that they share: {receiver:.0f} and {maintenance:.0f} MB"
+        )
+        measure = f"Memory of the receiver and its maintenance, {case}"
+        yield Row(measure, ours.joint_megabytes, " MB", detail, at_most=500)
         yield Row(f"Disk a span, all tables, {case}", ours.bytes_per_span, " B")
         if theirs:
             best = min(peer.bytes_per_span for peer in theirs.values())
@@ -88,13 +92,15 @@ def _ingest(plan: Plan, load: Recording, *, grpc: bool = False) -> Ingested:
             # With the lock, so the merges that follow the last batch are counted.
             cpu = np.array(list(map(processes.cpu_seconds, served.pids))) - cpu_before
             peaks = list(map(processes.peak_megabytes, served.pids))
+            joint = processes.joint_megabytes(served.pids)
             maintainer.compact(fully=True)
             size = sum((served.store / n).stat().st_size for n in maintainer.manifest.file_names())
     return Ingested(
         spans=load.spans,
         seconds=seconds,
-        cpu_seconds=(cpu[0], cpu[1:].sum()),
+        cpu_seconds=(float(cpu[0]), float(cpu[1:].sum())),
         peak_megabytes=(peaks[0], sum(peaks[1:])),
+        joint_megabytes=joint,
         acknowledged_ms=float(np.percentile([each.seconds for each in sent], 99)) * 1000,
         bytes_per_span=size / load.spans,
     )

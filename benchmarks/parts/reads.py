@@ -19,6 +19,7 @@ from turnscope_analysis.store import Snapshot, open_snapshot
 from turnscope_collector.settings import Settings
 
 _WEEK = timedelta(days=7)
+_PAGES = PAGES | {"filter bar": ("extent", "choices")}  # which all pages share
 
 
 class Timings(NamedTuple):
@@ -71,14 +72,16 @@ def _time_reads(built: Built, repeats: int) -> Timings:
 
         found, incident_seconds = incidents(), timed(incidents)
         week = Filter(since=built.end - _WEEK)
-        pages = {page: timed(partial(_ask, snapshot, page, week)) for page in PAGES}
+        pages = {
+            page: timed(partial(_ask, snapshot, names, week)) for page, names in _PAGES.items()
+        }
     report = timed(partial(measure_command, "report", "--store", built.path, "--format", "json"))
     trivial = partial(measure_command, "sql", "--store", built.path, "--format", "json")
     require_equal("select 1", json.loads(trivial("select 1 as one")[0]), [{"one": 1}])
     return Timings(pages, incident_seconds, found, report, timed(partial(trivial, "select 1")))
 
 
-def _ask(snapshot: Snapshot, page: str, chosen: Filter) -> None:
-    for name in PAGES[page]:
+def _ask(snapshot: Snapshot, names: tuple[str, ...], chosen: Filter) -> None:
+    for name in names:
         query = question(name, chosen, step=step_for(_WEEK))
         snapshot.rows(query.sql, query.parameters)

@@ -1,0 +1,67 @@
+"""Counts the requests that a store in a bucket makes. The bucket is in memory."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack
+from unittest.mock import patch
+
+import obstore
+from obstore.store import MemoryStore
+
+from benchmarks.load.traffic import as_stored, busy_traffic
+from benchmarks.plan import Plan, progress
+from benchmarks.results import Row, figure, require_equal
+from turnscope_analysis.store import Maintainer
+from turnscope_collector.settings import Settings
+from turnscope_collector.storage import objects
+from turnscope_collector.storage.inbox import Inbox
+
+ROUNDS = 24  # enough for several merges
+_SPANS = 2_000
+_URL = "s3://bucket/store"
+_VERBS = {
+    "put": "PUT",
+    "list_with_delimiter": "LIST",
+    "get": "GET",
+    "get_range": "GET",
+    "head": "HEAD",
+    "delete": "DELETE",
+}
+
+
+def run(plan: Plan) -> Iterator[Row]:
+    progress("Counting requests to a bucket")
+    rounds = plan.scaled(ROUNDS, at_least=2)
+    stream = as_stored(busy_traffic(_SPANS * (rounds + 1), time.time()).requests())
+    with ExitStack() as stack:
+        stack.enter_context(patch.object(objects, "S3Store", return_value=MemoryStore()))
+        spies = {
+            name: stack.enter_context(patch.object(obstore, name, wraps=getattr(obstore, name)))
+            for name in _VERBS
+        }
+
+        def count_into(counts: Counter[str]) -> None:
+            for name, spy in spies.items():
+                counts[_VERBS[name]] += spy.call_count
+                spy.reset_mock()
+
+        inbox, maintainer = Inbox(_URL), stack.enter_context(Maintainer(_URL, Settings()))
+        inbox.create()
+        maintainer.run()
+        count_into(Counter())
+        writing, busy, idle = Counter[str](), Counter[str](), Counter[str]()
+        for number in range(rounds):
+            inbox.put(stream.slice(number * _SPANS, _SPANS))
+            count_into(writing)
+            require_equal("New spans", maintainer.run().new_spans, _SPANS)
+            count_into(busy)
+            maintainer.run()
+            count_into(idle)
+    for what, counts in (
+        ("writing an inbox file", writing),
+        ("a round of maintenance with one file", busy),
+        ("an idle round", idle),
+    ):
+        detail = ", ".join(f"{figure(total / rounds)} {verb}" for verb, total in (+counts).items())
+        yield Row(f"Requests to a bucket for {what}", counts.total() / rounds, "", detail)
