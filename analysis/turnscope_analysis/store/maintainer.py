@@ -67,8 +67,8 @@ class Maintainer(Workshop):
         with self.session(timeout):
             self.drain()
             self.expire()
+            self.clean_up_if_due()  # first, since a damaged file can make every merge fail
             self.compact()
-            self.clean_up_if_due()
         return self.done
 
     @contextmanager

@@ -78,8 +78,10 @@ def command(
                 maintainer.rebuild()
             if reprice:
                 maintainer.reprice()
-            maintainer.compact(fully=compact)
-            maintainer.clean_up(maintainer.grace_seconds)
+            try:
+                maintainer.compact(fully=compact)
+            finally:  # a damaged file must not keep expired ones on the disk
+                maintainer.clean_up(maintainer.grace_seconds)
         _report(maintainer.done, output_format)
         if watch:
             _watch(maintainer, interval, output_format)

@@ -282,3 +282,14 @@ def test_spans_cannot_be_kept_longer_than_turns(cli):
     Path("turnscope.toml").write_text("[retention]\ndays = 7\nspan_days = 30\n")
     result = cli("maintain", "--store", fill("store", turn()))
     assert "`span_days` cannot be more than `days`" in result.stderr
+
+
+def test_a_merge_that_fails_does_not_stop_the_clean_up(monkeypatch):
+    for _ in range(2):
+        maintain(fill("store", turn()), NO_SETTINGS)
+    damaged = min(Path("store/tables/spans").iterdir())
+    damaged.write_bytes(damaged.read_bytes()[:100])
+    monkeypatch.setattr(compaction, "FAN_IN", 2)
+    with pytest.raises(TurnscopeError, match="is damaged"):
+        maintain("store", Settings({"retention": {"grace_minutes": 0}}))
+    assert not Path("store/manifests/000000000001.json").exists()
