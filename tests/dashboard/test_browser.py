@@ -63,7 +63,7 @@ def run_query(page, sql):
 def test_from_the_landing_page_to_the_looping_pass_the_spikes_cause_and_a_query(page, url):
     page.goto(url)
     loop = page.locator("article", has_text="Loop on get_exchange_rate")
-    spike = page.locator("article", has_text="The cause is history")
+    spike = page.locator("article", has_text="cause is history")
     expect(loop).to_be_in_viewport(ratio=1)
     expect(spike).to_be_in_viewport(ratio=1)
     expect(loop.locator(".price")).to_have_text(re.compile(r"\$\d+\.\d\d\s*excess cost"))
