@@ -23,7 +23,7 @@ def warn_if_untested() -> None:
 
 def invocation_of(context: AnyContext) -> InvocationContext:
     """One object for all the callbacks of one agent's run. The public getter makes a copy."""
-    return context if isinstance(context, InvocationContext) else context._invocation_context
+    return context._invocation_context if isinstance(context, ReadonlyContext) else context
 
 
 def run_token(context: InvocationContext) -> object:

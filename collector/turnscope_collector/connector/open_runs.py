@@ -30,7 +30,7 @@ def begun_with(context: InvocationContext) -> "Run | None":
 
 def find_run(context: AnyContext) -> "Run | None":
     invocation = invocation_of(context)
-    if run := begun_with(invocation):
+    if run := _runs.get(id(run_token(invocation))):
         return run
     # A custom agent may build its sub-agent's context by hand.
     return next((run for run in list(_runs.values()) if run.session is invocation.session), None)

@@ -1,6 +1,7 @@
 """The ledger of one turn: its passes, tool calls, checks and branches, and their spans."""
 
 import time
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from google.adk.models.llm_request import LlmRequest
@@ -191,8 +192,14 @@ class Turn:
             exporter.on_end(span)
 
 
+@cache
+def _key(column: str) -> str:
+    """One string for all the queued spans that carry it."""
+    return f"turnscope.{column}"
+
+
 def _attributes(columns: dict[str, Any]) -> dict[str, Any]:
-    return {f"turnscope.{name}": value for name, value in columns.items() if value is not None}
+    return {_key(name): value for name, value in columns.items() if value is not None}
 
 
 def _timing(start: int, end: int) -> dict[str, Any]:

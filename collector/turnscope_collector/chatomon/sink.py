@@ -1,0 +1,133 @@
+"""Sends each of chatomon's reports on as spans."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Awaitable, Iterator
+from dataclasses import replace
+from datetime import UTC
+from typing import Any
+
+import msgspec
+from opentelemetry import trace
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+
+from turnscope_collector.chatomon.reports import Report, checks_of, outcome_of, read_report
+from turnscope_collector.chatomon.traces import place_of, span_memory
+from turnscope_collector.dialects import chatomon as dialect
+from turnscope_collector.export import ExportConfig, Exporter, is_switched_off
+from turnscope_collector.export.recent_turns import recent_turns
+
+logger = logging.getLogger("turnscope.chatomon")
+
+_SCOPE = InstrumentationScope("turnscope")
+
+
+class ChatomonSink:
+    """`Atom(..., on_turn=ChatomonSink(store="traces"))`. It neither blocks nor raises."""
+
+    def __init__(
+        self,
+        *,
+        store: str | os.PathLike[str] | None = None,
+        endpoint: str | None = None,
+        export: ExportConfig | None = None,
+        tracer_provider: TracerProvider | None = None,
+    ) -> None:
+        """`tracer_provider` is the one that chatomon writes to, when that is not the global one."""
+        config = export or ExportConfig()
+        if store or endpoint:
+            config = replace(config, store=store, endpoint=endpoint)
+        self.exporter = None if is_switched_off() else Exporter(config)
+        self.unreadable_reports = 0
+        self._resource = Resource.create()
+        if self.exporter:
+            recent_turns.is_wanted = True
+            span_memory.watch(tracer_provider or trace.get_tracer_provider())
+
+    def __call__(self, report: Any) -> Awaitable[None] | None:
+        """Takes a TurnReport, or its JSON as a dict or as text."""
+        if not self.exporter:
+            return None
+        span_memory.watch(trace.get_tracer_provider())  # the app may have set up its tracing since
+        try:
+            spans = list(self._spans(read_report(report)))
+        except Exception as error:
+            # chatomon would swallow the error, and with it the news that its format has changed.
+            self.unreadable_reports += 1
+            if self.unreadable_reports.bit_count() == 1:  # the 1st, 2nd, 4th, 8th…
+                fault = error if isinstance(error, msgspec.DecodeError) else type(error).__name__
+                logger.warning(
+                    "turnscope cannot read a chatomon report (%s so far): %s.",
+                    self.unreadable_reports,
+                    fault,
+                )
+            return None
+        for span in spans:
+            self.exporter.on_end(span)
+        return self.exporter.turn_ended() if self.exporter.flushes_each_turn else None
+
+    def close(self) -> None:
+        """Flushes. It also runs at exit."""
+        if self.exporter:
+            self.exporter.shutdown()
+
+    def _spans(self, report: Report) -> Iterator[ReadableSpan]:
+        started_at = report.started_at.replace(tzinfo=report.started_at.tzinfo or UTC)
+        start = round(started_at.timestamp() * 1e6) * 1000
+        end = start + _nanoseconds(report.duration_ms)
+        if not 0 < start <= end < 2**62:
+            raise OverflowError
+        seen = place_of(report, start, end)
+        # Ids come from the report, so that one sent twice is stored once.
+        trace_id = seen.trace_id or _number(report.turn_id, 16)
+
+        def span(
+            name: str, index: int, parent: Any, times: tuple[int, int], **facts: Any
+        ) -> ReadableSpan:
+            facts |= {"session_id": report.conversation_id, "agent": report.atom_name}
+            facts["turn_id"] = report.turn_id
+            return ReadableSpan(
+                name,
+                trace.SpanContext(trace_id, _number(f"{report.turn_id}/{index}", 8), False),
+                parent,
+                seen.resource or self._resource,
+                {f"turnscope.{key}": value for key, value in facts.items() if value is not None},
+                start_time=times[0],
+                end_time=times[1],
+                instrumentation_scope=_SCOPE,
+            )
+
+        outcome = outcome_of(report)
+        error_type = report.error_type if outcome else None
+        turn = span(
+            dialect.REPORT_SPAN,
+            0,
+            seen.parent,
+            (start, end),
+            outcome=outcome,
+            error_type=error_type,
+        )
+        checks = list(checks_of(report))
+        for index, (result, facts) in enumerate(checks):
+            name, began = seen.checks[index] if index < len(seen.checks) else (None, None)
+            if began is None or name != f"chatomon.orbital {result.name}":
+                # A report has no times. Input checks open a turn and output checks close it.
+                if facts["stage"] == "input":
+                    began = start + sum(_nanoseconds(r.duration_ms) for r, _ in checks[:index])
+                else:
+                    began = end - sum(_nanoseconds(r.duration_ms) for r, _ in checks[index:])
+            began = min(max(began, start), end)
+            times = (began, began + _nanoseconds(result.duration_ms))
+            yield span(dialect.CHECK_SPAN, index + 1, turn.context, times, **facts)
+        yield turn
+
+
+def _nanoseconds(milliseconds: float) -> int:
+    return max(round(milliseconds * 1e6), 0)
+
+
+def _number(text: str, size: int) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=size).digest())
