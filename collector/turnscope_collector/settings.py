@@ -1,8 +1,9 @@
 """Finds and reads `turnscope.toml`. Each part of the product declares its own section."""
 
 import os
+import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
@@ -49,9 +50,7 @@ class Settings:
             return cls()
         values = _read_toml(file)
         for key in values.keys() - TOP_LEVEL_KEYS:
-            close = get_close_matches(key, TOP_LEVEL_KEYS, n=1)
-            hint = f"Did you mean `{close[0]}`?" if close else f"Use {', '.join(TOP_LEVEL_KEYS)}."
-            raise TurnscopeError(f"{file} has an unknown key `{key}`. {hint}")
+            raise TurnscopeError(f"{file} has an unknown key `{key}`. {_hint(key, TOP_LEVEL_KEYS)}")
         return cls(values, file)
 
     def section(self, name: str, shape: type[T]) -> T:
@@ -60,8 +59,11 @@ class Settings:
             return msgspec.convert(self.values.get(name, {}), shape)
         except msgspec.ValidationError as error:
             fault = str(error).replace("`$", f"`{name}")
+            unknown = re.search(r"unknown field `(.*?)`", fault)
+            hint = _hint(unknown[1], _keys(msgspec.inspect.type_info(shape))) if unknown else None
             raise TurnscopeError(
-                f"{self.path or FILE_NAME}, section [{name}]: {fault}. Correct it and run again."
+                f"{self.path or FILE_NAME}, section [{name}]: {fault}. "
+                + (hint or "Correct it and run again.")
             ) from None
 
     def store_location(self, given: str | os.PathLike[str] | None = None) -> str:
@@ -74,6 +76,20 @@ class Settings:
         if "://" in configured or self.path is None:
             return configured
         return str(self.path.parent / Path(configured).expanduser())
+
+
+def _hint(key: str, known: Sequence[str]) -> str:
+    close = get_close_matches(key, [each for each in known if each != key], n=1)
+    return f"Did you mean `{close[0]}`?" if close else f"The keys are {', '.join(known)}."
+
+
+def _keys(shape: msgspec.inspect.Type) -> list[str]:
+    """The keys of a section, and of the tables inside it."""
+    if isinstance(shape, msgspec.inspect.CollectionType):
+        return _keys(shape.item_type)
+    if isinstance(shape, msgspec.inspect.StructType):
+        return [key for each in shape.fields for key in (each.encode_name, *_keys(each.type))]
+    return []
 
 
 def _read_toml(file: Path) -> dict[str, Any]:

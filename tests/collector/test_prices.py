@@ -77,7 +77,7 @@ def test_own_rates_tiers_and_aliases():
 @pytest.mark.parametrize(
     ("entry", "message"),
     [
-        ("inptu = 1", "unknown field `inptu`"),
+        ("inptu = 1", "unknown field `inptu`.*Did you mean `input`"),
         ("discount = 20", r"<= 1.0 - at `prices.models\[0\].discount`"),
         ("", "needs rates, `same_as` or `discount`"),
         ('same_as = "gtp-4o"', "a model with no list price"),
