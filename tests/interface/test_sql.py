@@ -135,6 +135,11 @@ def test_a_mistake_gets_its_cause_and_a_next_step(sql, arguments, said):
     assert result.stdout == ""
 
 
+@pytest.mark.parametrize("statement", ["delete from turns", "insert into turns from turns"])
+def test_a_write_is_told_how_data_is_removed(sql, statement):
+    assert "read-only. To remove data, use `turnscope forget`" in sql(statement).stderr
+
+
 def test_a_missing_store_and_an_empty_one_say_what_to_do(cli):
     missing = cli("sql", "select 1")
     assert missing.exit_code == 1

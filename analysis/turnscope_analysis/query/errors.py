@@ -13,6 +13,7 @@ from turnscope_collector.errors import TurnscopeError
 
 _NO_TABLE = re.compile(r'Table with name "?(.+?)"? does not exist')
 _NO_COLUMN = re.compile(r"Referenced column .* (not|was not) found|not have a column named")
+_WRITES_TO_VIEW = re.compile(r"Can only \w+( from)? base table|is not an? table|is of type View")
 _LONGEST_MESSAGE = 1500
 
 
@@ -50,6 +51,11 @@ def _message(error: duckdb.Error) -> str:
     if missing := _NO_TABLE.search(cause):
         # DuckDB would suggest only among the tables that this query has caused to be made.
         return str(no_such_table(missing[1]))
+    if _WRITES_TO_VIEW.search(cause):
+        return (
+            "The store's tables are read-only. To remove data, use `turnscope forget`, or set "
+            "[retention] in turnscope.toml."
+        )
     if _NO_COLUMN.search(cause):
         return f"{cause}\n`turnscope sql --schema TABLE` lists a table's columns."
     if isinstance(error, duckdb.ParserException):
