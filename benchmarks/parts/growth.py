@@ -10,7 +10,7 @@ SMALL, LARGE = 1_000_000, 10_000_000
 
 
 def run(plan: Plan) -> Iterator[Row]:
-    small, large = (store(plan, passes, afresh=True) for passes in (SMALL, LARGE))
+    large, small = (store(plan, passes, afresh=True) for passes in (LARGE, SMALL))
     for built in (small, large):
         detail = (
             f"{count(built.spans)} spans, {built.maintaining}, {built.size / 1e6:,.0f} MB stored"
