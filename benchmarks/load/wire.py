@@ -4,6 +4,8 @@ import struct
 from collections.abc import Iterable
 from functools import lru_cache
 
+from turnscope_collector.otlp.wire import write_varint
+
 Value = str | int | float | list[str]
 
 _TIMES = struct.Struct("<BBBQBQ")
@@ -44,7 +46,7 @@ def _value(value: Value) -> bytes:
     if isinstance(value, str):
         return _field(1, value.encode())
     if isinstance(value, int):
-        return b"\x18" + _varint(value)
+        return b"\x18" + write_varint(value)
     if isinstance(value, float):
         return b"\x21" + struct.pack("<d", value)
     return _field(5, b"".join(_field(1, _value(item)) for item in value))
@@ -61,12 +63,4 @@ def _key(key: str) -> bytes:
 
 @lru_cache(maxsize=1 << 16)
 def _header(number: int, size: int) -> bytes:
-    return _varint(number << 3 | 2) + _varint(size)
-
-
-def _varint(value: int) -> bytes:
-    encoded = bytearray()
-    while value > 0x7F:
-        encoded.append(value & 0x7F | 0x80)
-        value >>= 7
-    return bytes([*encoded, value])
+    return write_varint(number << 3 | 2) + write_varint(size)

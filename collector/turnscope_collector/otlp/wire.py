@@ -51,7 +51,7 @@ def _split(message: memoryview, path: tuple[int, ...]) -> Iterator[bytes]:
             piece.clear()
         if is_large:
             for part in _split(message[content:end], path[1:]):
-                yield b"".join((shared, _varint(tag), _varint(len(part)), part))
+                yield b"".join((shared, write_varint(tag), write_varint(len(part)), part))
         else:
             piece += message[start:end]
     if piece:
@@ -81,7 +81,7 @@ def _fields(message: memoryview) -> Iterator[tuple[int, int, int, int]]:
     raise TooLargeError(f"too large: a message has more than {MAX_FIELDS:,} fields")
 
 
-def _varint(value: int) -> bytes:
+def write_varint(value: int) -> bytes:
     encoded = bytearray()
     while value > 0x7F:
         encoded.append(value & 0x7F | 0x80)
