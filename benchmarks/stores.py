@@ -29,6 +29,7 @@ from turnscope_analysis.store import Maintainer
 from turnscope_analysis.store.derivation import MODEL_INPUT
 from turnscope_collector.settings import Settings
 from turnscope_collector.storage.inbox import Inbox
+from turnscope_collector.times import utc_now
 
 DAYS = 100
 _MOST_DRAWN_PASSES = 100_000
@@ -61,7 +62,7 @@ def store(plan: Plan, passes: int, days: int = DAYS, *, afresh: bool = False) ->
     passes, days = plan.scaled(passes), min(days, plan.scaled(10 * days, at_least=3))
     folder = plan.cache / "stores" / f"{passes}-passes-{days}-days"
     record = folder / "built.json"
-    now = datetime.now(UTC).replace(tzinfo=None)
+    now = utc_now()
     if record.exists() and not afresh:
         built = msgspec.json.decode(record.read_bytes(), type=Built)
         if now - built.end < _FRESH_FOR:

@@ -5,13 +5,14 @@ and silently ignores a value that is not among the options, which would show oth
 """
 
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import quote, urlencode
 
 import streamlit as st
 
 from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.times import naive_utc
 
 # These follow the viewer from page to page.
 FILTERS = ("range", "from", "to", "service", "environment", "agent", "release", "label")
@@ -34,7 +35,7 @@ def moment(name: str) -> datetime | None:
         return None
     try:
         parsed = datetime.fromisoformat(text)
-        parsed = parsed.astimezone(UTC).replace(tzinfo=None) if parsed.tzinfo else parsed
+        parsed = naive_utc(parsed)
     except (ValueError, OverflowError):
         parsed = None
     if parsed is None or not 1970 <= parsed.year <= 2100:

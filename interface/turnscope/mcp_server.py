@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import wraps
 from importlib.metadata import version
 from typing import Annotated, Any
@@ -23,6 +23,7 @@ from turnscope_analysis.store import Snapshot, open_snapshot
 from turnscope_analysis.timeline import Row, Step, describe_calls, load_timeline
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.settings import Settings
+from turnscope_collector.times import naive_utc
 
 _INSTRUCTIONS = """\
 turnscope records LLM agents. A turn is one run of an agent on one message; a pass is one model \
@@ -183,4 +184,4 @@ def _verdict(check: Row) -> str:
 
 
 def _utc(moment: datetime | None) -> datetime | None:
-    return moment.astimezone(UTC).replace(tzinfo=None) if moment and moment.tzinfo else moment
+    return naive_utc(moment) if moment else None

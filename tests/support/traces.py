@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 import duckdb
 import pyarrow as pa
 
+from tests.support.otlp import pairs
 from turnscope_analysis.catalog import DERIVED_TABLES
 from turnscope_analysis.derive import derive
 from turnscope_analysis.views import create_views
@@ -26,18 +27,10 @@ ADK = "gcp.vertex.agent"
 _ids = random.Random(0)
 
 
-def _value(value):
-    if isinstance(value, bool):
-        return {"boolValue": value}
-    if isinstance(value, int):
-        return {"intValue": str(value)}
-    if isinstance(value, float):
-        return {"doubleValue": value}
-    return {"stringValue": value if isinstance(value, str) else json.dumps(value)}
-
-
 def _attributes(values):
-    return [{"key": key, "value": _value(v)} for key, v in values.items() if v is not None]
+    """Lists and mappings go as JSON text, as most instrumentors send them."""
+    known = ((key, value) for key, value in values.items() if value is not None)
+    return pairs((k, v if isinstance(v, str | int | float) else json.dumps(v)) for k, v in known)
 
 
 class Trace:

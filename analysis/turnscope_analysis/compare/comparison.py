@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 
 from turnscope_analysis.compare.intervals import Estimate
@@ -13,10 +12,10 @@ from turnscope_analysis.incidents.queries import Row
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.query.workspace import Workspace, picked, workspace
 from turnscope_analysis.report.grouping import group_key, scope_words
-from turnscope_analysis.report.periods import naive_utc
 from turnscope_analysis.store import Snapshot
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.text import counted
+from turnscope_collector.times import utc_now
 
 MODELS = Path(__file__).parent / "models"
 
@@ -126,7 +125,7 @@ def _hours(period: Filter) -> float:
     """As much of it as has passed."""
     if period.since is None:
         raise TurnscopeError("Traffic is compared between periods. Give each side a start.")
-    now = naive_utc(datetime.now(UTC))
+    now = utc_now()
     until = min(period.until or now, now) if period.since < now else period.until or now
     return (until - period.since).total_seconds() / 3600
 

@@ -1,7 +1,7 @@
 """Runs the models, in order, and leaves the public tables."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 import msgspec
 from duckdb import DuckDBPyConnection
@@ -12,6 +12,7 @@ from turnscope_analysis.incidents.queries import Row, model, rows
 from turnscope_analysis.incidents.settings import IncidentSettings
 from turnscope_analysis.incidents.wording import describe
 from turnscope_collector.settings import Settings
+from turnscope_collector.times import utc_now
 
 TABLES = ("incidents", "incident_series", "incident_coverage")
 
@@ -61,7 +62,7 @@ def create_incidents(
     """Create or replace `TABLES` from the public tables on `con`. `now` is naive UTC."""
     section = settings.section("incidents", IncidentSettings)
     values = msgspec.structs.asdict(section) | {
-        "now": now or datetime.now(UTC).replace(tzinfo=None),
+        "now": now or utc_now(),
         "mutes": msgspec.json.encode(section.mute).decode(),
     }
 

@@ -1,11 +1,12 @@
 """The `[incidents]` section of `turnscope.toml`."""
 
-from datetime import UTC, date, datetime, time
+from datetime import date, datetime, time
 from typing import Annotated, Any, Literal
 
 import msgspec
 
 from turnscope_collector.settings import Section
+from turnscope_collector.times import naive_utc
 
 Kind = Literal[
     "runaway_loop",
@@ -90,7 +91,7 @@ def _utc(name: str, moment: object) -> datetime | None:
         except ValueError:
             raise ValueError(f"`{name}` must be a date such as 2027-01-31") from None
     if isinstance(moment, datetime):
-        return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+        return naive_utc(moment)
     if isinstance(moment, date):
         return datetime.combine(moment, time())
     if moment is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from itertools import islice
 from typing import NamedTuple
 
@@ -12,12 +12,12 @@ from turnscope_analysis.notify.delivery import DeliveryError, Message
 from turnscope_analysis.notify.ledger import Ledger
 from turnscope_analysis.notify.routes import NotifySettings, Route, load_routes
 from turnscope_analysis.report.incident_words import grouped, whose
-from turnscope_analysis.report.periods import naive_utc
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.store import open_snapshot
 from turnscope_collector.settings import Settings
 from turnscope_collector.storage import open_files
 from turnscope_collector.storage.files import explained
+from turnscope_collector.times import utc_now
 
 LOCAL_DASHBOARD = ReportSettings(dashboard_url="http://127.0.0.1:8501")
 
@@ -57,7 +57,7 @@ class IncidentWatch:
     def __call__(self) -> None:
         with open_snapshot(self.store, self.settings) as snapshot:
             incidents = snapshot.rows("from incidents order by rank")
-        self.announce(incidents, naive_utc(datetime.now(UTC)))
+        self.announce(incidents, utc_now())
 
     def announce(self, incidents: list[Row], now: datetime) -> None:
         """A route that fails does not hold up the others, and is tried again next time."""

@@ -6,11 +6,12 @@ import json
 import math
 import re
 from collections.abc import Iterable, Sequence
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, TextIO
 
 from turnscope_analysis.query.result import Result, Row
+from turnscope_collector.times import naive_utc
 
 # A spreadsheet runs a cell that starts so, even after blanks. Where it splits on semicolons or
 # tabs, what follows one of those starts a cell too, whatever the quotes say.
@@ -26,7 +27,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, datetime):
-        return _utc(value).isoformat() + "Z"
+        return naive_utc(value).isoformat() + "Z"
     if isinstance(value, dict):
         return {str(plain(key)): plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
@@ -50,7 +51,7 @@ def cell_text(value: Any) -> str:
     if isinstance(value, bool | dict | list | tuple):
         return json_text(value)
     if isinstance(value, datetime):
-        return str(_utc(value))
+        return str(naive_utc(value))
     return str(plain(value) if isinstance(value, bytes | timedelta) else value)
 
 
@@ -98,7 +99,3 @@ def _csv_cell(value: Any) -> str:
         return ""
     is_number = isinstance(value, int | float | Decimal | timedelta)
     return cell_text(value) if is_number else _FORMULA_START.sub(r"\1'", cell_text(value))
-
-
-def _utc(moment: datetime) -> datetime:
-    return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment

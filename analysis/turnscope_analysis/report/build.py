@@ -11,10 +11,11 @@ from turnscope_analysis.metrics import Filter
 from turnscope_analysis.query.workspace import Workspace, workspace
 from turnscope_analysis.report.advice import Advice, advise
 from turnscope_analysis.report.grouping import group_key
-from turnscope_analysis.report.periods import Period, naive_utc
+from turnscope_analysis.report.periods import Period
 from turnscope_analysis.store import Snapshot
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.text import counted
+from turnscope_collector.times import naive_utc
 
 DEFAULT_GROUPS = ("service", "agent")
 

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from zoneinfo import ZoneInfo, available_timezones
 
 from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.times import naive_utc
 
 FORMS = "2027-01-31, 2027-01, 2027-01-01..2027-01-07, today, yesterday, last-month, 7d or 6h"
 
@@ -52,11 +53,6 @@ class Period:
         if self.is_month:
             return Period(self.label, *_month(self.start - _DAY))
         return Period(self.label, self.start - (self.end - self.start), self.start)
-
-
-def naive_utc(moment: datetime) -> datetime:
-    """As the store keeps times."""
-    return moment.astimezone(UTC).replace(tzinfo=None)
 
 
 def time_zone(name: str) -> ZoneInfo:

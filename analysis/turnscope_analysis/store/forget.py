@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
@@ -17,6 +17,7 @@ from turnscope_analysis.store.pins import can_see_readers, may_have_readers
 from turnscope_analysis.store.snapshot import Snapshot, open_snapshot
 from turnscope_collector.settings import Settings
 from turnscope_collector.storage import Location
+from turnscope_collector.times import utc_now
 
 READER_WAIT_SECONDS = 10.0
 _LIVE_DRAFT_SECONDS = 60
@@ -106,7 +107,7 @@ def forget(
         for kind in ("spans", "derived"):
             rows = list(find(segments, manifest, kind, wanted, ["trace_id", "span_id"]))
             manifest = drop_traces(segments, manifest, rows, wanted)
-        until = dict.fromkeys(subjects.hashed(), datetime.now(UTC).replace(tzinfo=None))
+        until = dict.fromkeys(subjects.hashed(), utc_now())
         return forgotten.record(segments, manifest, {*trace_ids, *subjects.traces}, until)
 
     def purge_one(manifest: Manifest) -> Manifest:

@@ -1,6 +1,6 @@
 """Finds the rates of a model on a day."""
 
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from importlib.metadata import version
 from itertools import pairwise, product
 
@@ -11,6 +11,7 @@ from turnscope_collector.fingerprints import fingerprint
 from turnscope_collector.prices.overrides import PriceOverride, PriceSettings
 from turnscope_collector.prices.rates import Rate, RateBand, Usage
 from turnscope_collector.settings import Settings
+from turnscope_collector.times import naive_utc
 
 _ANY_SIZE = 2**62
 _REMEMBERED = 4096
@@ -41,7 +42,7 @@ class PriceBook:
     def rate(
         self, provider: str | None, model: str | None, at: datetime, input_tokens: int | None
     ) -> Rate | None:
-        at = at.astimezone(UTC).replace(tzinfo=None) if at.tzinfo else at
+        at = naive_utc(at)
         for band in self.bands(provider, model, at.date()) if model else ():
             fits = band.min_input_tokens <= (input_tokens or 0) < band.max_input_tokens
             if fits and band.starts_at <= at < band.ends_at:

@@ -7,6 +7,7 @@ from typing import Any
 
 from turnscope_analysis.incidents import format_value
 from turnscope_collector.text import UNKNOWN, counted, dollars, duration, printable
+from turnscope_collector.times import utc_now
 
 _LONGEST_CONTENT = 20_000
 
@@ -59,7 +60,7 @@ def when(moment: datetime | None, seconds: bool = False) -> str:
 
 
 def ago(moment: datetime) -> str:
-    elapsed = datetime.now(UTC).replace(tzinfo=None) - moment
+    elapsed = utc_now() - moment
     return "just now" if elapsed < timedelta(minutes=1) else f"{length(elapsed)} ago"
 
 

@@ -3,17 +3,17 @@
 import json
 import textwrap
 from dataclasses import asdict
-from datetime import datetime
 
 from turnscope.output import terminal_width
 from turnscope_analysis.doctor import Diagnosis, Finding
+from turnscope_analysis.query.formats import plain
 from turnscope_collector.text import counted, printable
 
 _WIDTH = 96
 
 
 def diagnosis_json(diagnosis: Diagnosis) -> str:
-    return json.dumps(asdict(diagnosis), indent=2, default=lambda at: datetime.isoformat(at) + "Z")
+    return json.dumps(asdict(diagnosis), indent=2, default=plain)
 
 
 def diagnosis_text(diagnosis: Diagnosis) -> str:

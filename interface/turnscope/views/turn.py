@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Iterator
-from datetime import datetime
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from turnscope_analysis.query.formats import plain
 from turnscope_analysis.timeline import Row, Step, Timeline, describe_calls
 from turnscope_collector.text import UNKNOWN, counted, dollars, duration, printable
 
@@ -29,7 +29,7 @@ def turn_json(timeline: Timeline) -> str:
         "previous_turn_id": timeline.previous_turn_id,
         "next_turn_id": timeline.next_turn_id,
     }
-    return json.dumps(document, indent=2, default=lambda at: datetime.isoformat(at) + "Z")
+    return json.dumps(document, indent=2, default=plain)
 
 
 def print_turn(timeline: Timeline) -> None:
