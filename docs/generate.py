@@ -34,6 +34,16 @@ def commands_page() -> str:
         "Settings come from flags, then the environment, then `turnscope.toml`. Data goes to",
         "stdout and progress to stderr. Until you have a store of your own, commands that only",
         "read use the demo's.",
+        "",
+        "`--format json` prints one document, in which times are UTC and end in `Z`, and what is",
+        "not known is null. WHEN is a [day or a period](report.md#periods-and-baselines).",
+        "",
+        "| Exit code | Meaning |",
+        "|--:|---|",
+        "| 0 | Done |",
+        "| 1 | An error, named on stderr |",
+        "| 2 | The command line is wrong |",
+        "| 3 | `--fail-on` matched, after the result was written |",
     ]
     for name in main.list_commands(top):
         if command := main.get_command(top, name):

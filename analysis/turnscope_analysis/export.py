@@ -32,8 +32,8 @@ class _State(msgspec.Struct):
 @dataclass
 class Exported:
     written: list[str] = field(default_factory=list)
-    rows: int = 0
-    unchanged: int = 0
+    rows: int = 0  # in the files that were written
+    unchanged: list[str] = field(default_factory=list)
     deleted: list[str] = field(default_factory=list)
     outlived: list[str] = field(default_factory=list)  # days that the store has lost, all or part
 
@@ -97,7 +97,7 @@ class _Run:
             for part in current
             if checksums.get(part.name) != part.checksum or not self.files.exists(part.name)
         ]
-        self.done.unchanged += len(current) - len(changed)
+        self.done.unchanged += sorted(part.name for part in {*current} - {*changed})
         # Noted first, so that a run that is killed leaves no file that the next one overlooks.
         checksums |= dict.fromkeys([*archive, *(part.name for part in changed)], "")
         self._save_state()

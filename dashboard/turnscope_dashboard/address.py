@@ -15,7 +15,7 @@ from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.times import naive_utc
 
 # These follow the viewer from page to page.
-FILTERS = ("range", "from", "to", "service", "environment", "agent", "release", "label")
+FILTERS = ("period", "since", "until", "service", "environment", "agent", "release", "label")
 
 
 def get(name: str) -> str | None:
@@ -106,7 +106,7 @@ def choose_moment(label: str, name: str, usual: datetime | None = None) -> datet
 
 
 def _query(values: Mapping[str, object]) -> str:
-    return urlencode(_written(values), quote_via=quote, safe=":")
+    return urlencode(_written(values), quote_via=quote, safe=":=")
 
 
 def _written(values: Mapping[str, object]) -> dict[str, str]:

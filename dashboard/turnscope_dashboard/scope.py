@@ -9,6 +9,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from turnscope_analysis.metrics import PAGES, Filter, Query, question
 from turnscope_analysis.metrics.filters import step_for
+from turnscope_analysis.report.periods import parse_period, time_zone
 from turnscope_collector.errors import TurnscopeError
 from turnscope_dashboard import address
 from turnscope_dashboard.markup import notice
@@ -17,13 +18,7 @@ from turnscope_dashboard.source import Row, Source
 
 Answers = dict[str, list[Row]]  # by question
 
-_LENGTHS = {
-    "1h": timedelta(hours=1),
-    "6h": timedelta(hours=6),
-    "24h": timedelta(days=1),
-    "7d": timedelta(days=7),
-    "30d": timedelta(days=30),
-}
+# The address may name any other period that the commands take.
 _RANGES = {
     "1h": "Last hour",
     "6h": "Last 6 hours",
@@ -32,7 +27,7 @@ _RANGES = {
     "30d": "Last 30 days",
     "latest": "Newest 7 days",
     "all": "All time",
-    "custom": "From, to…",
+    "custom": "Since, until…",
 }
 _FIELDS = ("service", "environment", "agent", "release", "label")
 # Up to this many turns, reading them all is as quick as a click.
@@ -62,7 +57,7 @@ class Scope:
 
     def say_nothing_matches(self) -> None:
         newest = self.source.rows(question("extent"))[0]["last_at"]
-        everything = address.here(dict.fromkeys(address.FILTERS), range="all", page=None)
+        everything = address.here(dict.fromkeys(address.FILTERS), period="all", page=None)
         notice(
             f"No turns match these filters. The store's newest turn began at {when(newest)} UTC.",
             link=("Show everything", everything),
@@ -72,8 +67,8 @@ class Scope:
 def filter_bar(source: Source, *, without: tuple[str, ...] = ()) -> Scope:
     """Draw and apply the filters that the address holds, but for those in `without`."""
     fields = [field for field in _FIELDS if field not in without]
-    areas = iter(st.columns(len(fields) + ("range" not in without), gap="xsmall"))
-    period = _period(source, "all") if "range" in without else _choose_period(source, next(areas))
+    areas = iter(st.columns(len(fields) + ("period" not in without), gap="xsmall"))
+    period = _period(source, "all") if "period" in without else _choose_period(source, next(areas))
     choices = source.rows(question("choices", period.filter))
     chosen: dict[str, Any] = {}
     for field, area in zip(fields, areas, strict=True):
@@ -86,23 +81,23 @@ def filter_bar(source: Source, *, without: tuple[str, ...] = ()) -> Scope:
 
 def _choose_period(source: Source, area: DeltaGenerator) -> Scope:
     extent = source.rows(question("extent"))[0]
-    asked = "custom" if address.get("from") or address.get("to") else address.get("range")
+    asked = "custom" if address.get("since") or address.get("until") else address.get("period")
     name = asked or ("all" if extent["turns"] <= _SMALL_STORE else "latest")
     period = _period(source, name)
 
     def changes(chosen: str) -> dict[str, object]:
         if chosen == "custom":
-            return {"range": None, "from": period.start, "to": period.end}
-        return {"range": chosen, "from": None, "to": None}
+            return {"period": None, "since": period.start, "until": period.end}
+        return {"period": chosen, "since": None, "until": None}
 
     area.selectbox(
         "Time (UTC)",
-        list(_RANGES),
-        format_func=_RANGES.__getitem__,
-        **address.mirror("range", name, changes),
+        list(dict.fromkeys([*_RANGES, name])),
+        format_func=lambda each: _RANGES.get(each, each),
+        **address.mirror("period", name, changes),
     )
     if name == "custom":
-        for column, end in zip(st.columns(3, gap="xsmall"), ("from", "to"), strict=False):
+        for column, end in zip(st.columns(3, gap="xsmall"), ("since", "until"), strict=False):
             with column:
                 address.choose_moment(end.capitalize(), end)
     since, until = period.filter.since, period.filter.until
@@ -112,7 +107,7 @@ def _choose_period(source: Source, area: DeltaGenerator) -> Scope:
         notice(
             "This store is large, so only its newest 7 days show. It begins at "
             f"{when(extent['first_at'])} UTC.",
-            link=("Show all time", address.here(range="all")),
+            link=("Show all time", address.here(period="all")),
         )
     return period
 
@@ -125,27 +120,28 @@ def _period(source: Source, name: str) -> Scope:
     )
     since, until = _bounds(name, now, last)
     start = since or first
-    end = until or max(last, now if name in _LENGTHS else start) + _MINUTE
+    end = until or max(last, start if name in ("all", "latest", "custom") else now) + _MINUTE
     return Scope(source, Filter(since=since, until=until), min(start, end - _MINUTE), end)
 
 
 def _bounds(name: str, now: datetime, newest: datetime) -> tuple[datetime | None, datetime | None]:
-    if name not in _RANGES:
-        raise TurnscopeError(
-            f"`range={name}` in the address is not a range. Use one of {', '.join(_RANGES)}."
-        )
+    if name == "all":
+        return None, None
     if name == "custom":
-        return address.moment("from"), address.moment("to")
+        return address.moment("since"), address.moment("until")
     if name == "latest":
         # One turn from a clock that runs ahead must not hide the present.
-        return min(newest, now) - _LENGTHS["7d"], None
-    return (None if name == "all" else now - _LENGTHS[name]), None
+        return min(newest, now) - timedelta(days=7), None
+    period = parse_period(name, time_zone("UTC"), now.replace(tzinfo=UTC))
+    # `now` is a whole minute, so a period that runs up to it is left open for the newest turns.
+    is_open = period.until == now and (name.endswith("..") or name[:-1].isdigit())
+    return period.since, None if is_open else period.until
 
 
 def _label(text: str | None) -> tuple[str, str] | None:
     if text is None:
         return None
-    key, separator, value = text.partition(":")
+    key, separator, value = text.partition("=")
     if not separator:
-        raise TurnscopeError(f"The label `{text}` has no value. Write it as key:value.")
+        raise TurnscopeError(f"The label `{text}` has no value. Write it as key=value.")
     return key, value

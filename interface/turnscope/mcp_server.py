@@ -58,14 +58,22 @@ class _Tools:
     def incidents(
         self,
         since: datetime | None = None,
+        until: datetime | None = None,
         service: str | None = None,
+        environment: str | None = None,
         agent: str | None = None,
         limit: Limit = 20,
     ) -> str:
         """Runaway loops, cost spikes and other changes, dearest first. Each has its cause, its
-        excess dollars, example turns, and SQL that shows it. `since` drops those that ended before.
+        excess dollars, example turns, and SQL that shows it. Those that overlap the time given.
         """
-        chosen = Filter(since=_utc(since), service=service, agent=agent)
+        chosen = Filter(
+            since=_utc(since),
+            until=_utc(until),
+            service=service,
+            environment=environment,
+            agent=agent,
+        )
         return self._listed(f"{picked(chosen, 'incidents')} order by rank", limit)
 
     def turns(
@@ -73,7 +81,9 @@ class _Tools:
         since: datetime | None = None,
         until: datetime | None = None,
         service: str | None = None,
+        environment: str | None = None,
         agent: str | None = None,
+        release: str | None = None,
         session_id: str | None = None,
         outcome: str | None = None,
         only_runaways: bool = False,
@@ -84,7 +94,13 @@ class _Tools:
         budget_exceeded, failed, cancelled, running or unknown.
         """
         chosen = Filter(
-            since=_utc(since), until=_utc(until), service=service, agent=agent, session=session_id
+            since=_utc(since),
+            until=_utc(until),
+            service=service,
+            environment=environment,
+            agent=agent,
+            release=release,
+            session=session_id,
         )
         sql = f"""
             select turn_id, started_at, service, release, agent, session_id, labels, outcome,

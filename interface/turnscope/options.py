@@ -15,6 +15,30 @@ DEMO_STORE = ".turnscope-demo"
 
 Command = Callable[..., None]
 
+port_option = click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="PORT",
+    help="The dashboard's, on loopback. 0 picks a free port. Default: the first free from 8501.",
+)
+no_browser_option = click.option(
+    "--no-browser", is_flag=True, help="Only print the dashboard's address."
+)
+
+
+def once(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> str | None:
+    """For an option that looks as if it could be repeated, where click would keep the last."""
+    if len(set(given)) > 1:
+        raise click.UsageError(f"Give {option.opts[0]} once.", context)
+    return given[0] if given else None
+
+
+def label_pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise click.UsageError(f"--label takes KEY=VALUE, such as tenant=acme, not {text!r}.")
+    return key, value
+
 
 def store_options(function: Command) -> Command:
     """Add --store and --config. The command gets them resolved, as `store` and `settings`."""
@@ -37,8 +61,9 @@ def _own_store_or_demo(store: str | None, settings: Settings) -> str:
 def _with_store(function: Command, locate: Callable[[str | None, Settings], str]) -> Command:
     @click.option(
         "--store",
-        metavar="PATH",
-        help="The store. Default: $TURNSCOPE_STORE, else `store` in the settings, else .turnscope.",
+        metavar="LOCATION",
+        help="A folder, or an s3:// or gs:// URL. Default: $TURNSCOPE_STORE, else `store` in the "
+        "settings, else .turnscope.",
     )
     @click.option(
         "--config",

@@ -4,18 +4,43 @@ import io
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
 import click
 
+from turnscope_analysis.query.formats import json_text
 from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.text import printable
 
+# Apart from an error (1) and a wrong command line (2), so that a script can tell them apart.
+FAIL_ON_EXIT_CODE = 3
+
+format_option = click.option(
+    "--format",
+    "format_",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="Default: text.",
+)
 output_option = click.option(
     "--output", "-o", metavar="FILE", help="Write here. Its ending chooses the default format."
 )
+
+
+def print_json(values: object, path: str | None = None, *, on_one_line: bool = False) -> None:
+    with text_output(path) as out:
+        out.write(json_text(values, indent=None if on_one_line else 2) + "\n")
+
+
+def fail_if_any(reasons: Sequence[str]) -> None:
+    """Ends a command whose --fail-on has matched."""
+    for reason in reasons:
+        click.echo(printable(f"Failing: {reason}."), err=True)
+    if reasons:
+        raise SystemExit(FAIL_ON_EXIT_CODE)
 
 
 def format_for(

@@ -4,40 +4,66 @@ import shlex
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import click
 
-from turnscope.options import Command
+from turnscope.options import Command, label_pair, once
 from turnscope_analysis.metrics import Filter
+from turnscope_analysis.report.periods import FORMS, time_zone
+from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.store import Snapshot
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.settings import DEFAULT_STORE, Settings
 
+_FILTERS = {
+    "service": ("NAME", "Only this service."),
+    "environment": ("NAME", "Only this environment."),
+    "agent": ("NAME", "Only turns that began with this agent."),
+    "release": ("NAME", "Only this release."),
+    "label": ("KEY=VALUE", "Only turns with this label."),
+}
+
 timezone_option = click.option(
     "--timezone",
-    "--tz",
     metavar="ZONE",
     help="Where days begin, such as Europe/Berlin. Default: [report] timezone, else UTC.",
 )
 
 
-def filter_options(function: Command) -> Command:
+def period_option(default: str | None) -> Callable[[Command], Command]:
+    return click.option(
+        "--day",
+        "--month",
+        "--period",
+        "when",
+        default=default,
+        metavar="WHEN",
+        help=f"{FORMS}. Default: {default or 'all'}.",
+    )
+
+
+def chosen_zone(timezone: str | None, settings: Settings) -> ZoneInfo:
+    return time_zone(timezone or settings.section("report", ReportSettings).timezone)
+
+
+def filter_options(*, without: str | None = None) -> Callable[[Command], Command]:
     """The command gets them as one Filter, `chosen`."""
+    names = [name for name in _FILTERS if name != without]
 
-    @click.option("--service", metavar="NAME", help="Only this service.")
-    @click.option("--environment", metavar="NAME", help="Only this environment.")
-    @click.option("--agent", metavar="NAME", help="Only turns that began with this agent.")
-    @click.option("--label", multiple=True, metavar="KEY=VALUE", help="Only turns with this label.")
-    @wraps(function)
-    def filtered(label: tuple[str, ...], **arguments: Any) -> None:
-        names = {name: arguments.pop(name) for name in ("service", "environment", "agent")}
-        # Bytes that are not UTF-8 arrive as lone surrogates, which DuckDB cannot take.
-        typed = "".join(filter(None, [*names.values(), *label]))
-        if any("\ud800" <= character <= "\udfff" for character in typed):
-            raise click.UsageError("A filter is not UTF-8 text. Check the terminal's encoding.")
-        function(chosen=Filter(label=_label(label), **names), **arguments)
+    def decorate(function: Command) -> Command:
+        @wraps(function)
+        def filtered(**arguments: Any) -> None:
+            function(chosen=_filter({name: arguments.pop(name) for name in names}), **arguments)
 
-    return filtered
+        for name in reversed(names):
+            metavar, words = _FILTERS[name]
+            click.option(f"--{name}", multiple=True, callback=once, metavar=metavar, help=words)(
+                filtered
+            )
+        return filtered
+
+    return decorate
 
 
 def require_spans(snapshot: Snapshot) -> None:
@@ -56,12 +82,11 @@ def show_command(store: str, settings: Settings) -> Callable[[str], str]:
     )
 
 
-def _label(given: tuple[str, ...]) -> tuple[str, str] | None:
-    if not given:
-        return None
-    if len(given) > 1:
-        raise click.UsageError("Give --label once. For a second label, use --by label:KEY.")
-    key, equals, value = given[0].partition("=")
-    if not (key and equals):
-        raise click.UsageError(f"--label takes KEY=VALUE, such as tenant=acme, not {given[0]!r}.")
-    return key, value
+def _filter(given: dict[str, Any]) -> Filter:
+    # Bytes that are not UTF-8 arrive as lone surrogates, which DuckDB cannot take.
+    if any(
+        "\ud800" <= character <= "\udfff" for character in "".join(filter(None, given.values()))
+    ):
+        raise click.UsageError("A filter is not UTF-8 text. Check the terminal's encoding.")
+    label = given.pop("label")
+    return Filter(label=None if label is None else label_pair(label), **given)

@@ -58,13 +58,14 @@ def test_periods_of_different_lengths_split_traffic_too(compare):
 @pytest.mark.parametrize(
     ("arguments", "code", "said"),
     [
-        ("1 2 --fail-on cost_per_turn=10%", 1, "cost_per_turn is worse: +54.5%"),
+        ("1 2 --fail-on cost_per_turn=10%", 3, "cost_per_turn is worse: +54.5%"),
         ("1 2 --fail-on cost_per_turn=50%", 0, ""),  # the interval reaches below 50%
-        ("1 2 --fail-on cost_per_turn=50% --by label:tenant", 1, "worse for tenant acme"),
+        ("1 2 --fail-on cost_per_turn=50% --by label:tenant", 3, "worse for tenant acme"),
         ("2 1 --fail-on cost_per_turn --fail-on failed_share", 0, ""),
-        ("--service shop --fail-on cost_per_turn", 1, "too little data to judge"),
+        ("--service shop --fail-on cost_per_turn", 3, "too little data to judge"),
         ("1 2 --fail-on cost", 2, "no measure 'cost'"),
         ("1 2 --fail-on cost_per_turn=0.1", 2, "takes a percentage"),
+        ("1 2 --by agent --by service", 2, "Give --by once"),
         ("1 4", 1, "The latest releases: 3, 2"),
         ("", 1, "Choose one with --service"),
         ("1 2026-03-02", 1, "on both sides"),

@@ -74,14 +74,20 @@ def test_each_fault_is_named_in_its_own_service_and_no_other(cli, faulty):
 
 
 def test_the_text_names_the_setting_and_strict_fails(cli, faulty):
-    result = cli("doctor", "--store", faulty, "--strict")
-    assert result.exit_code == 1
+    result = cli("doctor", "--store", faulty, "--fail-on", "problem")
+    assert result.exit_code == 3
     assert "LIMIT in unpriced_model: house-7b has no known price (1 request)" in result.stdout
     assert "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT" in result.stdout
 
 
 def test_a_healthy_store_says_so(cli):
-    result = cli("doctor", "--store", fill("store", next(iter(list(faulty_traces())))), "--strict")
+    result = cli(
+        "doctor",
+        "--store",
+        fill("store", next(iter(list(faulty_traces())))),
+        "--fail-on",
+        "problem",
+    )
     assert (result.exit_code, result.stdout.splitlines()[-1]) == (0, "Nothing limits the analysis.")
 
 

@@ -101,7 +101,7 @@ def test_choices_live_in_the_address(browser, page, url):
     expect(page.get_by_role("link", name="track_parcel")).to_have_count(0)
     choose(page, "Time", "Last 7 days")
     expect(page.get_by_role("link", name="Turns", exact=True)).to_have_attribute(
-        "href", re.compile("range=7d")
+        "href", re.compile("period=7d")
     )
     follow(page, "Turns")
     page.get_by_text("Runaways only").click()
@@ -109,7 +109,7 @@ def test_choices_live_in_the_address(browser, page, url):
     follow(page, "Cost")
     expect(page.get_by_role("link", name="Cost ↓")).to_be_visible()
     assert parameters(page) == {
-        "range": "7d",
+        "period": "7d",
         "service": "expenses",
         "only": "runaways",
         "sort": "cost_usd",
@@ -138,7 +138,7 @@ def test_dragging_across_a_chart_narrows_the_range(page, url):
     page.mouse.move(box["x"] + 0.7 * box["width"], box["y"] + 60, steps=4)
     page.mouse.up()
     expect(page.get_by_text("From (UTC)")).to_be_visible()
-    since, until = (datetime.fromisoformat(parameters(page)[end]) for end in ("from", "to"))
+    since, until = (datetime.fromisoformat(parameters(page)[end]) for end in ("since", "until"))
     assert 2 <= (until - since).days <= 3  # a fifth of two weeks
 
 

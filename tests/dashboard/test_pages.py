@@ -117,7 +117,7 @@ def test_a_budget_is_tried_from_the_address(source):
 
 @pytest.mark.parametrize(
     "parameters",
-    [{"service": "gone"}, {"range": "24h"}, {"label": "tenant:nobody"}, {"to": "2001-01-01"}],
+    [{"service": "gone"}, {"period": "24h"}, {"label": "tenant=nobody"}, {"until": "2001-01-01"}],
 )
 def test_a_filter_that_matches_nothing_says_so_and_is_not_dropped(source, parameters):
     text = Page(source, "", parameters).text
@@ -126,8 +126,10 @@ def test_a_filter_that_matches_nothing_says_so_and_is_not_dropped(source, parame
 
 
 def test_a_time_zone_in_the_address_is_obeyed(source):
-    assert "of 2 turns" in Page(source, "turns", {"from": "2026-03-02T10:00+01:00"}).text
-    assert "of 1 turn" in Page(source, "turns", {"from": "2026-03-02T10:00"}).text
+    assert "of 2 turns" in Page(source, "turns", {"since": "2026-03-02T10:00+01:00"}).text
+    assert "of 2 turns" in Page(source, "turns", {"period": "2026-03-02"}).text
+    assert "No turns match" in Page(source, "turns", {"period": "2026-03-01"}).text
+    assert "of 1 turn" in Page(source, "turns", {"since": "2026-03-02T10:00"}).text
 
 
 def test_a_large_store_shows_its_newest_week_and_says_so(tmp_path, monkeypatch):
@@ -143,11 +145,11 @@ def test_a_large_store_shows_its_newest_week_and_says_so(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("path", "parameters", "complaint"),
     [
-        ("", {"range": "soon"}, "is not a range"),
-        ("", {"from": "noon"}, "is not a time"),
-        ("", {"from": "0001-01-01"}, "is not a time"),
-        ("", {"from": "2026-03-03", "to": "2026-03-02"}, "ends before it begins"),
-        ("", {"label": "tenant"}, "key:value"),
+        ("", {"period": "soon"}, "is not a day or a period"),
+        ("", {"since": "noon"}, "is not a time"),
+        ("", {"since": "0001-01-01"}, "is not a time"),
+        ("", {"since": "2026-03-03", "until": "2026-03-02"}, "ends before it begins"),
+        ("", {"label": "tenant"}, "key=value"),
         ("incident", {"id": "' or true --"}, "no incident with the id"),
         ("turn", {}, "names no turn"),
         ("turn", {"id": "zz"}, "No turn in"),

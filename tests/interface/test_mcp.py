@@ -13,7 +13,7 @@ from tests.support.turn_rows import LOOP, turn
 
 def test_a_coding_agent_finds_the_loop_and_cannot_write(tmp_path):
     store, looping = tmp_path / "store", turn(calls=LOOP)
-    arguments = ["-m", "turnscope", "mcp", "--store", str(store), "--timeout", "120"]
+    arguments = ["-m", "turnscope", "mcp", "--store", str(store), "--timeout-seconds", "120"]
 
     async def session():
         async with Client(StdioServerParameters(command=sys.executable, args=arguments)) as client:

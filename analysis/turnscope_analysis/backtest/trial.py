@@ -24,7 +24,7 @@ _LARGEST = 2**53  # a limit above this stops nothing, and would not fit a column
 
 @dataclass(frozen=True)
 class Backtest:
-    turn_count: int
+    turns: int
     cost_usd: float | None
     stopped_turns: int
     runaway_turns: int
@@ -40,7 +40,7 @@ class Backtest:
 
     @property
     def summary(self) -> str:
-        turns = counted(self.turn_count, "turn")
+        turns = counted(self.turns, "turn")
         if not self.stopped_turns:
             return f"It would have stopped none of {turns}."
         saved = counted(self.saved_passes, "pass", "passes")

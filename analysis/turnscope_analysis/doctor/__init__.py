@@ -33,8 +33,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    span_count: int
-    turn_count: int
+    spans: int
+    turns: int
     since: datetime | None
     findings: list[Finding]
 

@@ -41,7 +41,7 @@ def _message(report: Report, route: Route, links: ReportSettings) -> Message:
         lines += wording.notes(report)
     severities = [row["severity"] for row in report.incidents]
     tone = max(severities, key=SEVERITIES.index, default="good")
-    period = {"from": report.period.since.isoformat(), "to": report.period.until.isoformat()}
+    period = {"since": report.period.since.isoformat(), "until": report.period.until.isoformat()}
     return Message(
         "critical" if report.status == "no_data" else tone,
         wording.title(report),

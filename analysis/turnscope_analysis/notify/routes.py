@@ -66,7 +66,7 @@ class Route(Section, frozen=True):
 
 
 class NotifySettings(Section, frozen=True):
-    interval: Annotated[float, msgspec.Meta(ge=1, le=86_400)] = 60  # seconds between looks
+    interval_seconds: Annotated[float, msgspec.Meta(ge=1, le=86_400)] = 60  # between looks
     routes: tuple[Route, ...] = ()
 
 

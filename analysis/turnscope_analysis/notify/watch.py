@@ -35,13 +35,13 @@ class _News(NamedTuple):
 
 @dataclass(frozen=True)
 class IncidentWatch:
-    """Call it every `interval` seconds."""
+    """Call it every `interval_seconds`."""
 
     store: str
     settings: Settings
     routes: Sequence[Route]
     links: ReportSettings
-    interval: float
+    interval_seconds: float
 
     @classmethod
     def configured(cls, store: str, settings: Settings) -> "IncidentWatch | None":
@@ -49,7 +49,7 @@ class IncidentWatch:
         if not (routes := load_routes(settings, "incidents")):
             return None
         links = settings.section("report", ReportSettings)
-        interval = settings.section("notify", NotifySettings).interval
+        interval = settings.section("notify", NotifySettings).interval_seconds
         return cls(
             store, settings, routes, links if links.dashboard_url else LOCAL_DASHBOARD, interval
         )

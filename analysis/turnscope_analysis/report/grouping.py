@@ -37,8 +37,14 @@ def narrowed(chosen: Filter, dimension: str, value: str) -> Filter:
     return replace(chosen, **change)
 
 
+def filter_values(chosen: Filter) -> dict[str, object]:
+    """For JSON, which gives the time apart."""
+    names = {name: getattr(chosen, name) for name in COLUMNS if getattr(chosen, name) is not None}
+    return names | ({"label": dict([chosen.label])} if chosen.label else {})
+
+
 def scope_words(chosen: Filter) -> str:
     """Such as `service shop, tenant acme`. Empty when only time is chosen."""
-    pairs = [(name, getattr(chosen, name)) for name in (*COLUMNS, "session")]
+    pairs = [(name, getattr(chosen, name)) for name in COLUMNS]
     pairs += [chosen.label] if chosen.label else []
     return ", ".join(f"{name} {value}" for name, value in pairs if value is not None)

@@ -42,6 +42,15 @@ class Period:
     def is_month(self) -> bool:
         return (self.start, self.end) == _month(self.start)
 
+    def values(self) -> dict[str, object]:
+        """For JSON."""
+        return {
+            "label": self.label,
+            "timezone": self.zone,
+            "since": self.since,
+            "until": self.until,
+        }
+
     def local(self, stored: datetime) -> datetime:
         return stored.replace(tzinfo=UTC).astimezone(self.start.tzinfo)
 

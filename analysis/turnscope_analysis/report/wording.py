@@ -7,7 +7,7 @@ from typing import Any
 from turnscope_analysis.report import document as doc
 from turnscope_analysis.report.build import DEFAULT_GROUPS, Report
 from turnscope_analysis.report.document import figure_text, named
-from turnscope_analysis.report.grouping import LABEL, scope_words
+from turnscope_analysis.report.grouping import LABEL, filter_values, scope_words
 from turnscope_analysis.report.incident_words import IncidentWriter, ShowCommand, grouped, whose
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_collector.text import UNKNOWN, counted, dollars
@@ -116,17 +116,10 @@ def report_document(report: Report, show: ShowCommand, links: ReportSettings) ->
 
 
 def report_values(report: Report) -> dict[str, Any]:
-    period, by = report.period, report.by or DEFAULT_GROUPS
-    chosen = {name: value for name, value in asdict(report.chosen).items() if value is not None}
+    by = report.by or DEFAULT_GROUPS
     return {
-        "period": {
-            "label": period.label,
-            "timezone": period.zone,
-            "since": period.since,
-            "until": period.until,
-            "is_partial": report.is_partial,
-        },
-        "filter": chosen | ({"label": dict([report.chosen.label])} if report.chosen.label else {}),
+        "period": report.period.values() | {"is_partial": report.is_partial},
+        "filter": filter_values(report.chosen),
         "status": report.status,
         "summary": f"{headline(report)} {totals(report)}",
         "incidents": report.incidents,

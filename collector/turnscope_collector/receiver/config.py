@@ -23,7 +23,7 @@ class ServeSettings(Section, frozen=True):
     tls_key: str | None = None
     max_body_mib: Annotated[int, Meta(ge=1, le=1024)] = 64
     maintain: bool = True
-    maintain_interval: Annotated[float, Meta(gt=0, le=86_400)] = 1.0  # seconds
+    maintain_interval_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 1.0
 
     @property
     def max_body_bytes(self) -> int:

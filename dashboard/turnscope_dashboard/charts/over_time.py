@@ -114,7 +114,11 @@ def _draw(
             low, high = (datetime.fromtimestamp(at // 60_000 * 60, UTC) for at in sorted(ends))
             high += timedelta(minutes=1)
             address.update(
-                {"range": None, "from": low.replace(tzinfo=None), "to": high.replace(tzinfo=None)}
+                {
+                    "period": None,
+                    "since": low.replace(tzinfo=None),
+                    "until": high.replace(tzinfo=None),
+                }
             )
 
     drag = alt.selection_interval("drag", encodings=["x"], zoom=False, translate=False)

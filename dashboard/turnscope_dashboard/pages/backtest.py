@@ -36,7 +36,7 @@ def draw(source: Source) -> None:
     limits, on_loop = _policy()
     with source.snapshot() as snapshot:
         result = backtest(snapshot, scope.filter, Budget(**limits), on_loop)
-    if not result.turn_count:
+    if not result.turns:
         scope.say_nothing_matches()
         return
     _result(result)
@@ -78,7 +78,7 @@ def _result(result: Backtest) -> None:
         (
             "Turns stopped",
             formats.whole(result.stopped_turns),
-            f"of {counted(result.turn_count, 'turn')}",
+            f"of {counted(result.turns, 'turn')}",
         ),
         ("Runaways caught", formats.whole(result.runaways_stopped), f"of {result.runaway_turns:,}"),
         (

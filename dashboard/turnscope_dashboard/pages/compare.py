@@ -22,7 +22,7 @@ _SHORTCUTS = 4
 
 def draw(source: Source) -> None:
     view = "periods" if address.get("view") == "periods" else "releases"
-    scope = filter_bar(source, without=("range" if view == "periods" else "release",))
+    scope = filter_bar(source, without=("period" if view == "periods" else "release",))
     markup.show("views", views=_VIEWS, current=view)
     sides = _periods(scope) if view == "periods" else _releases(scope)
     if sides:
@@ -67,10 +67,10 @@ def _periods(scope: Scope) -> tuple[Filter, Filter]:
     for side, end in (("before", scope.end - length), ("after", scope.end)):
         with next(areas):
             since = address.choose_moment(
-                f"{side.capitalize()}: from", f"{side}_from", end - length
+                f"{side.capitalize()}: from", f"{side}_since", end - length
             )
         with next(areas):
-            until = address.choose_moment(f"{side.capitalize()}: to", f"{side}_to", end)
+            until = address.choose_moment(f"{side.capitalize()}: to", f"{side}_until", end)
         sides.append(replace(scope.filter, since=since, until=until))
     if any(side.since and side.until and side.since >= side.until for side in sides):
         raise TurnscopeError("A period ends before it begins. Choose a later end.")

@@ -15,8 +15,8 @@ def draw(source: Source) -> None:
     markup.stats(
         ("Problems", formats.whole(severities.count("problem")), "make numbers wrong"),
         ("Limits", formats.whole(severities.count("limit")), "leave some unknown"),
-        ("Turns examined", formats.whole(diagnosis.turn_count), since),
-        ("Spans examined", formats.whole(diagnosis.span_count), since),
+        ("Turns examined", formats.whole(diagnosis.turns), since),
+        ("Spans examined", formats.whole(diagnosis.spans), since),
     )
     if set(severities) <= {"note"}:
         markup.notice("Nothing limits the analysis of these turns.", tone="good")

@@ -68,8 +68,8 @@ def _invitation(incident: Row, pass_index: int | None) -> str:
 def _turns_link(incident: Row) -> str:
     is_loop = incident["kind"] == "runaway_loop"
     values = dict.fromkeys(address.FILTERS) | {
-        "from": incident["started_at"].replace(microsecond=0),
-        "to": incident["ended_at"].replace(microsecond=0) + timedelta(seconds=1),
+        "since": incident["started_at"].replace(microsecond=0),
+        "until": incident["ended_at"].replace(microsecond=0) + timedelta(seconds=1),
         **{field: incident[field] for field in ("service", "environment", "agent")},
     }
     return address.link(
@@ -171,5 +171,5 @@ def _context(incident: Row) -> None:
 def _carrier_link(carrier: Row) -> str:
     dimension, value = carrier["dimension"], carrier["value"]
     if dimension.startswith("label:"):
-        return address.link("turns", label=f"{dimension.removeprefix('label:')}:{value}")
+        return address.link("turns", label=f"{dimension.removeprefix('label:')}={value}")
     return address.link("turns", {"session" if dimension == "session" else "search": value})

@@ -6,14 +6,19 @@ from typing import Any
 import click
 
 from turnscope.options import reading_store_options
-from turnscope.selection import filter_options, require_spans, timezone_option
+from turnscope.selection import (
+    chosen_zone,
+    filter_options,
+    period_option,
+    require_spans,
+    timezone_option,
+)
 from turnscope.views.backtest import backtest_document
 from turnscope.views.documents import document_options, write_document
 from turnscope_analysis.backtest import backtest, suggest_pass_budgets
 from turnscope_analysis.metrics import Filter
-from turnscope_analysis.report.grouping import scope_words
-from turnscope_analysis.report.periods import FORMS, parse_period, time_zone
-from turnscope_analysis.report.settings import ReportSettings
+from turnscope_analysis.report.grouping import filter_values, scope_words
+from turnscope_analysis.report.periods import parse_period
 from turnscope_analysis.store import open_snapshot
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.guards.budget import Budget
@@ -23,25 +28,24 @@ _WHOLE, _POSITIVE = click.IntRange(1), click.FloatRange(0, min_open=True)
 
 
 @click.command("backtest")
-@click.option("--max-passes", type=_WHOLE, metavar="N")
+@click.option("--max-passes", type=_WHOLE, metavar="N", help="Passes in one turn.")
 @click.option(
     "--max-calls-per-tool",
     multiple=True,
     metavar="[TOOL=]N",
     help="For every tool, or for one. Repeat it for more.",
 )
-@click.option("--max-tokens", type=_WHOLE, metavar="N", help="Input and output.")
-@click.option("--max-cost-usd", type=_POSITIVE, metavar="DOLLARS")
-@click.option("--max-seconds", type=_POSITIVE, metavar="SECONDS")
+@click.option("--max-tokens", type=_WHOLE, metavar="N", help="Input and output tokens in one turn.")
+@click.option("--max-cost-usd", type=_POSITIVE, metavar="DOLLARS", help="The cost of one turn.")
+@click.option("--max-seconds", type=_POSITIVE, metavar="SECONDS", help="The time of one turn.")
 @click.option(
     "--on-loop",
     type=click.Choice(["observe", "nudge", "stop"]),
     help="Default: stop when no limit is given, else observe.",
 )
-@click.option("--period", "--day", "when", metavar="WHEN", help=f"{FORMS}. Default: all.")
+@period_option(None)
 @timezone_option
-@filter_options
-@click.option("--release", metavar="NAME", help="Only this release.")
+@filter_options()
 @document_options
 @reading_store_options
 def command(
@@ -50,7 +54,6 @@ def command(
     when: str | None,
     timezone: str | None,
     chosen: Filter,
-    release: str | None,
     format_: str | None,
     output: str | None,
     store: str,
@@ -64,18 +67,16 @@ def command(
     """
     budget = Budget(max_calls_per_tool=_per_tool(max_calls_per_tool), **limits)
     on_loop = on_loop or ("stop" if budget == Budget() else "observe")
-    zone = time_zone(timezone or settings.section("report", ReportSettings).timezone)
-    chosen = replace(chosen, release=release)
+    zone = chosen_zone(timezone, settings)
     scope = scope_words(chosen)
-    if when:
-        period = parse_period(when, zone)
+    if period := parse_period(when, zone) if when is not None else None:
         chosen = replace(chosen, since=period.since, until=period.until)
         scope = ", ".join(filter(None, [f"{period.label} ({zone})", scope]))
     with open_snapshot(store, settings) as snapshot:
         require_spans(snapshot)
         trial = backtest(snapshot, chosen, budget, on_loop)
         suggestions = suggest_pass_budgets(snapshot, chosen)
-    if not trial.turn_count:
+    if not trial.turns:
         raise TurnscopeError(
             f"There are no turns to try it on{scope and f' for {scope}'}. See what the store holds "
             "with `turnscope sql --cookbook daily_cost`."
@@ -85,6 +86,8 @@ def command(
     words = ", ".join(f"{name}={value}" for name, value in policy.items())
     document = backtest_document(f"Backtest of {words}{scope and f': {scope}'}", trial, suggestions)
     values = {
+        "period": period and period.values(),
+        "filter": filter_values(chosen),
         "policy": policy,
         "summary": trial.summary,
         **asdict(trial),

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 import click
 
-from turnscope.options import reading_store_options
-from turnscope.selection import filter_options, require_spans, timezone_option
+from turnscope.options import once, reading_store_options
+from turnscope.output import fail_if_any
+from turnscope.selection import chosen_zone, filter_options, require_spans, timezone_option
 from turnscope.views.comparison import comparison_document, comparison_values
 from turnscope.views.documents import document_options, write_document
 from turnscope_analysis.compare import MEASURES, Comparison, compare
@@ -15,12 +17,10 @@ from turnscope_analysis.compare.comparison import group_values
 from turnscope_analysis.compare.sides import read_sides
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.report.document import named
-from turnscope_analysis.report.grouping import LABEL, narrowed, scope_words
-from turnscope_analysis.report.periods import time_zone
-from turnscope_analysis.report.settings import ReportSettings
+from turnscope_analysis.report.grouping import LABEL, filter_values, narrowed, scope_words
 from turnscope_analysis.store import open_snapshot
 from turnscope_collector.settings import Settings
-from turnscope_collector.text import counted, printable
+from turnscope_collector.text import counted
 
 _MOST_GROUPS = 50
 
@@ -28,16 +28,20 @@ _MOST_GROUPS = 50
 @click.command("compare")
 @click.argument("sides", nargs=-1, metavar="[BEFORE] [AFTER]")
 @timezone_option
-@filter_options
+@filter_options(without="release")
 @click.option(
-    "--by", metavar="NAME", help="Also compare each service, environment, agent or label:KEY."
+    "--by",
+    multiple=True,
+    callback=once,
+    metavar="NAME",
+    help="Also compare each service, environment, agent or label:KEY.",
 )
 @document_options
 @click.option(
     "--fail-on",
     multiple=True,
     metavar="MEASURE[=N%]",
-    help="Exit with 1 when this is surely worse, by more than N% if given, or cannot be judged: "
+    help="Exit with 3 when this is surely worse, by more than N% if given, or cannot be judged: "
     f"{', '.join(MEASURES)}.",
 )
 @reading_store_options
@@ -65,7 +69,7 @@ def command(
     if by == "release":
         raise click.UsageError("Releases are sides, not groups: turnscope compare 2.4.0 2.5.0")
     tolerances = dict(map(_tolerance, fail_on))
-    zone = time_zone(timezone or settings.section("report", ReportSettings).timezone)
+    zone = chosen_zone(timezone, settings)
     with open_snapshot(store, settings) as snapshot:
         require_spans(snapshot)
         before, after = read_sides(snapshot, sides, chosen, zone)
@@ -86,22 +90,25 @@ def command(
             f"Not compared on their own: {counted(left_out, 'group')} with turns on one side only, "
             f"with no value, or beyond the {_MOST_GROUPS} dearest."
         )
-    scope = scope_words(replace(after.chosen, release=None))
+    common = replace(after.chosen, release=None)
+    scope = scope_words(common)
     when = f" ({zone})" if before.is_period or after.is_period else ""
     title = f"Before: {before.label}. After: {after.label}{when}" + (
         f". For {scope}" if scope else ""
     )
     titled = {f"{(by or '').removeprefix(LABEL)} {named(v)}": group for v, group in groups.items()}
     failures = list(_failures(whole, titled, tolerances))
-    values = {"before": before.label, "after": after.label, **comparison_values(whole)}
+    values: dict[str, Any] = {
+        "before": before.label,
+        "after": after.label,
+        "filter": filter_values(common),
+        **comparison_values(whole),
+    }
     values["notes"] += notes
     values["groups"] = [{by: value, **comparison_values(group)} for value, group in groups.items()]
     document = comparison_document(title, whole, titled, notes)
     write_document(document, values | {"failures": failures}, format_, output)
-    for failure in failures:
-        click.echo(printable(failure), err=True)
-    if failures:
-        raise SystemExit(1)
+    fail_if_any(failures)
 
 
 def _tolerance(text: str) -> tuple[str, float]:
@@ -126,8 +133,8 @@ def _failures(
         for change in (each for each in comparison.changes if each.name in tolerances):
             if change.is_worse_by(tolerances[change.name]):
                 yield (
-                    f"Failing: {change.name} is worse{where and f' for {where}'}: {change.change} "
-                    f"({change.interval})."
+                    f"{change.name} is worse{where and f' for {where}'}: {change.change} "
+                    f"({change.interval})"
                 )
             elif change.verdict == "unknown" and not where:
-                yield f"Failing: there is too little data to judge {change.name}."
+                yield f"there is too little data to judge {change.name}"

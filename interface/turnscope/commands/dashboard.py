@@ -2,17 +2,13 @@
 
 import click
 
-from turnscope.options import reading_store_options
+from turnscope.options import no_browser_option, port_option, reading_store_options
 from turnscope_collector.settings import Settings
 
 
 @click.command("dashboard")
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    help="The port, on loopback; 0 takes any. Default: the first free one from 8501.",
-)
-@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@port_option
+@no_browser_option
 @reading_store_options
 def command(port: int | None, no_browser: bool, store: str, settings: Settings) -> None:
     """Open the dashboard: incidents, metrics, turns and SQL.

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 
-from turnscope.options import DEMO_STORE
+from turnscope.options import DEMO_STORE, no_browser_option, port_option
 from turnscope.output import terminal_width
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.settings import Settings
@@ -28,12 +28,8 @@ _QUESTION = "select service, count(*) as turns, sum(cost_usd) as cost_usd from t
     help=f"Where to put the samples. Default: {DEMO_STORE}, apart from your own store.",
 )
 @click.option("--no-dashboard", is_flag=True, help="Print the incidents, and stop there.")
-@click.option("--no-browser", is_flag=True, help="Only print the dashboard's address.")
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    help="The dashboard's port; 0 takes any. Default: the first free one from 8501.",
-)
+@port_option
+@no_browser_option
 def command(store: str, no_dashboard: bool, no_browser: bool, port: int | None) -> None:
     """Fill a store from the example agents, print its incidents and open the dashboard.
 

@@ -1,8 +1,11 @@
 """`turnscope doctor`: what limits the analysis, and which setting mends it."""
 
+from dataclasses import asdict
+
 import click
 
 from turnscope.options import reading_store_options
+from turnscope.output import fail_if_any, format_option, print_json
 from turnscope_collector.settings import Settings
 
 
@@ -11,13 +14,19 @@ from turnscope_collector.settings import Settings
     "--days",
     type=click.IntRange(1, 36_500),
     default=7,
+    metavar="N",
     show_default=True,
     help="How far to look back from the newest span.",
 )
-@click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text")
-@click.option("--strict", is_flag=True, help="Exit with 1 when a fault makes numbers wrong.")
+@format_option
+@click.option(
+    "--fail-on",
+    type=click.Choice(["problem", "limit"]),
+    help="Exit with 3 on a finding of at least this severity. A problem makes numbers wrong, and "
+    "a limit leaves some unknown.",
+)
 @reading_store_options
-def command(days: int, format_: str, strict: bool, store: str, settings: Settings) -> None:
+def command(days: int, format_: str, fail_on: str | None, store: str, settings: Settings) -> None:
     """Say what in the instrumentation limits the analysis, and which setting mends it.
 
     It first checks every section of the settings file.
@@ -26,13 +35,17 @@ def command(days: int, format_: str, strict: bool, store: str, settings: Setting
         turnscope doctor --days 30
     """
     from turnscope.settings_check import check_settings
-    from turnscope.views.diagnosis import diagnosis_json, diagnosis_text
+    from turnscope.views.diagnosis import diagnosis_text
     from turnscope_analysis.doctor import diagnose
     from turnscope_analysis.store import open_snapshot
 
     check_settings(settings)
     with open_snapshot(store, settings) as snapshot:
         diagnosis = diagnose(snapshot, days)
-    click.echo((diagnosis_json if format_ == "json" else diagnosis_text)(diagnosis))
-    if strict and any(finding.severity == "problem" for finding in diagnosis.findings):
-        raise SystemExit(1)
+    if format_ == "json":
+        print_json(asdict(diagnosis))
+    else:
+        click.echo(diagnosis_text(diagnosis))
+    failing = {"problem", fail_on} if fail_on else set()
+    if any(finding.severity in failing for finding in diagnosis.findings):
+        fail_if_any([f"--fail-on {fail_on} matches"])

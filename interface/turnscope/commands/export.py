@@ -1,11 +1,11 @@
 """`turnscope export`: the tables as plain Parquet."""
 
 from dataclasses import asdict
-from datetime import datetime
 
 import click
 
 from turnscope.options import reading_store_options
+from turnscope.output import format_option, print_json
 from turnscope_analysis import catalog
 from turnscope_collector.settings import Settings
 from turnscope_collector.text import counted, printable
@@ -22,15 +22,15 @@ from turnscope_collector.text import counted, printable
     help="Only this table. Repeat it for more. Default: all.",
 )
 @click.option(
-    "--since", type=click.DateTime(["%Y-%m-%d"]), metavar="DAY", help="Do not read earlier days."
+    "--since", metavar="WHEN", help="Read no earlier UTC day: 2027-01-31, 2027-01, yesterday or 7d."
 )
 @click.option("--prune", is_flag=True, help="Also drop the rows that retention has taken.")
-@click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text")
+@format_option
 @reading_store_options
 def command(
     destination: str,
     tables: tuple[str, ...],
-    since: datetime | None,
+    since: str | None,
     prune: bool,
     format_: str,
     store: str,
@@ -44,19 +44,21 @@ def command(
     """
     from turnscope_analysis.export import export
     from turnscope_analysis.query.errors import explained
-    from turnscope_analysis.query.formats import json_text
+    from turnscope_analysis.report.periods import parse_period, time_zone
     from turnscope_analysis.store import open_snapshot
 
+    first_day = None if since is None else parse_period(since, time_zone("UTC")).since.date()
     with open_snapshot(store, settings) as snapshot, explained(snapshot):
         if snapshot.is_empty:
             click.echo(f"{store} holds no spans yet. Load some with `turnscope ingest`.", err=True)
-        done = export(snapshot, destination, tables, since=since and since.date(), prune=prune)
+        done = export(snapshot, destination, tables, since=first_day, prune=prune)
     if format_ == "json":
-        click.echo(json_text(asdict(done), indent=2))
+        print_json(asdict(done))
         return
     click.echo(
         f"Wrote {counted(len(done.written), 'file')} with {counted(done.rows, 'row')} to "
-        f"{printable(destination)}; {done.unchanged:,} unchanged, {len(done.deleted):,} deleted."
+        f"{printable(destination)}; {len(done.unchanged):,} unchanged, "
+        f"{len(done.deleted):,} deleted."
     )
     if done.outlived:
         click.echo(

@@ -1,11 +1,12 @@
 """`turnscope forget`: deletes someone's traces."""
 
+from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
-import msgspec
 
-from turnscope.options import store_options
+from turnscope.options import label_pair, store_options
+from turnscope.output import format_option, print_json
 from turnscope_collector.settings import Settings
 from turnscope_collector.text import counted, printable
 
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
 
 
 @click.command("forget")
-@store_options
 @click.option("--user", "users", multiple=True, metavar="ID", help="A user_id, as stored.")
 @click.option("--session", "sessions", multiple=True, metavar="ID", help="A session_id.")
 @click.option("--label", "labels", multiple=True, metavar="KEY=VALUE", help="Such as tenant=acme.")
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 @click.option(
     "--now", is_flag=True, help="Delete the old files even if a reader may have them open."
 )
-@click.option("--format", "output_format", type=click.Choice(["text", "json"]), default="text")
+@format_option
+@store_options
 def command(
     store: str,
     settings: Settings,
@@ -33,12 +34,12 @@ def command(
     traces: tuple[str, ...],
     dry_run: bool,
     now: bool,
-    output_format: str,
+    format_: str,
 ) -> None:
     """Remove, for good, every trace that has any of the given users, sessions or labels.
 
     \b
-    turnscope forget --user u-1042 --dry-run
+        turnscope forget --user u-1042 --dry-run
     """
     from turnscope_analysis.store.forget import Subjects, forget, preview
 
@@ -46,14 +47,16 @@ def command(
         raise click.UsageError("Say whose traces to remove: --user, --session, --label or --trace.")
     if "" in (*users, *sessions, *traces):
         raise click.UsageError("An id is empty. Check the variable that should hold it.")
-    subjects = Subjects(users, sessions, tuple(map(_pair, labels)), tuple(map(str.lower, traces)))
+    subjects = Subjects(
+        users, sessions, tuple(map(label_pair, labels)), tuple(map(str.lower, traces))
+    )
     if dry_run:
         found = preview(store, settings, subjects)
     else:
         found = forget(store, settings, subjects, now=now)
 
-    if output_format == "json":
-        click.echo(msgspec.json.encode(found))
+    if format_ == "json":
+        print_json(asdict(found))
     else:
         click.echo(printable(_summary(found, dry_run)))
     if not (dry_run or found.is_erased):
@@ -64,13 +67,6 @@ def command(
         )
     for path in found.unsearched_files:
         click.echo(printable(f"{path} is damaged and was not searched. Delete it too."), err=True)
-
-
-def _pair(label: str) -> tuple[str, str]:
-    key, equals, value = label.partition("=")
-    if not (key and equals):
-        raise click.BadParameter(f"{label!r} is not KEY=VALUE.", param_hint="--label")
-    return key, value
 
 
 def _summary(found: "Forgotten", dry_run: bool) -> str:

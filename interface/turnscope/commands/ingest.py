@@ -1,6 +1,5 @@
 """`turnscope ingest`: load trace files."""
 
-import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
@@ -11,6 +10,7 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColu
 
 from turnscope.intake_options import content_option, with_remembered
 from turnscope.options import store_options
+from turnscope.output import format_option, print_json
 from turnscope_analysis.store import maintain, open_snapshot
 from turnscope_collector.content import ContentPolicy, Mode
 from turnscope_collector.settings import Settings
@@ -25,14 +25,14 @@ _SKIPS_NAMED = 1000
 @click.option("--skip-invalid", is_flag=True, help="Name bad lines and files, and load the rest.")
 @content_option
 @click.option("--no-maintain", is_flag=True, help="Only fill the inbox, and count no turns.")
-@click.option("--format", "output", type=click.Choice(["text", "json"]), default="text")
+@format_option
 @store_options
 def command(
     paths: tuple[str, ...],
     skip_invalid: bool,
     content: Mode | None,
     no_maintain: bool,
-    output: str,
+    format_: str,
     store: str,
     settings: Settings,
 ) -> None:
@@ -41,7 +41,7 @@ def command(
     The format is found from the content. Loading a file twice changes nothing.
 
     \b
-    turnscope ingest traces.jsonl.gz exports/
+        turnscope ingest traces.jsonl.gz exports/
     """
     with _reporting() as (on_skip, on_progress):
         loaded = ingest(
@@ -54,10 +54,10 @@ def command(
             on_progress=on_progress,
         )
     turns = None if no_maintain else _count_turns(loaded, store, settings)
-    if output == "json":
+    if format_ == "json":
         summary = {"spans": loaded.spans, "turns": turns, "files": loaded.files}
         skipped = {"invalid": loaded.invalid, "skipped_files": loaded.skipped_files}
-        click.echo(json.dumps(summary | skipped))
+        print_json(summary | skipped)
     else:
         found = counted(loaded.spans, "span")
         found += "" if turns is None else f" and {counted(turns, 'turn')}"

@@ -6,9 +6,9 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
-import msgspec
 
 from turnscope.options import store_options
+from turnscope.output import format_option, print_json
 from turnscope_collector.settings import Settings
 from turnscope_collector.storage import StorageError
 from turnscope_collector.text import counted, printable
@@ -18,25 +18,24 @@ if TYPE_CHECKING:
 
 
 @click.command("maintain")
-@store_options
 @click.option(
     "--rebuild", is_flag=True, help="Decode the stored spans and derive every table again."
 )
 @click.option("--reprice", is_flag=True, help="Price every stored call again. Needs no spans.")
 @click.option("--compact", is_flag=True, help="Merge into the fewest files, today's too.")
 @click.option(
-    "--grace",
+    "--grace-minutes",
     type=click.FloatRange(min=0),
-    metavar="MINUTES",
+    metavar="N",
     help="Keep replaced files this long for readers. Default: [retention] grace_minutes, or 15.",
 )
 @click.option("--watch", is_flag=True, help="Keep maintaining until stopped.")
 @click.option(
-    "--interval",
+    "--interval-seconds",
     type=click.FloatRange(min=0.01),
     default=2.0,
     show_default=True,
-    metavar="SECONDS",
+    metavar="N",
     help="The pause between rounds of --watch.",
 )
 @click.option(
@@ -49,27 +48,28 @@ if TYPE_CHECKING:
 @click.option(
     "--spark-master", metavar="URL", help="Default: what spark-submit was given, else local[*]."
 )
-@click.option("--format", "output_format", type=click.Choice(["text", "json"]), default="text")
+@format_option
+@store_options
 def command(
     store: str,
     settings: Settings,
     rebuild: bool,
     reprice: bool,
     compact: bool,
-    grace: float | None,
+    grace_minutes: float | None,
     watch: bool,
-    interval: float,
+    interval_seconds: float,
     engine: str,
     spark_master: str | None,
-    output_format: str,
+    format_: str,
 ) -> None:
     """Turn the inbox into tables, merge small files, and apply retention.
 
     \b
-    turnscope maintain --reprice
+        turnscope maintain --reprice
     """
     with _open(store, settings, engine, spark_master) as maintainer:
-        maintainer.grace_minutes = grace
+        maintainer.grace_minutes = grace_minutes
         with maintainer.session():
             maintainer.remember_settings()
             maintainer.drain()
@@ -82,9 +82,9 @@ def command(
                 maintainer.compact(fully=compact)
             finally:  # a damaged file must not keep expired ones on the disk
                 maintainer.clean_up(maintainer.grace_seconds)
-        _report(maintainer.done, output_format)
+        _report(maintainer.done, format_)
         if watch:
-            _watch(maintainer, interval, output_format)
+            _watch(maintainer, interval_seconds, format_)
 
 
 def _open(store: str, settings: Settings, engine: str, spark_master: str | None) -> "Maintainer":
@@ -102,7 +102,7 @@ def _open(store: str, settings: Settings, engine: str, spark_master: str | None)
     return Maintainer(store, settings, progress=_show_progress)
 
 
-def _watch(maintainer: "Maintainer", interval: float, output_format: str) -> None:
+def _watch(maintainer: "Maintainer", interval: float, format_: str) -> None:
     from turnscope_analysis.store.lock import BusyError
 
     stopping = threading.Event()
@@ -115,7 +115,7 @@ def _watch(maintainer: "Maintainer", interval: float, output_format: str) -> Non
             click.echo(f"{printable(str(error))} Trying again.", err=True)
         else:
             if _sentences(done):
-                _report(done, output_format)
+                _report(done, format_)
 
 
 def _show_progress(doing: str, done: int, total: int) -> None:
@@ -123,11 +123,11 @@ def _show_progress(doing: str, done: int, total: int) -> None:
         click.echo(f"{doing}: {done:,} of {total:,}", err=True)
 
 
-def _report(done: "Maintained", output_format: str) -> None:
+def _report(done: "Maintained", format_: str) -> None:
     for file in done.damaged:
         click.echo(printable(f"Set aside {file.path}: {file.reason}."), err=True)
-    if output_format == "json":
-        click.echo(msgspec.json.encode(asdict(done)))
+    if format_ == "json":
+        print_json(asdict(done), on_one_line=True)  # --watch prints one for each round
     else:
         click.echo(" ".join(_sentences(done)) or "The store is up to date.")
 

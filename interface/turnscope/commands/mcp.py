@@ -8,22 +8,23 @@ from turnscope_collector.settings import Settings
 
 @click.command("mcp")
 @click.option(
-    "--timeout",
+    "--timeout-seconds",
     type=click.FloatRange(1, 3600),
     default=20,
     show_default=True,
-    metavar="SECONDS",
+    metavar="N",
     help="The time that one SQL query may take.",
 )
 @click.option(
     "--memory-mib",
     type=click.IntRange(256),
     default=1024,
+    metavar="N",
     show_default=True,
     help="The memory that one SQL query may take.",
 )
 @reading_store_options
-def command(timeout: float, memory_mib: int, store: str, settings: Settings) -> None:
+def command(timeout_seconds: float, memory_mib: int, store: str, settings: Settings) -> None:
     """Serve the schema, incidents, turns and read-only SQL to an MCP client, over stdio.
 
     \b
@@ -32,4 +33,4 @@ def command(timeout: float, memory_mib: int, store: str, settings: Settings) -> 
     from turnscope.mcp_server import build_server
     from turnscope_analysis.query.sandbox import Limits
 
-    build_server(store, settings, Limits(seconds=timeout, memory_mib=memory_mib)).run()
+    build_server(store, settings, Limits(seconds=timeout_seconds, memory_mib=memory_mib)).run()

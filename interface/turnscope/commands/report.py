@@ -5,7 +5,14 @@ from typing import get_args
 import click
 
 from turnscope.options import reading_store_options
-from turnscope.selection import filter_options, show_command, timezone_option
+from turnscope.output import fail_if_any
+from turnscope.selection import (
+    chosen_zone,
+    filter_options,
+    period_option,
+    show_command,
+    timezone_option,
+)
 from turnscope.views.documents import document_options, write_document
 from turnscope_analysis import notify
 from turnscope_analysis.incidents import SEVERITIES
@@ -13,7 +20,7 @@ from turnscope_analysis.incidents.settings import Kind
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.notify.routes import URL_VARIABLE
 from turnscope_analysis.report.build import Report, build_report
-from turnscope_analysis.report.periods import FORMS, parse_period, time_zone
+from turnscope_analysis.report.periods import parse_period
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.report.wording import report_document, report_values
 from turnscope_analysis.store import open_snapshot
@@ -22,18 +29,9 @@ from turnscope_collector.settings import Settings
 
 
 @click.command("report")
-@click.option(
-    "--day",
-    "--month",
-    "--period",
-    "when",
-    default="yesterday",
-    show_default=True,
-    metavar="WHEN",
-    help=f"{FORMS}.",
-)
+@period_option("yesterday")
 @timezone_option
-@filter_options
+@filter_options()
 @click.option(
     "--by",
     multiple=True,
@@ -46,7 +44,7 @@ from turnscope_collector.settings import Settings
     multiple=True,
     metavar="SEVERITY|KIND",
     type=click.Choice([*SEVERITIES, "no_data", *get_args(Kind)]),
-    help="Exit with 1 on an incident of this kind, or of at least this severity (info, warning, "
+    help="Exit with 3 on an incident of this kind, or of at least this severity (info, warning, "
     "critical). No data counts as critical.",
 )
 @click.option("--notify", "notifies", is_flag=True, help="Send a summary to the [notify] routes.")
@@ -70,7 +68,7 @@ def command(
         turnscope report --month 2027-01 --label tenant=acme --by agent
     """
     section = settings.section("report", ReportSettings)
-    period = parse_period(when, time_zone(timezone or section.timezone))
+    period = parse_period(when, chosen_zone(timezone, settings))
     routes = notify.load_routes(settings, "report") if notifies else []
     if notifies and not routes:
         raise TurnscopeError(
@@ -82,9 +80,8 @@ def command(
     document = report_document(report, show_command(store, settings), section)
     write_document(document, report_values(report), format_, output)
     notify.send_report(report, routes, section)
-    if failed := [condition for condition in fail_on if condition in _conditions_met(report)]:
-        click.echo(f"Failing on {failed[0]}, as asked.", err=True)
-        raise SystemExit(1)
+    met = _conditions_met(report)
+    fail_if_any([f"--fail-on {condition} matches" for condition in fail_on if condition in met])
 
 
 def _conditions_met(report: Report) -> set[str]:

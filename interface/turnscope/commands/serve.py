@@ -32,9 +32,14 @@ _BATCH_ROWS = 30_000
 
 
 @click.command("serve")
-@click.option("--host", help="The address to bind. Default: 127.0.0.1.")
-@click.option("--http-port", type=_PORT, help="Default: $PORT, else 4318. 0 picks a free port.")
-@click.option("--grpc-port", type=_PORT, help="Default: 4317. 0 picks a free port.")
+@click.option("--host", metavar="ADDRESS", help="The address to bind. Default: 127.0.0.1.")
+@click.option(
+    "--http-port",
+    type=_PORT,
+    metavar="PORT",
+    help="Default: $PORT, else 4318. 0 picks a free port.",
+)
+@click.option("--grpc-port", type=_PORT, metavar="PORT", help="Default: 4317. 0 picks a free port.")
 @click.option("--grpc/--no-grpc", default=None, help="Default: on, unless $PORT is in use.")
 @click.option(
     "--token",
@@ -52,6 +57,7 @@ _BATCH_ROWS = 30_000
 @click.option(
     "--max-body-mib",
     type=click.IntRange(1, 1024),
+    metavar="N",
     help="The largest request, after decompression too. Default: 64.",
 )
 @content_option
@@ -67,8 +73,8 @@ def command(
     """Receive spans over OTLP/HTTP and OTLP/gRPC. Ready when /healthz answers.
 
     \b
-    turnscope serve --store traces
-    OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318 adk web
+        turnscope serve --store traces
+        OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318 adk web
     """
     config = _config(settings, {name: value for name, value in flags.items() if value is not None})
     policy = ContentPolicy(settings, content)
@@ -78,10 +84,10 @@ def command(
         settings.section("retention", RetentionSettings)  # fail now, and not in every round
         maintenance = _Maintenance(store, settings)
         chores.append(
-            Chore("Maintenance", maintenance, config.maintain_interval, runs_at_exit=True)
+            Chore("Maintenance", maintenance, config.maintain_interval_seconds, runs_at_exit=True)
         )
     if watch := IncidentWatch.configured(store, settings):
-        chores.append(Chore("Notifications", watch, watch.interval))
+        chores.append(Chore("Notifications", watch, watch.interval_seconds))
     backlog = partial(layout.waiting_files, intake.inbox.files)
     serve(intake, config, token=(token or "").strip() or None, backlog=backlog, chores=chores)
 

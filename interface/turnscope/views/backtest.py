@@ -34,7 +34,7 @@ def backtest_document(title: str, trial: Backtest, suggestions: list[Row]) -> do
         blocks.append(_table(["Guard"], guards, _EFFECTS, trial.by_guard))
     if agents := [row for row in trial.by_agent if row["stopped_turns"]]:
         names = [[whose(row)] for row in agents]
-        blocks.append(_table(["Agent"], names, {"turn_count": "Turns"} | _EFFECTS, agents))
+        blocks.append(_table(["Agent"], names, {"turns": "Turns"} | _EFFECTS, agents))
     if trial.examples:
         turns = [
             [row["turn_id"][:16], named(row["agent"]), _ending(row), row["guard"]]

@@ -1,27 +1,18 @@
-"""The doctor's findings as text, or as JSON."""
+"""The doctor's findings as text."""
 
-import json
 import textwrap
-from dataclasses import asdict
 
 from turnscope.output import terminal_width
 from turnscope_analysis.doctor import Diagnosis, Finding
-from turnscope_analysis.query.formats import plain
 from turnscope_collector.text import counted, printable
 
 _WIDTH = 96
 
 
-def diagnosis_json(diagnosis: Diagnosis) -> str:
-    return json.dumps(asdict(diagnosis), indent=2, default=plain)
-
-
 def diagnosis_text(diagnosis: Diagnosis) -> str:
     blocks = [_finding(finding) for finding in diagnosis.findings]
     if diagnosis.since:
-        read = (
-            f"{counted(diagnosis.span_count, 'span')} and {counted(diagnosis.turn_count, 'turn')}"
-        )
+        read = f"{counted(diagnosis.spans, 'span')} and {counted(diagnosis.turns, 'turn')}"
         blocks.insert(0, f"Read {read} since {diagnosis.since:%Y-%m-%d %H:%M} UTC.")
     if all(finding.severity == "note" for finding in diagnosis.findings):
         blocks.append("Nothing limits the analysis.")

@@ -6,8 +6,7 @@ from pathlib import Path
 import click
 
 from turnscope.options import Command
-from turnscope.output import format_for, output_option, terminal_width, text_output
-from turnscope_analysis.query.formats import json_text
+from turnscope.output import format_for, output_option, print_json, terminal_width, text_output
 from turnscope_analysis.report.document import Document
 from turnscope_analysis.report.render import terminal
 from turnscope_collector.errors import TurnscopeError
@@ -33,10 +32,11 @@ def write_document(
             "For a table of your own, use `turnscope sql -o FILE.csv`."
         )
     format_ = format_for(format_, output, _BY_SUFFIX, "text")
+    if format_ == "json":
+        print_json(values, output)
+        return
     with text_output(output) as out:
-        if format_ == "json":
-            out.write(json_text(values, indent=2) + "\n")
-        elif format_ == "text":
+        if format_ == "text":
             out.write(terminal.render(document, terminal_width(output)))
         else:
             renderer = import_module(f"turnscope_analysis.report.render.{format_}")

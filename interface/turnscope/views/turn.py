@@ -1,13 +1,11 @@
 """One turn as text, or as JSON."""
 
-import json
 from collections.abc import Iterator
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from turnscope_analysis.query.formats import plain
 from turnscope_analysis.timeline import Row, Step, Timeline, describe_calls
 from turnscope_collector.text import UNKNOWN, counted, dollars, duration, printable
 
@@ -20,8 +18,8 @@ _LOOP_EVIDENCE = {
 }
 
 
-def turn_json(timeline: Timeline) -> str:
-    document = timeline.turn | {
+def turn_values(timeline: Timeline) -> Row:
+    return timeline.turn | {
         "passes": [each for step in timeline.steps for each in step.passes],
         "resumed_calls": timeline.resumed_calls,
         "checks": timeline.checks,
@@ -29,7 +27,6 @@ def turn_json(timeline: Timeline) -> str:
         "previous_turn_id": timeline.previous_turn_id,
         "next_turn_id": timeline.next_turn_id,
     }
-    return json.dumps(document, indent=2, default=plain)
 
 
 def print_turn(timeline: Timeline) -> None:

@@ -191,7 +191,7 @@ def test_an_unknown_cost_sorts_last_either_way(ask):
 
 
 def test_names_are_offered_and_matched_as_text(ask):
-    assert {("service", ODD), ("label", f"tenant:{ODD}")} <= set(ask("choices", "field", "value"))
+    assert {("service", ODD), ("label", f"tenant={ODD}")} <= set(ask("choices", "field", "value"))
     assert ask("totals", "turns", service=ODD) == [(1,)]
     assert ask("totals", "turns", service="' or true --") == [(0,)]
 

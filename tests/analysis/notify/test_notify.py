@@ -172,7 +172,7 @@ def test_the_report_is_sent_and_names_stay_text(cli, hook, monkeypatch):
 @pytest.mark.slow
 def test_serve_announces_a_loop_that_arrives(hook, tmp_path):
     config = tmp_path / "notify.toml"
-    config.write_text(f"[notify]\ninterval = 1\n[[notify.routes]]\nurl = '{hook.url()}'")
+    config.write_text(f"[notify]\ninterval_seconds = 1\n[[notify.routes]]\nurl = '{hook.url()}'")
     looping = turn(datetime.now(UTC).replace(tzinfo=None) - timedelta(seconds=5), LOOP)
     with Receiver(tmp_path / "store", "--config", config) as receiver:
         receiver.post(looping.otlp().encode(), {"Content-Type": "application/json"})

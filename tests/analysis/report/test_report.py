@@ -206,10 +206,10 @@ def test_the_command_prints_incidents_as_the_table_has_them(cli, store):
 @pytest.mark.parametrize(
     ("day", "condition", "code"),
     [
-        ("10", "warning", 1),
+        ("10", "warning", 3),
         ("10", "critical", 0),
-        SLOW("10", "runaway_loop", 1),
-        SLOW("25", "critical", 1),
+        SLOW("10", "runaway_loop", 3),
+        SLOW("25", "critical", 3),
     ],
 )
 def test_fail_on_sets_the_exit_code(cli, store, day, condition, code):
@@ -224,6 +224,7 @@ def test_an_empty_store_and_mistakes_say_what_to_do(cli):
     assert "holds no spans yet" in cli("report").stdout
     assert "has not begun" in cli("report", "--day", "2199-01-01").stderr
     assert "or a label: label:tenant" in cli("report", "--by", "tenant").stderr
+    assert "Give --service once" in cli("report", "--service", "a", "--service", "b").stderr
     assert "not UTF-8" in cli("report", "--service", "\udcff").stderr
     assert "nowhere to send" in cli("report", "--notify").stderr
 

@@ -84,7 +84,7 @@ def test_an_open_reader_keeps_its_files_unless_told_otherwise(cli, monkeypatch):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [((), "Say whose"), (("--user", ""), "An id is empty"), (("--label", "x"), "not KEY=VALUE")],
+    [((), "Say whose"), (("--user", ""), "An id is empty"), (("--label", "x"), "takes KEY=VALUE")],
 )
 def test_an_unclear_subject_is_refused(cli, arguments, message):
     result = cli("forget", *arguments)

@@ -100,7 +100,7 @@ def test_a_snapshot_stays_fixed_then_expires_then_refreshes(cli):
         connection, version = snapshot.connection, snapshot.version
         cli("maintain", "--store", fill("store", turn()), "--compact")
         assert (snapshot.rows(TURNS), snapshot.is_expired) == ([{"n": 1}], False)
-        cli("maintain", "--store", "store", "--grace", "0")
+        cli("maintain", "--store", "store", "--grace-minutes", "0")
         assert snapshot.is_expired
         with pytest.raises(ExpiredError, match="Refresh it"):
             snapshot.rows(TURNS)
@@ -137,7 +137,7 @@ def test_a_stuck_maintainer_does_not_hold_up_a_reader(monkeypatch):
 
 def test_lost_manifests_are_not_taken_for_an_empty_store(cli):
     maintain(fill("store", turn()), NO_SETTINGS)
-    cli("maintain", "--store", "store", "--reprice", "--grace", "0")
+    cli("maintain", "--store", "store", "--reprice", "--grace-minutes", "0")
     next(Path("store/manifests").glob("*.json")).unlink()
     with pytest.raises(TurnscopeError, match="has lost its manifests"):
         open_snapshot("store", NO_SETTINGS)

@@ -4,7 +4,7 @@ select
     guard,
     service,
     agent,
-    count(*) as turn_count,
+    count(*) as turns,
     sum(cost_usd) as cost_usd,
     count(stopped_by) as stopped_turns,
     count(*) filter (where is_runaway) as runaway_turns,

@@ -14,7 +14,7 @@ choices as (
     from (unpivot scopes on service, environment, agent, release into name field value value)
     group by all
     union all
-    select 'label', key || ':' || value, count(*) from labels group by key, value
+    select 'label', key || '=' || value, count(*) from labels group by key, value
 )
 
 select field, value

@@ -93,7 +93,7 @@ def cost(scope: Scope, answers: Answers) -> None:
                 Column(
                     "Value",
                     "value",
-                    link=lambda row: address.here(label=f"{row['key']}:{row['value']}"),
+                    link=lambda row: address.here(label=f"{row['key']}={row['value']}"),
                 ),
                 number("Turns", "turns"),
                 Column("Cost", "cost_usd", dollars, "bar"),
