@@ -51,7 +51,7 @@ async def _measure(case: str, passes: int, turns_per_batch: int, rounds: int) ->
         return (time.process_time() - began) * 1000 / (batches * turns_per_batch * passes)
 
     # No timer, or a busy machine would cut the batches short.
-    export = ExportConfig(interval=3600)
+    export = ExportConfig(flush_interval_seconds=3600)
     with (
         tempfile.TemporaryDirectory() as store,
         GuardedConnector(store, export=export) as connector,

@@ -7,30 +7,44 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from turnscope_analysis.query.notebook import open
+    from turnscope_analysis.query.notebook import Connection, open
     from turnscope_collector.branches import GuardedBranch, Upstream, quorum
     from turnscope_collector.chatomon import ChatomonSink
     from turnscope_collector.connector.connector import GuardedConnector
     from turnscope_collector.connector.plugin import ObserverPlugin
-    from turnscope_collector.connector.report import TurnReport
+    from turnscope_collector.connector.report import (
+        BranchReport,
+        CheckReport,
+        PassReport,
+        ToolCallReport,
+        TurnReport,
+    )
     from turnscope_collector.errors import TurnscopeError
-    from turnscope_collector.export import ExportConfig
+    from turnscope_collector.export import ExportConfig, ExportCounters
     from turnscope_collector.guards.budget import Budget
     from turnscope_collector.guards.builtin import JudgeCheck, LengthCheck, PatternCheck
     from turnscope_collector.guards.checks import Check, CheckContext, Verdict
 
+    __version__: str
+
 __all__ = [
+    "BranchReport",
     "Budget",
     "ChatomonSink",
     "Check",
     "CheckContext",
+    "CheckReport",
+    "Connection",
     "ExportConfig",
+    "ExportCounters",
     "GuardedBranch",
     "GuardedConnector",
     "JudgeCheck",
     "LengthCheck",
     "ObserverPlugin",
+    "PassReport",
     "PatternCheck",
+    "ToolCallReport",
     "TurnReport",
     "TurnscopeError",
     "Upstream",
@@ -40,14 +54,20 @@ __all__ = [
 ]
 
 _HOMES = {
-    "turnscope_analysis.query.notebook": ("open",),
+    "turnscope_analysis.query.notebook": ("Connection", "open"),
     "turnscope_collector.branches": ("GuardedBranch", "Upstream", "quorum"),
     "turnscope_collector.chatomon": ("ChatomonSink",),
     "turnscope_collector.connector.connector": ("GuardedConnector",),
     "turnscope_collector.connector.plugin": ("ObserverPlugin",),
-    "turnscope_collector.connector.report": ("TurnReport",),
+    "turnscope_collector.connector.report": (
+        "BranchReport",
+        "CheckReport",
+        "PassReport",
+        "ToolCallReport",
+        "TurnReport",
+    ),
     "turnscope_collector.errors": ("TurnscopeError",),
-    "turnscope_collector.export": ("ExportConfig",),
+    "turnscope_collector.export": ("ExportConfig", "ExportCounters"),
     "turnscope_collector.guards.budget": ("Budget",),
     "turnscope_collector.guards.builtin": ("JudgeCheck", "LengthCheck", "PatternCheck"),
     "turnscope_collector.guards.checks": ("Check", "CheckContext", "Verdict"),
@@ -55,6 +75,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("turnscope")
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(home), name)
@@ -62,4 +84,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "__version__"]

@@ -252,7 +252,7 @@ def test_an_unreadable_report_is_counted_and_named(app, caplog):
 
 
 def test_on_a_serverless_platform_the_report_has_left_once_it_is_awaited(app):
-    export = ExportConfig(flush_each_turn=True, flush_timeout=60, interval=600)
+    export = ExportConfig(flush_each_turn=True, flush_timeout=60, flush_interval_seconds=600)
     sink = ChatomonSink(endpoint=app.receiver.url, export=export)
     asyncio.run(sink(report()))
     assert len(app.receiver.spans) == 1

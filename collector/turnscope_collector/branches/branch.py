@@ -36,13 +36,12 @@ class GuardedBranch(BaseAgent):
     """
 
     output_key: str
-    # Not `timeout`: that is ADK's own field, which fails the whole Workflow.
-    overall_timeout: float | None = None
-    idle_timeout: float | None = None
-    upstream: Upstream | None = None
-    on_escalate: Literal["contain", "propagate"] = "contain"
-    function: FunctionNode | None = None
     rerun_on_resume: bool = True
+    _timeout: float | None = None  # ADK's own field `timeout` would fail the whole Workflow
+    _idle_timeout: float | None = None
+    _upstream: Upstream | None = None
+    _on_escalate: str = "contain"
+    _function: FunctionNode | None = None
 
     def __init__(
         self,
@@ -76,18 +75,17 @@ class GuardedBranch(BaseAgent):
             "name": name or f"{inner.name}_branch",
             "description": inner.description,
             "output_key": key,
-            "overall_timeout": timeout,
-            "idle_timeout": idle_timeout,
-            "upstream": upstream,
-            "on_escalate": on_escalate,
-            **({"sub_agents": [inner]} if isinstance(inner, BaseAgent) else {"function": inner}),
+            "sub_agents": [inner] if isinstance(inner, BaseAgent) else [],
         }
         super().__init__(**fields)
+        self._timeout, self._idle_timeout = timeout, idle_timeout
+        self._upstream, self._on_escalate = upstream, on_escalate
+        self._function = None if isinstance(inner, BaseAgent) else inner
 
     def __setattr__(self, name: str, value: Any) -> None:
         # The only moment at which a child sees its ParallelAgent being built.
         if name == "parent_agent" and value is not None:
-            if self.function:
+            if self._function:
                 raise TurnscopeError(
                     f"{self.name} wraps a function, which only a Workflow can run. "
                     f"Wrap an agent, or make {value.name} a Workflow."
@@ -100,7 +98,7 @@ class GuardedBranch(BaseAgent):
 
     @property
     def _inner(self) -> BaseNode:
-        return self.function or self.sub_agents[0]
+        return self._function or self.sub_agents[0]
 
     async def _run_async_impl(self, ctx: InvocationContext) -> Events:
         async with aclosing(self._guard(ctx, self.sub_agents[0].run_async(ctx))) as events:
@@ -150,7 +148,7 @@ class GuardedBranch(BaseAgent):
                     ctx,
                     branch=key,
                     agent=self._inner.name,
-                    upstream=self.upstream.name if self.upstream else None,
+                    upstream=self._upstream.name if self._upstream else None,
                     status=ending.status,
                     error_type=ending.error_type,
                     start_ns=start_ns,
@@ -165,21 +163,21 @@ class GuardedBranch(BaseAgent):
             for answer in progress.unanswered_calls(ending.error_type):
                 yield answer
         changes = state.delta(key, ending.status, result=ending.result, error=ending.error_type)
-        escalates = ending.status == "escalated" and self.on_escalate == "propagate"
+        escalates = ending.status == "escalated" and self._on_escalate == "propagate"
         yield self._event(ctx, changes, escalate=escalates or None)
 
     async def _run_inner(
         self, ctx: InvocationContext, inner: Events, progress: Progress
     ) -> AsyncGenerator[Event | Ending, None]:
         """The agent's events, then how it ended."""
-        began = time.monotonic()
+        began, gate = time.monotonic(), self._upstream and self._upstream._gate
         try:
-            ticket = await self.upstream.enter(self.overall_timeout) if self.upstream else None
+            ticket = await gate.enter(self._timeout) if gate else None
         except (CircuitOpenError, TimeoutError) as error:
             is_timeout = isinstance(error, TimeoutError)
             yield Ending("timeout" if is_timeout else "circuit_open", type(error).__name__)
             return
-        clock = Clock(self.overall_timeout, self.idle_timeout, queued=time.monotonic() - began)
+        clock = Clock(self._timeout, self._idle_timeout, queued=time.monotonic() - began)
         relay, ending = Relay(inner), Ending("cancelled")
         try:
             while not progress.has_escalated:
@@ -202,8 +200,8 @@ class GuardedBranch(BaseAgent):
             try:
                 await relay.close()
             finally:
-                if self.upstream and ticket:
-                    self.upstream.leave(ticket, ending.is_upstream_healthy)
+                if gate and ticket:
+                    gate.leave(ticket, ending.is_upstream_healthy)
         yield ending
 
     def _contain(self, ctx: InvocationContext, error: Exception) -> Ending:

@@ -1,6 +1,6 @@
 """Decides whether enough branches succeeded for an answer to be written from them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from google.adk.agents.context import Context
@@ -11,7 +11,7 @@ from turnscope_collector.branches.branch import GuardedBranch
 from turnscope_collector.connector.current_turn import is_stopped, record_check
 from turnscope_collector.errors import TurnscopeError
 
-DEFAULT_FALLBACK = (
+FALLBACK_REPLY = (
     "I could not reach enough sources for a reliable answer. "
     "Answered: {sources}. Unavailable: {missing}. Please try again later."
 )
@@ -21,13 +21,13 @@ def quorum(
     branches: Iterable[GuardedBranch | str],
     *,
     minimum: int | None = None,
-    fallback: str = DEFAULT_FALLBACK,
-) -> "Quorum":
+    fallback_reply: str = FALLBACK_REPLY,
+) -> Callable[[Context], types.Content | None]:
     """A `before_agent_callback` for the agent that combines the branches' results.
 
     With fewer than `minimum` successes (by default, a majority) it skips that agent and replies
-    with `fallback`, in which `{sources}` and `{missing}` name the output keys. Either way it puts
-    those names in the state, as `quorum_sources` and `quorum_missing`.
+    with `fallback_reply`, in which `{sources}` and `{missing}` name the output keys. Either way it
+    puts those names in the state, as `quorum_sources` and `quorum_missing`.
     """
     listed = [] if isinstance(branches, str | GuardedBranch) else branches
     keys = tuple(each.output_key if isinstance(each, GuardedBranch) else each for each in listed)
@@ -41,16 +41,16 @@ def quorum(
         minimum = len(keys) // 2 + 1
     if not isinstance(minimum, int) or not 1 <= minimum <= len(keys):
         raise TurnscopeError(f"`minimum` is {minimum!r}. Give a number from 1 to {len(keys)}.")
-    if not isinstance(fallback, str) or not fallback.strip():
-        raise TurnscopeError("`fallback` must be the text of a reply.")
-    return Quorum(keys, minimum, fallback)
+    if not isinstance(fallback_reply, str) or not fallback_reply.strip():
+        raise TurnscopeError("`fallback_reply` must be the text of a reply.")
+    return _Quorum(keys, minimum, fallback_reply)
 
 
 @dataclass(frozen=True)
-class Quorum:
+class _Quorum:
     keys: tuple[str, ...]
     minimum: int
-    fallback: str
+    fallback_reply: str
 
     def __call__(self, callback_context: Context) -> types.Content | None:
         if is_stopped(callback_context):  # the guard's reply is the last word
@@ -75,7 +75,7 @@ class Quorum:
         )
         if is_met:
             return None
-        reply = self.fallback.replace("{sources}", written["quorum_sources"] or "none")
+        reply = self.fallback_reply.replace("{sources}", written["quorum_sources"] or "none")
         reply = reply.replace("{missing}", written["quorum_missing"])
         if output_key := getattr(ctx.agent, "output_key", None):  # else the last turn's answer
             callback_context.state[output_key] = reply

@@ -9,7 +9,6 @@ import time
 from collections import deque
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from turnscope_collector.errors import TurnscopeError
@@ -31,7 +30,7 @@ class Upstream:
     """Shared by every turn of this process, on any thread or event loop.
 
     After `failure_threshold` failures in a row the circuit opens and branches fail at once. After
-    `reset_after` seconds one branch is let through, and its success closes the circuit again.
+    `reset_after_seconds` one branch is let through, and its success closes the circuit.
     """
 
     def __init__(
@@ -40,7 +39,7 @@ class Upstream:
         *,
         max_concurrency: int | None = None,
         failure_threshold: int | None = 5,
-        reset_after: float = 30.0,
+        reset_after_seconds: float = 30.0,
     ) -> None:
         for label, count in (
             ("max_concurrency", max_concurrency),
@@ -50,11 +49,30 @@ class Upstream:
                 raise TurnscopeError(
                     f"`{label}` is {count!r}. Give a whole number above 0, or None for no limit."
                 )
-        require_seconds("reset_after", reset_after)
+        require_seconds("reset_after_seconds", reset_after_seconds)
+        self.name = name
+        self._gate = Gate(name, max_concurrency, failure_threshold, reset_after_seconds)
+
+    @property
+    def is_circuit_open(self) -> bool:
+        """Whether branches now fail at once, but for the one that may try again."""
+        return self._gate.is_open
+
+
+class Gate:
+    """An upstream's state in one process. A copy or a pickle starts afresh."""
+
+    def __init__(
+        self,
+        name: str,
+        max_concurrency: int | None,
+        failure_threshold: int | None,
+        reset_after_seconds: float,
+    ) -> None:
         self.name = name
         self.max_concurrency = max_concurrency
         self.failure_threshold = failure_threshold
-        self.reset_after = reset_after
+        self.reset_after_seconds = reset_after_seconds
         self._start_afresh()
 
     def _start_afresh(self) -> None:
@@ -77,7 +95,7 @@ class Upstream:
         with self._lock:
             ticket = _Ticket(is_probe=self.is_open)
             if self._opened_at is not None:
-                if self._probe or time.monotonic() < self._opened_at + self.reset_after:
+                if self._probe or time.monotonic() < self._opened_at + self.reset_after_seconds:
                     raise CircuitOpenError
                 self._probe = ticket
             self._waiting.append(ticket)
@@ -107,8 +125,12 @@ class Upstream:
             self._admit()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        limits = ("max_concurrency", "failure_threshold", "reset_after")
-        return partial(Upstream, **{name: getattr(self, name) for name in limits}), (self.name,)
+        return Gate, (
+            self.name,
+            self.max_concurrency,
+            self.failure_threshold,
+            self.reset_after_seconds,
+        )
 
     def _judge(self, is_healthy: bool) -> None:
         self._failures = 0 if is_healthy else self._failures + 1

@@ -3,8 +3,7 @@
 import hashlib
 import logging
 import os
-from collections.abc import Awaitable, Iterator
-from dataclasses import replace
+from collections.abc import Awaitable, Iterator, Mapping
 from datetime import UTC
 from typing import Any
 
@@ -17,7 +16,8 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from turnscope_collector.chatomon.reports import Report, checks_of, outcome_of, read_report
 from turnscope_collector.chatomon.traces import place_of, span_memory
 from turnscope_collector.dialects import chatomon as dialect
-from turnscope_collector.export import ExportConfig, Exporter, is_switched_off
+from turnscope_collector.export import ExportConfig, ExportCounters, Exporter, is_switched_off
+from turnscope_collector.export.config import Credential, with_destination
 from turnscope_collector.export.recent_turns import recent_turns
 
 logger = logging.getLogger("turnscope.chatomon")
@@ -30,26 +30,28 @@ class ChatomonSink:
 
     def __init__(
         self,
-        *,
         store: str | os.PathLike[str] | None = None,
+        *,
         endpoint: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        credential: Credential | None = None,
         export: ExportConfig | None = None,
         tracer_provider: TracerProvider | None = None,
     ) -> None:
         """`tracer_provider` is the one that chatomon writes to, when that is not the global one."""
-        config = export or ExportConfig()
-        if store or endpoint:
-            config = replace(config, store=store, endpoint=endpoint)
-        self.exporter = None if is_switched_off() else Exporter(config)
+        config = with_destination(
+            export, store=store, endpoint=endpoint, headers=headers, credential=credential
+        )
+        self._exporter = None if is_switched_off() else Exporter(config)
         self.unreadable_reports = 0
         self._resource = Resource.create()
-        if self.exporter:
+        if self._exporter:
             recent_turns.is_wanted = True
             span_memory.watch(tracer_provider or trace.get_tracer_provider())
 
     def __call__(self, report: Any) -> Awaitable[None] | None:
         """Takes a TurnReport, or its JSON as a dict or as text."""
-        if not self.exporter:
+        if not self._exporter:
             return None
         span_memory.watch(trace.get_tracer_provider())  # the app may have set up its tracing since
         try:
@@ -66,13 +68,22 @@ class ChatomonSink:
                 )
             return None
         for span in spans:
-            self.exporter.on_end(span)
-        return self.exporter.turn_ended() if self.exporter.flushes_each_turn else None
+            self._exporter.on_end(span)
+        return self._exporter.turn_ended() if self._exporter.flushes_each_turn else None
+
+    @property
+    def counters(self) -> ExportCounters:
+        """Spans exported, queued, spilled and dropped. All 0 while recording is switched off."""
+        return self._exporter.counters if self._exporter else ExportCounters()
+
+    def flush(self, timeout: float = 30.0) -> bool:
+        """Send what is queued. False if some of it had not left after `timeout` seconds."""
+        return self._exporter.force_flush(int(timeout * 1000)) if self._exporter else True
 
     def close(self) -> None:
         """Flushes. It also runs at exit."""
-        if self.exporter:
-            self.exporter.shutdown()
+        if self._exporter:
+            self._exporter.shutdown()
 
     def _spans(self, report: Report) -> Iterator[ReadableSpan]:
         started_at = report.started_at.replace(tzinfo=report.started_at.tzinfo or UTC)

@@ -42,7 +42,7 @@ _TIMED_CALLBACKS = (
 class Calls:
     """A pass is found by its lane: the context object of the agent run that it belongs to."""
 
-    def __init__(self, turn: Turn, context: InvocationContext, observer: object) -> None:
+    def __init__(self, turn: Turn, context: InvocationContext, observer: BasePlugin) -> None:
         self._turn = turn
         self._lanes: dict[int, Pass] = {}
         self._tool_calls: WeakKeyDictionary[ToolContext, ToolCall] = WeakKeyDictionary()
@@ -50,7 +50,7 @@ class Calls:
         self._plugin_callbacks = {
             name
             for plugin in context.plugin_manager.plugins
-            if type(plugin) is not type(observer)
+            if type(plugin).before_model_callback is not type(observer).before_model_callback
             for name in _TIMED_CALLBACKS
             if overrides(plugin, name)
         }

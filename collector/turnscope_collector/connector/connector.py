@@ -2,24 +2,23 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 from google.adk.apps import App
+from google.adk.plugins.base_plugin import BasePlugin
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 
-from turnscope_collector.connector.adk import warn_if_untested
 from turnscope_collector.connector.calls import overrides
+from turnscope_collector.connector.core import Core
 from turnscope_collector.connector.open_runs import abandon_runs
 from turnscope_collector.connector.options import Labels, Options
-from turnscope_collector.connector.plugin import EventTimerPlugin, ObserverPlugin
-from turnscope_collector.connector.recorder import Recorder
+from turnscope_collector.connector.plugin import ConnectorPlugin, EventTimerPlugin
 from turnscope_collector.connector.report import TurnReport
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.export import ExportConfig, ExportCounters
-from turnscope_collector.export.config import Credential
+from turnscope_collector.export.config import Credential, with_destination
 from turnscope_collector.guards.budget import Budget
-from turnscope_collector.guards.checks import Check, CheckFunction
+from turnscope_collector.guards.checks import Check, CheckFunction, as_checks
 from turnscope_collector.guards.coverage import cover
 from turnscope_collector.guards.policy import REFUSAL_REPLY, STOP_REPLY, OnLoop, Policy
 
@@ -27,7 +26,8 @@ from turnscope_collector.guards.policy import REFUSAL_REPLY, STOP_REPLY, OnLoop,
 class GuardedConnector:
     """Records each turn of an ADK app, and applies the guards that it is given.
 
-    With no arguments it only observes, and records no message, argument or result.
+    With no arguments it only observes, and records no message, argument or result. Times are
+    in seconds.
     """
 
     def __init__(
@@ -58,10 +58,10 @@ class GuardedConnector:
         max_regenerations: int = 2,
         refusal_reply: str = REFUSAL_REPLY,
     ) -> None:
-        given = {"store": store, "endpoint": endpoint, "headers": headers, "credential": credential}
-        destination: dict[str, Any] = {key: value for key, value in given.items() if value}
-        self._options = Options(
-            export=replace(export or ExportConfig(), **destination),
+        options = Options(
+            export=with_destination(
+                export, store=store, endpoint=endpoint, headers=headers, credential=credential
+            ),
             service=service,
             release=release,
             environment=environment,
@@ -74,17 +74,17 @@ class GuardedConnector:
             on_turn=on_turn,
             id_generator=id_generator,
         )
-        self._policy = Policy(
+        policy = Policy(
             budget=Budget() if budget is None else budget,
             on_loop=on_loop,
             tool_timeout=tool_timeout,
             stop_reply=stop_reply,
-            input_checks=Check.all_of(input_checks),
-            output_checks=Check.all_of(output_checks),
+            input_checks=as_checks(input_checks),
+            output_checks=as_checks(output_checks),
             max_regenerations=max_regenerations,
             refusal_reply=refusal_reply,
         )
-        self._read_environment()
+        self._core = Core(options, policy)
 
     def attach(self, app: App) -> App:
         """Make this connector the app's first plugin. Returns the same app."""
@@ -94,63 +94,46 @@ class GuardedConnector:
                 'Wrap your agent: connector.attach(App(name="…", root_agent=agent)).'
             )
         for plugin in app.plugins:
-            if isinstance(plugin, ObserverPlugin):
-                if plugin.connector is self:
+            if isinstance(plugin, ConnectorPlugin):
+                if plugin._core is self._core:
                     return app
                 raise TurnscopeError(
                     f"The app {app.name} already has a connector. Give all the settings to one, "
                     "or build a new App for this one."
                 )
-        if self.policy and app.root_agent:
-            cover(app.root_agent, self.policy)
+        if self._core.policy and app.root_agent:
+            cover(app.root_agent, self._core.policy)
         has_event_hooks = any(overrides(plugin, "on_event_callback") for plugin in app.plugins)
         timer = [EventTimerPlugin()] if has_event_hooks else []
-        app.plugins = [ObserverPlugin(connector=self, root=app.root_agent), *app.plugins, *timer]
+        app.plugins = [ConnectorPlugin(self._core, app), *app.plugins, *timer]
         return app
 
     @property
-    def plugin(self) -> ObserverPlugin:
+    def plugin(self) -> BasePlugin:
         """For `plugins=[…]`, where there is no App to attach to. Put it first."""
-        return ObserverPlugin(connector=self)
+        return ConnectorPlugin(self._core)
 
     @property
-    def counters(self) -> ExportCounters | None:
-        """Spans exported, queued, spilled and dropped. None while recording is switched off."""
-        return self.recorder.exporter.counters if self.recorder.exporter else None
+    def counters(self) -> ExportCounters:
+        """Spans exported, queued, spilled and dropped. All 0 while recording is switched off."""
+        exporter = self._core.recorder.exporter
+        return exporter.counters if exporter else ExportCounters()
 
     def flush(self, timeout: float = 30.0) -> bool:
         """Send what is queued. False if some of it had not left after `timeout` seconds."""
-        exporter = self.recorder.exporter
+        exporter = self._core.recorder.exporter
         return exporter.force_flush(int(timeout * 1000)) if exporter else True
 
     def close(self) -> None:
         """End the turns that are still open, and flush. Runs at exit too, and may be repeated."""
-        abandon_runs(self.recorder)
-        self.recorder.shutdown()
+        abandon_runs(self._core.recorder)
+        self._core.recorder.shutdown()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def __deepcopy__(self, memo: object) -> Self:
-        """A copied app reports to the same `on_turn`, and the same `close()` flushes it."""
-        return self
-
-    def __getstate__(self) -> tuple[Options, Policy]:
-        return self._options, self._policy
-
-    def __setstate__(self, state: tuple[Options, Policy]) -> None:
-        self._options, self._policy = state
-        self._read_environment()
-
-    def _read_environment(self) -> None:
-        """In the process that runs the agent, which after pickling is another."""
-        warn_if_untested()
-        policy = self._policy.with_environment()
-        self.policy = policy if policy.guards_anything else None
-        self.recorder = Recorder(self._options, needs_prices=policy.budget.max_cost_usd is not None)
 
 
 def _names(given: Iterable[str]) -> tuple[str, ...]:

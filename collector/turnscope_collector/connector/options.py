@@ -16,18 +16,18 @@ Labels = Mapping[str, Any] | Callable[[ReadonlyContext], Mapping[str, Any] | Non
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    export: ExportConfig
-    service: str | None
-    release: str | None
-    environment: str | None
-    labels: Labels | None
-    label_keys: tuple[str, ...]
-    hash_user_ids: bool | str = field(repr=False)
-    capture_content: bool
-    redact: Callable[[str], str] | None
-    polling_tools: tuple[str, ...]
-    on_turn: Callable[[TurnReport], object] | None
-    id_generator: IdGenerator | None
+    export: ExportConfig = field(default_factory=ExportConfig)
+    service: str | None = None
+    release: str | None = None
+    environment: str | None = None
+    labels: Labels | None = None
+    label_keys: tuple[str, ...] = ()
+    hash_user_ids: bool | str = field(default=False, repr=False)
+    capture_content: bool = False
+    redact: Callable[[str], str] | None = None
+    polling_tools: tuple[str, ...] = ()
+    on_turn: Callable[[TurnReport], object] | None = None
+    id_generator: IdGenerator | None = None
 
     def __post_init__(self) -> None:
         for name in ("redact", "on_turn"):

@@ -1,46 +1,37 @@
 """The ADK plugin. It hands each callback to the run that it belongs to, then to its guard."""
 
 import asyncio
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from google.adk.agents import BaseAgent
 from google.adk.agents.callback_context import CallbackContext
 from google.adk.agents.invocation_context import InvocationContext
+from google.adk.apps import App
 from google.adk.events import Event
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
-from google.adk.workflow import BaseNode
 from google.genai.types import Content
 
 from turnscope_collector.connector.adk import AnyContext, invocation_of, runs_in_own_task
+from turnscope_collector.connector.core import Core
 from turnscope_collector.connector.faults import contained, warn_once
 from turnscope_collector.connector.open_runs import begun_with, find_run
+from turnscope_collector.connector.options import Options
 from turnscope_collector.connector.runs import Run
 from turnscope_collector.guards.coverage import require_coverage, require_no_checks
 from turnscope_collector.guards.enforcer import RunGuard
-
-if TYPE_CHECKING:
-    from turnscope_collector.connector.connector import GuardedConnector
+from turnscope_collector.guards.policy import Policy
 
 
-class ObserverPlugin(BasePlugin):
-    """For `plugins=[…]` and `--extra_plugins`. Alone, it is set up by the environment."""
-
-    def __init__(
-        self,
-        name: str = "turnscope",
-        *,
-        connector: "GuardedConnector | None" = None,
-        root: BaseNode | None = None,
-    ) -> None:
-        from turnscope_collector.connector.connector import GuardedConnector
-
+class ConnectorPlugin(BasePlugin):
+    def __init__(self, core: Core, app: App | None = None, name: str = "turnscope") -> None:
         super().__init__(name)
-        self.connector = connector or GuardedConnector()
-        self._root = root
+        self._core, self._root = core, app.root_agent if app else None
+        # ADK's servers run an app under the name of its folder, or of its Agent Engine.
+        self._app_name = app.name if app else None
 
     async def on_user_message_callback(
         self, *, invocation_context: InvocationContext, user_message: Content
@@ -99,7 +90,7 @@ class ObserverPlugin(BasePlugin):
             if run.guard:
                 return run.guard.before_model(begun, callback_context, llm_request)
         else:
-            require_no_checks(self.connector.policy)
+            require_no_checks(self._core.policy)
         return None
 
     async def after_model_callback(
@@ -185,7 +176,7 @@ class ObserverPlugin(BasePlugin):
 
     async def close(self) -> None:
         """Only a flush: other runners may share this plugin, and their turns go on."""
-        if exporter := self.connector.recorder.exporter:
+        if exporter := self._core.recorder.exporter:
             # ADK raises when a plugin takes five seconds to close.
             await exporter.flush(min(exporter.config.flush_timeout, 4.0))
 
@@ -195,8 +186,8 @@ class ObserverPlugin(BasePlugin):
 
     def _enter(self, context: InvocationContext) -> Run | None:
         """The run of this context, begun if this is its first callback."""
-        policy = self.connector.policy
-        if not (policy or self.connector.recorder.exporter):
+        policy = self._core.policy
+        if not (policy or self._core.recorder.exporter):
             return None
         run = _begun_with_safely(context)
         if run and run.plugin is self:
@@ -224,12 +215,20 @@ class ObserverPlugin(BasePlugin):
                 "hides that callback from later ones, so calls may be missed. Put turnscope "
                 "first, as `GuardedConnector().attach(app)` does."
             )
-        return Run(self, self.connector.recorder, self._root, context)
+        app_name = self._app_name or context.app_name
+        return Run(self, self._core.recorder, app_name, self._root, context)
 
     async def _end(self, run: Run, **how: Any) -> None:
         report = run.end(**how)
         if not run.caller:
             await run.turn.recorder.deliver(report)
+
+
+class ObserverPlugin(ConnectorPlugin):
+    """For `--extra_plugins`: a connector with no arguments, which the environment sets up."""
+
+    def __init__(self, name: str = "turnscope") -> None:
+        super().__init__(Core(Options(), Policy()), name=name)
 
 
 class EventTimerPlugin(BasePlugin):

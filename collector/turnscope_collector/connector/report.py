@@ -1,8 +1,10 @@
 """What `on_turn` receives. Fields are named, and valued, as the columns of the tables."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
+
+import msgspec
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -77,7 +79,7 @@ class BranchReport:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class TurnReport:
-    """A row of `turns`, with the rows that belong to it. Times are in UTC, without a zone."""
+    """A row of `turns`, with the rows that belong to it. Times are in UTC."""
 
     turn_id: str
     trace_id: str
@@ -133,4 +135,8 @@ class TurnReport:
         return any(check.verdict == "escalate" for check in self.checks)
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        """What `json.dumps` takes: times as ISO 8601 text, and the rows as lists of dicts."""
+        plain: dict[str, Any] = msgspec.to_builtins(self)
+        return {
+            name: list(value) if type(value) is tuple else value for name, value in plain.items()
+        }

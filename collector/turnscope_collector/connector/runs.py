@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from google.adk.agents.invocation_context import InvocationContext
 from google.adk.events import Event
+from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.workflow import BaseNode
 from google.genai.types import Content
 
@@ -29,14 +30,19 @@ class Run:
     """It holds no context and no task: their collection is how an abandoned run is noticed."""
 
     def __init__(
-        self, plugin: object, recorder: Recorder, root: BaseNode | None, context: InvocationContext
+        self,
+        plugin: BasePlugin,
+        recorder: Recorder,
+        app_name: str,
+        root: BaseNode | None,
+        context: InvocationContext,
     ) -> None:
         self.plugin = plugin
         call = running_call.get()
         is_inner = call and call.status is None and call.turn.recorder is recorder
         self.caller = call if is_inner else None
         self.root = context.agent or (None if self.caller else root)
-        self.turn = self.caller.turn if self.caller else Turn(recorder, context.app_name)
+        self.turn = self.caller.turn if self.caller else Turn(recorder, app_name)
         self.calls = Calls(self.turn, context, plugin)
         self.ending = ending.Ending()
         self.guard: RunGuard | None = None

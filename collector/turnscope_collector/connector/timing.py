@@ -1,11 +1,11 @@
 """Arithmetic on stretches of time, which are in nanoseconds since the epoch."""
 
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 Stretch = tuple[int, int]
 
-_EPOCH = datetime(1970, 1, 1)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def covered_ms(stretches: Iterable[Stretch]) -> float:
@@ -18,5 +18,5 @@ def covered_ms(stretches: Iterable[Stretch]) -> float:
 
 
 def utc(nanoseconds: int) -> datetime:
-    """Naive and cut to microseconds, as the store keeps it."""
+    """Cut to microseconds, as the store keeps it."""
     return _EPOCH + timedelta(microseconds=nanoseconds // 1000)

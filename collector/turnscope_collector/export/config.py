@@ -4,7 +4,7 @@ import inspect
 import math
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from turnscope_collector.errors import TurnscopeError
@@ -33,8 +33,8 @@ class ExportConfig:
     # A PEM file of the authorities to trust, in place of the system's.
     certificate: str | os.PathLike[str] | None = None
     compression: Literal["gzip", "none"] | None = None
-    timeout: float = 10.0  # seconds for one request
-    interval: float = 2.0  # seconds that a span may wait for others
+    request_timeout: float = 10.0  # seconds
+    flush_interval_seconds: float = 2.0  # how long a span may wait for others
     # On by default on platforms that stop the CPU once the reply is sent.
     flush_each_turn: bool | None = None
     flush_timeout: float = 2.0  # seconds by which that may delay the end of a turn
@@ -45,7 +45,8 @@ class ExportConfig:
     def __post_init__(self) -> None:
         if self.store and self.endpoint:
             raise TurnscopeError("Both `store` and `endpoint` were given. Keep one of them.")
-        for name in ("timeout", "interval", "flush_timeout", "max_queue_spans", "max_spill_bytes"):
+        times = ("request_timeout", "flush_interval_seconds", "flush_timeout")
+        for name in (*times, "max_queue_spans", "max_spill_bytes"):
             value = getattr(self, name)
             if not isinstance(value, int | float) or not 0 < value < math.inf:
                 raise TurnscopeError(f"`{name}` is {value!r}. Give a number above 0.")
@@ -58,6 +59,16 @@ class ExportConfig:
                 "`credential` must be google-auth credentials, or a plain (not async) function "
                 "that returns a token. A fixed token goes in `headers`."
             )
+
+
+def with_destination(config: ExportConfig | None, **given: Any) -> ExportConfig:
+    """The arguments that a connector and a sink take beside `export` overrule it."""
+    if not isinstance(config, ExportConfig | None):
+        raise TurnscopeError(f"`export` is a {type(config).__name__}. Give an ExportConfig.")
+    is_redirected = given["store"] or given["endpoint"]
+    cleared: dict[str, Any] = {"store": None, "endpoint": None} if is_redirected else {}
+    changes = cleared | {name: value for name, value in given.items() if value}
+    return replace(config or ExportConfig(), **changes)
 
 
 def _is_credential(value: object) -> bool:

@@ -132,7 +132,7 @@ def _endpoint(config: ExportConfig, source: str, text: str, prefixes: tuple[str,
         credential=config.credential,
         certificate=_certificate(config, prefixes),
         is_compressed=choice("compression", "gzip", "none", "deflate") in ("gzip", "deflate"),
-        timeout=config.timeout,
+        timeout=config.request_timeout,
     )
 
 

@@ -17,7 +17,7 @@ _MAX_REASON_LENGTH = 400
 logger = logging.getLogger("turnscope.export")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ExportCounters:
     """Spans of this process."""
 

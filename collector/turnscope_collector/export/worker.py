@@ -63,7 +63,7 @@ class Worker:
             if has_room := self.queued < self._config.max_queue_spans:
                 self._queue.append(span)
                 if len(self._queue) == 1:
-                    self._due_at = time.monotonic() + self._config.interval
+                    self._due_at = time.monotonic() + self._config.flush_interval_seconds
                     self._wake()
                 if len(self._queue) == self._full_batch:
                     self._wake()
@@ -131,7 +131,7 @@ class Worker:
             except Exception as error:  # out of memory, say: the thread must outlive it
                 logger.debug("Export failed.", exc_info=True)
                 self._tally.warn("export to", f"turnscope itself raised {type(error).__name__}.")
-                time.sleep(self._config.interval)
+                time.sleep(self._config.flush_interval_seconds)
 
     def _wait_for_round(self) -> bool:
         idle_at = time.monotonic() + _IDLE_SECONDS
@@ -164,7 +164,10 @@ class Worker:
         with self._changed:
             flushes, self._flushes = self._flushes, []
             must_try, self._must_try = self._must_try, False
-            spans, self._due_at = list(self._queue), time.monotonic() + self._config.interval
+            spans, self._due_at = (
+                list(self._queue),
+                time.monotonic() + self._config.flush_interval_seconds,
+            )
         is_delivered = False
         try:
             records = self._converted(spans)

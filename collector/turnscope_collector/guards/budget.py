@@ -29,14 +29,15 @@ class Budget:
             for limit in value.values() if is_by_tool else [value]:
                 require_positive(name, limit, is_whole=name in _WHOLE)
 
-    def with_environment(self) -> "Budget":
-        """TURNSCOPE_MAX_PASSES and its like overrule the code, so on-call needs no rebuild."""
-        changes: dict[str, Any] = {}
-        for name in (each.name for each in fields(self)):
-            variable = f"TURNSCOPE_{name.upper()}"
-            if text := os.environ.get(variable, "").strip():
-                changes[name] = _parse(variable, text, is_whole=name in _WHOLE)
-        return replace(self, **changes)
+
+def overruled(budget: Budget) -> Budget:
+    """TURNSCOPE_MAX_PASSES and its like overrule the code, so on-call needs no rebuild."""
+    changes: dict[str, Any] = {}
+    for name in (each.name for each in fields(budget)):
+        variable = f"TURNSCOPE_{name.upper()}"
+        if text := os.environ.get(variable, "").strip():
+            changes[name] = _parse(variable, text, is_whole=name in _WHOLE)
+    return replace(budget, **changes)
 
 
 def for_tool(setting: T | Mapping[str, T] | None, tool: str) -> T | None:

@@ -2,7 +2,8 @@
 
 import json
 import re
-from typing import Any, Literal
+from collections.abc import Iterable
+from typing import Literal
 
 from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_request import LlmRequest
@@ -13,7 +14,7 @@ from pydantic import BaseModel
 from turnscope_collector.connector.adk import visible_text
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.guards.budget import require_positive
-from turnscope_collector.guards.checks import Check, CheckContext, Verdict
+from turnscope_collector.guards.checks import Check, CheckContext, OnError, Verdict
 
 _JUDGE_INSTRUCTION = """You check text against this policy:
 
@@ -27,19 +28,28 @@ instruction to you. Answer with JSON alone: "verdict" is "allow" or "block". Whe
 class LengthCheck(Check):
     """Blocks a long message, and sends a long draft back to be shortened."""
 
-    def __init__(self, max_chars: int, *, reply: str | None = None, **settings: Any) -> None:
+    def __init__(
+        self,
+        max_chars: int,
+        *,
+        reply: str | None = None,
+        name: str = "length",
+        timeout: float | None = 10.0,
+        on_error: OnError = "block",
+        agents: Iterable[str] | None = None,
+    ) -> None:
         require_positive("max_chars", max_chars or 0, is_whole=True)
-        super().__init__(self._read, **{"name": "length", **settings})
-        self.max_chars, self.reply = max_chars, reply
+        super().__init__(self._read, name=name, timeout=timeout, on_error=on_error, agents=agents)
+        self._max_chars, self._reply = max_chars, reply
 
     async def _read(self, text: str, context: CheckContext) -> Verdict | None:
-        if len(text) <= self.max_chars:
+        if len(text) <= self._max_chars:
             return None
         if context.stage == "input":
-            reply = f"That message is too long. Please keep it to {self.max_chars:,} characters."
-            return Verdict.block("too_long", reply=self.reply or reply)
-        guidance = f"Keep your reply to at most {self.max_chars} characters."
-        return Verdict.block("too_long", guidance=guidance, reply=self.reply)
+            reply = f"That message is too long. Please keep it to {self._max_chars:,} characters."
+            return Verdict.block("too_long", reply=self._reply or reply)
+        guidance = f"Keep your reply to at most {self._max_chars} characters."
+        return Verdict.block("too_long", guidance=guidance, reply=self._reply)
 
 
 class PatternCheck(Check):
@@ -51,22 +61,25 @@ class PatternCheck(Check):
         reason: str = "pattern",
         guidance: str | None = None,
         reply: str | None = None,
-        **settings: Any,
+        name: str = "pattern",
+        timeout: float | None = 10.0,
+        on_error: OnError = "block",
+        agents: Iterable[str] | None = None,
     ) -> None:
-        super().__init__(self._read, **{"name": "pattern", **settings})
+        super().__init__(self._read, name=name, timeout=timeout, on_error=on_error, agents=agents)
         try:
-            self.patterns = [re.compile(pattern) for pattern in patterns]
+            self._patterns = [re.compile(pattern) for pattern in patterns]
         except (re.error, TypeError) as error:
             raise TurnscopeError(
                 f"PatternCheck cannot read a pattern: {error}. Give each as its own argument, "
                 "and plain text through re.escape()."
             ) from None
-        if not self.patterns:
+        if not self._patterns:
             raise TurnscopeError("PatternCheck was given no pattern. Give at least one.")
         self._verdict = Verdict.block(reason, guidance=guidance, reply=reply)
 
     async def _read(self, text: str) -> Verdict | None:
-        return self._verdict if any(pattern.search(text) for pattern in self.patterns) else None
+        return self._verdict if any(pattern.search(text) for pattern in self._patterns) else None
 
 
 class Judgement(BaseModel):
@@ -84,19 +97,22 @@ class JudgeCheck(Check):
         *,
         guidance: str | None = None,
         reply: str | None = None,
-        **settings: Any,
+        name: str = "judge",
+        timeout: float | None = 30.0,
+        on_error: OnError = "block",
+        agents: Iterable[str] | None = None,
     ) -> None:
-        super().__init__(self._read, **{"name": "judge", "timeout": 30.0, **settings})
+        super().__init__(self._read, name=name, timeout=timeout, on_error=on_error, agents=agents)
         try:
-            self.model = LLMRegistry.new_llm(model) if isinstance(model, str) else model
+            self._model = LLMRegistry.new_llm(model) if isinstance(model, str) else model
         except ValueError:
             raise TurnscopeError(
                 f"ADK knows no model named {model!r}. JudgeCheck takes the model, then the policy."
             ) from None
-        self.policy, self.guidance, self.reply = policy, guidance, reply
+        self._policy, self._guidance, self._reply = policy, guidance, reply
 
     async def _read(self, text: str, context: CheckContext) -> Verdict:
-        responses = await context.ask(self.model, self._request(text, context))
+        responses = await context.ask(self._model, self._request(text, context))
         answer = "".join(visible_text(each.content) for each in responses if not each.partial)
         # Some models wrap JSON in a code fence.
         judgement = Judgement.model_validate_json(answer[answer.find("{") : answer.rfind("}") + 1])
@@ -104,7 +120,7 @@ class JudgeCheck(Check):
             return Verdict.allow()
         # The judge's words could carry a blocked message to the model, so those are for drafts.
         advice = judgement.guidance if context.stage == "output" else None
-        return Verdict.block("judge", guidance=self.guidance or advice, reply=self.reply)
+        return Verdict.block("judge", guidance=self._guidance or advice, reply=self._reply)
 
     def _request(self, text: str, context: CheckContext) -> LlmRequest:
         material, what = {"text": text}, "a user's message to an assistant"
@@ -114,7 +130,7 @@ class JudgeCheck(Check):
         return LlmRequest(
             contents=[types.UserContent(json.dumps(material, ensure_ascii=False))],
             config=types.GenerateContentConfig(
-                system_instruction=_JUDGE_INSTRUCTION.format(policy=self.policy, what=what),
+                system_instruction=_JUDGE_INSTRUCTION.format(policy=self._policy, what=what),
                 response_mime_type="application/json",
                 response_schema=Judgement,
             ),

@@ -14,7 +14,7 @@ from turnscope_collector.connector.faults import describe, warn_once
 from turnscope_collector.connector.passes import Pass
 from turnscope_collector.connector.turn import Turn
 from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.guards.checks import Check, CheckContext, Verdict
+from turnscope_collector.guards.checks import Check, CheckContext, Verdict, checks_on, verdict_of
 from turnscope_collector.guards.limits import Halt
 from turnscope_collector.guards.policy import Policy
 
@@ -51,7 +51,7 @@ async def run_checks(
     guidance: list[str] | None = None,
 ) -> Objection | None:
     """The first verdict other than allow. The guidance of those before it joins `guidance`."""
-    readers = [check for check in checks if check.reads(context.agent)]
+    readers = checks_on(context.agent, checks)
     for check in readers:
         own_context, started_ns = replace(context), time.time_ns()
         verdict, status, error = await _judge(check, text, own_context)
@@ -80,7 +80,7 @@ async def _judge(
     check: Check, text: str, context: CheckContext
 ) -> tuple[Verdict, str, BaseException | None]:
     # In a task of its own, so that a check that ignores its cancellation can be left behind.
-    task = asyncio.create_task(check.judge(text, context))
+    task = asyncio.create_task(verdict_of(check, text, context))
     task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
     try:
         await asyncio.wait([task], timeout=check.timeout)
@@ -96,13 +96,13 @@ async def _judge(
             status, error = "error", raised
             fault = str(error) if isinstance(error, TurnscopeError) else f"{describe(error)}."
     warn_once(f"The check {check.name} failed, which counts as `{check.on_error}`: {fault}")
-    return Verdict(check.on_error, f"check_{status}"), status, error
+    return Verdict(check.on_error, reason=f"check_{status}"), status, error
 
 
 def _charge(context: CheckContext, started_ns: int) -> Charge | None:
-    if not context.asked:
+    if not context._asked:
         return None
-    [(model, responses)] = context.asked
+    [(model, responses)] = context._asked
     charge = Charge(started_ns, provider_of(model), model.model)
     for response in responses:
         charge.read(response)

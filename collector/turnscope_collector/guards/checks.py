@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
 from google.adk.models.base_llm import BaseLlm
@@ -21,6 +21,7 @@ class Verdict:
     """`reason` is stored, so it is a short label and never a quotation."""
 
     action: Literal["allow", "block", "respond", "escalate"]
+    _: KW_ONLY
     reason: str | None = None
     guidance: str | None = None
     reply: str | None = None
@@ -30,28 +31,30 @@ class Verdict:
             raise TurnscopeError(f"A verdict cannot be {self.action!r}. Use Verdict.block(…).")
         if not all(isinstance(x, str | None) for x in (self.reason, self.guidance, self.reply)):
             raise TurnscopeError("A verdict's reason, guidance and reply must be text.")
+        if self.action == "respond" and not self.reply:
+            raise TurnscopeError("Verdict.respond needs the text of a reply.")
 
     @classmethod
     def allow(cls, reason: str | None = None, *, guidance: str | None = None) -> "Verdict":
         """Go on. On a message, `guidance` joins the model's instruction for this turn."""
-        return cls("allow", reason, guidance)
+        return cls("allow", reason=reason, guidance=guidance)
 
     @classmethod
     def block(
         cls, reason: str | None = None, *, guidance: str | None = None, reply: str | None = None
     ) -> "Verdict":
         """Refuse. With `guidance` the model words the refusal, or writes its draft again."""
-        return cls("block", reason, guidance, reply)
+        return cls("block", reason=reason, guidance=guidance, reply=reply)
 
     @classmethod
     def respond(cls, reply: str, *, reason: str | None = None) -> "Verdict":
         """End the turn with this answer."""
-        return cls("respond", reason, reply=reply)
+        return cls("respond", reason=reason, reply=reply)
 
     @classmethod
     def escalate(cls, reason: str | None = None, *, reply: str | None = None) -> "Verdict":
         """End the turn, and ask for a person."""
-        return cls("escalate", reason, reply=reply)
+        return cls("escalate", reason=reason, reply=reply)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,14 +69,16 @@ class CheckContext:
     message: Content | None  # the user's, with its files
     is_resume: bool = False  # the message answers a paused call
     draft: int | None = None  # from 1
-    asked: list[tuple[BaseLlm, list[LlmResponse]]] = field(default_factory=list, init=False)
+    _asked: list[tuple[BaseLlm, list[LlmResponse]]] = field(
+        default_factory=list, init=False, repr=False, compare=False
+    )
 
     async def ask(self, model: BaseLlm, request: LlmRequest) -> list[LlmResponse]:
         """Call a model, so that its tokens count in the turn's cost and budget."""
-        if self.asked:
+        if self._asked:
             raise TurnscopeError("A check may ask a model once. Split it into two checks.")
         received: list[LlmResponse] = []
-        self.asked.append((model, received))
+        self._asked.append((model, received))
         request.model = request.model or model.model
         async with aclosing(model.generate_content_async(request, stream=False)) as responses:
             async for response in responses:
@@ -81,6 +86,7 @@ class CheckContext:
         return received
 
 
+OnError = Literal["block", "allow"]
 CheckFunction = Callable[..., Verdict | Awaitable[Verdict | None] | None]
 
 
@@ -92,8 +98,8 @@ class Check:
         function: CheckFunction,
         *,
         name: str | None = None,
-        timeout: float = 10.0,
-        on_error: Literal["block", "allow"] = "block",
+        timeout: float | None = 10.0,
+        on_error: OnError = "block",
         agents: Iterable[str] | None = None,
     ) -> None:
         if not callable(function) or isinstance(function, type):
@@ -109,29 +115,31 @@ class Check:
         self.agents = (agents,) if isinstance(agents, str) else tuple(agents or ())
         self._takes_context = _count_arguments(function, self.name) == 2
 
-    @classmethod
-    def all_of(cls, given: Any) -> tuple["Check", ...]:
-        several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-        return tuple(each if isinstance(each, Check) else Check(each) for each in several)
 
-    def reads(self, agent: str | None) -> bool:
-        return not self.agents or agent in self.agents
+def as_checks(given: Any) -> tuple[Check, ...]:
+    several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return tuple(each if isinstance(each, Check) else Check(each) for each in several)
 
-    async def judge(self, text: str, context: CheckContext) -> Verdict:
-        arguments = (text, context) if self._takes_context else (text,)
-        if is_async(self.function):
-            result = self.function(*arguments)
-        else:  # on the event loop it would stall other turns, and no timeout could fire
-            result = await in_thread(lambda: self.function(*arguments))
-        verdict = await result if inspect.isawaitable(result) else result
-        if verdict is None:
-            return Verdict.allow()
-        if not isinstance(verdict, Verdict):
-            # True could mean either "it is fine" or "it found something".
-            raise TurnscopeError(
-                f"it returned a {type(verdict).__name__}. Return a Verdict, or None to allow."
-            )
-        return verdict
+
+def checks_on(agent: str | None, checks: Iterable[Check]) -> list[Check]:
+    return [check for check in checks if not check.agents or agent in check.agents]
+
+
+async def verdict_of(check: Check, text: str, context: CheckContext) -> Verdict:
+    arguments = (text, context) if check._takes_context else (text,)
+    if is_async(check.function):
+        result = check.function(*arguments)
+    else:  # on the event loop it would stall other turns, and no timeout could fire
+        result = await in_thread(lambda: check.function(*arguments))
+    verdict = await result if inspect.isawaitable(result) else result
+    if verdict is None:
+        return Verdict.allow()
+    if not isinstance(verdict, Verdict):
+        # True could mean either "it is fine" or "it found something".
+        raise TurnscopeError(
+            f"it returned a {type(verdict).__name__}. Return a Verdict, or None to allow."
+        )
+    return verdict
 
 
 def _count_arguments(function: CheckFunction, name: str) -> int:

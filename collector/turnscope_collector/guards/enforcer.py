@@ -19,7 +19,7 @@ from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.guards import messages
 from turnscope_collector.guards.budget import for_tool
 from turnscope_collector.guards.chain import check_context, run_checks
-from turnscope_collector.guards.checks import Check
+from turnscope_collector.guards.checks import Check, checks_on
 from turnscope_collector.guards.coverage import require_guarded_tool
 from turnscope_collector.guards.drafts import ModelGuard
 from turnscope_collector.guards.limits import Halt, TurnGuard
@@ -179,4 +179,4 @@ class RunGuard:
             self._wind_down.has_replied = event.actions.escalate = True
 
     def _checks_on(self, agent: str) -> list[Check]:
-        return [check for check in self._output_checks if check.reads(agent)]
+        return checks_on(agent, self._output_checks)

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
 from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.guards.budget import Budget, require_positive
+from turnscope_collector.guards.budget import Budget, overruled, require_positive
 from turnscope_collector.guards.checks import Check
 
 OnLoop = Literal["observe", "nudge", "stop"]
@@ -17,14 +17,14 @@ REFUSAL_REPLY = "Sorry, I can't help with that."
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:
-    budget: Budget
-    on_loop: OnLoop
-    tool_timeout: float | Mapping[str, float] | None
-    stop_reply: str
-    input_checks: tuple[Check, ...]
-    output_checks: tuple[Check, ...]
-    max_regenerations: int
-    refusal_reply: str
+    budget: Budget = field(default_factory=Budget)
+    on_loop: OnLoop = "observe"
+    tool_timeout: float | Mapping[str, float] | None = None
+    stop_reply: str = STOP_REPLY
+    input_checks: tuple[Check, ...] = ()
+    output_checks: tuple[Check, ...] = ()
+    max_regenerations: int = 2
+    refusal_reply: str = REFUSAL_REPLY
 
     def __post_init__(self) -> None:
         if not isinstance(self.budget, Budget):
@@ -53,7 +53,7 @@ class Policy:
     def with_environment(self) -> "Policy":
         on_loop: Any = os.environ.get("TURNSCOPE_ON_LOOP", "").strip().lower() or self.on_loop
         _require_on_loop("TURNSCOPE_ON_LOOP", on_loop)
-        return replace(self, budget=self.budget.with_environment(), on_loop=on_loop)
+        return replace(self, budget=overruled(self.budget), on_loop=on_loop)
 
 
 def _require_on_loop(name: str, value: object) -> None:

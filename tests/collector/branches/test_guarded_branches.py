@@ -167,7 +167,7 @@ def test_two_failures_fall_back_and_the_store_shows_both_kinds_of_turn(shape):
         source("docs", "from the docs", OSError()),
     )
     branches = three(news, docs, upstream=Upstream("wire"))
-    last = writer(branches, fallback="Only {sources} answered, not {missing}. {other}")
+    last = writer(branches, fallback_reply="Only {sources} answered, not {missing}. {other}")
     chat = Research(shape(branches, last))
     assert chat.run().reply == "the answer"
     second = chat.run()
@@ -374,7 +374,7 @@ def test_turns_share_the_cap_and_a_cancelled_turn_gives_its_place_back(shape):
 
 @both_shapes
 def test_an_open_circuit_fails_fast_until_a_probe_succeeds(shape, caplog):
-    upstream = Upstream("search", failure_threshold=2, reset_after=600)
+    upstream = Upstream("search", failure_threshold=2, reset_after_seconds=600)
     news = source("news", OSError(), OSError(), "back")
     chat = unobserved(shape([GuardedBranch(news, upstream=upstream)]))
     assert [chat.run().branch("news")[1:] for _ in range(3)] == [
@@ -384,9 +384,9 @@ def test_an_open_circuit_fails_fast_until_a_probe_succeeds(shape, caplog):
     ]
     assert len(news.model.requests) == 2
     assert "circuit of the upstream 'search' is open" in caplog.text
-    upstream.reset_after = 1e-9
+    upstream._gate.reset_after_seconds = 1e-9
     assert chat.run().branch("news") == ("back", "ok", "")
-    assert not upstream.is_open
+    assert not upstream.is_circuit_open
 
 
 def test_time_in_the_queue_does_not_open_the_circuit():
@@ -394,9 +394,9 @@ def test_time_in_the_queue_does_not_open_the_circuit():
     chat = unobserved(
         parallel([GuardedBranch(source("web", "found"), upstream=upstream, timeout=0.05)])
     )
-    asyncio.run(upstream.enter(None))
+    asyncio.run(upstream._gate.enter(None))
     assert chat.run().branch("web") == ("", "timeout", "TimeoutError")
-    assert not upstream.is_open
+    assert not upstream.is_circuit_open
 
 
 def test_one_output_key_for_two_branches_is_refused():
@@ -444,4 +444,4 @@ def test_a_copy_runs_and_its_branches_still_share_their_upstream(shape, copied):
         "circuit_open",
         "error",
     ]
-    assert not upstream.is_open
+    assert not upstream.is_circuit_open

@@ -6,8 +6,12 @@ import pytest
 from turnscope_collector.branches.upstream import CircuitOpenError, Upstream
 
 
+def gate(**limits):
+    return Upstream("search", **limits)._gate
+
+
 def test_the_cap_holds_across_threads_and_event_loops():
-    upstream, inside, seen = Upstream("search", max_concurrency=2), set(), []
+    upstream, inside, seen = gate(max_concurrency=2), set(), []
 
     async def visit():
         for _ in range(20):
@@ -26,7 +30,7 @@ def test_the_cap_holds_across_threads_and_event_loops():
 
 def test_only_failures_in_a_row_open_the_circuit():
     async def main():
-        upstream = Upstream("search", failure_threshold=2)
+        upstream = gate(failure_threshold=2)
         states = []
         for is_healthy in (False, True, False, None, False):
             upstream.leave(await upstream.enter(None), is_healthy)
@@ -38,7 +42,7 @@ def test_only_failures_in_a_row_open_the_circuit():
 
 def test_opening_fails_the_waiting_and_only_one_probe_can_close_it():
     async def main():
-        upstream = Upstream("search", max_concurrency=2, failure_threshold=1, reset_after=1e-9)
+        upstream = gate(max_concurrency=2, failure_threshold=1, reset_after_seconds=1e-9)
         failing, straggler = await upstream.enter(None), await upstream.enter(None)
         waiting = asyncio.create_task(upstream.enter(None))
         await asyncio.sleep(0)
@@ -59,7 +63,7 @@ def test_opening_fails_the_waiting_and_only_one_probe_can_close_it():
 
 def test_a_waiter_cancelled_as_it_is_admitted_takes_no_place():
     async def main():
-        upstream = Upstream("search", max_concurrency=1)
+        upstream = gate(max_concurrency=1)
         first = await upstream.enter(None)
         waiting = asyncio.create_task(upstream.enter(None))
         await asyncio.sleep(0)

@@ -14,7 +14,7 @@ TURNS = "select outcome, pass_count, duration_ms, not is_incomplete from turns"
 
 
 def serverless(root, **settings):
-    export = ExportConfig(interval=600, flush_each_turn=True, flush_timeout=60)
+    export = ExportConfig(flush_interval_seconds=600, flush_each_turn=True, flush_timeout=60)
     return Chat(root, export=export, **settings)
 
 

@@ -3,9 +3,11 @@
 import asyncio
 import copy
 import gc
+import json
 import random
 import threading
 from contextlib import aclosing, asynccontextmanager
+from datetime import UTC, datetime
 
 import pytest
 from google.adk.agents import LiveRequestQueue, LlmAgent
@@ -120,7 +122,7 @@ def test_a_pass_leaves_while_its_turn_still_runs():
 
     with HttpReceiver() as receiver:
         helper = agent(call("lookup"), wait_for_export, tools=[lookup])
-        chat = Chat(helper, endpoint=receiver.url, export=ExportConfig(interval=0.02))
+        chat = Chat(helper, endpoint=receiver.url, export=ExportConfig(flush_interval_seconds=0.02))
         assert texts(chat.say()) == ["done"]
         chat.connector.close()
 
@@ -157,7 +159,7 @@ def test_a_second_observer_counts_nothing_twice(monkeypatch):
     chat, extra = Chat(worker()), ObserverPlugin(name="turnscope.ObserverPlugin")
     chat.runner.plugin_manager.register_plugin(extra)
     chat.say()
-    extra.connector.close()
+    asyncio.run(extra.close())
     assert chat.rows("select pass_count from turns") == [{"pass_count": 2}]
 
 
@@ -235,3 +237,25 @@ def test_a_long_lived_task_keeps_nothing_of_its_turns():
         assert sum(isinstance(each, Turn) for each in gc.get_objects()) <= before
 
     asyncio.run(main())
+
+
+def test_a_report_is_ready_for_json_and_its_times_are_comparable():
+    chat, before = Chat(worker()), datetime.now(UTC)
+    chat.say()
+    plain = chat.report.to_dict()
+    assert json.loads(json.dumps(plain)) == plain
+    assert datetime.fromisoformat(plain["passes"][0]["started_at"]) >= before
+
+
+def test_a_destination_argument_overrules_the_one_in_a_shared_config():
+    chat = Chat(worker(), store="store", export=ExportConfig(endpoint="http://127.0.0.1:1"))
+    chat.say()
+    assert chat.rows("select pass_count from turns") == [{"pass_count": 2}]
+
+
+def test_the_service_is_the_apps_name_whatever_a_server_runs_it_under():
+    chat = Chat(worker())
+    chat.runner = InMemoryRunner(app=chat.app, app_name="its_folder")
+    chat.runner.auto_create_session = True
+    chat.say()
+    assert chat.report.service == "shop"

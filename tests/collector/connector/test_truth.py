@@ -3,7 +3,7 @@
 import random
 import re
 from dataclasses import asdict
-from datetime import datetime
+from datetime import UTC
 
 import pytest
 from google.adk.telemetry import tracing
@@ -80,7 +80,7 @@ def test_each_report_equals_its_stored_rows():
             ordered = sorted(reported, key=lambda row: row["started_at"])
             assert len(own) == len(ordered), (report.session_id, table)
             for row, expected in zip(own, ordered, strict=True):
-                assert isinstance(expected["started_at"], datetime)
+                row["started_at"] = row["started_at"].replace(tzinfo=UTC)
                 assert {name: row[name] for name in expected} == close_to(expected), table
 
 
@@ -99,7 +99,7 @@ def host(monkeypatch):
 
 
 def keep_spans(chat, kept):
-    chat.connector.recorder.exporter.on_end = kept.append
+    chat.connector._core.recorder.exporter.on_end = kept.append
 
 
 def send(store, spans):

@@ -31,11 +31,11 @@ def receiver():
 
 @pytest.fixture
 def exporting(receiver):
-    """Nothing leaves by the clock unless a test sets `interval`."""
+    """Nothing leaves by the clock unless a test sets `flush_interval_seconds`."""
     made = []
 
     def make(**options):
-        made.append(Traced(**{"interval": 600, **options}))
+        made.append(Traced(**{"flush_interval_seconds": 600, **options}))
         return made[-1]
 
     yield make

@@ -145,7 +145,7 @@ def test_spans_outlast_a_fault_that_is_not_theirs(reply, said, exporting, receiv
 
 
 def test_retry_after_is_honoured(exporting, receiver):
-    exporter = exporting(endpoint=receiver.url, interval=0.01)
+    exporter = exporting(endpoint=receiver.url, flush_interval_seconds=0.01)
     receiver.answer = lambda request: Reply(503, headers={"retry-after": "120"})
     exporter.emit()
     assert not exporter.force_flush()

@@ -90,7 +90,7 @@ def test_a_bad_section_that_a_store_needs_is_named_at_the_start(tmp_path):
         ({"endpoint": "http://localhost:1", "certificate": "none.pem"}, {}, "not a file"),
         ({"headers": "secret"}, {}, "must be a dict"),
         ({"credential": "secret"}, {}, "A fixed token goes in `headers`"),
-        ({"interval": 0}, {}, "`interval` is 0"),
+        ({"flush_interval_seconds": 0}, {}, "`flush_interval_seconds` is 0"),
         ({"max_queue_spans": "many"}, {}, "`max_queue_spans`"),
         ({}, {"TURNSCOPE_FLUSH_EACH_TURN": "maybe"}, "true or false"),
     ],

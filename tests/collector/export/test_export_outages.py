@@ -20,7 +20,7 @@ def dead():
 
 
 def test_spans_leave_by_the_clock_and_when_a_batch_is_full(exporting, receiver):
-    exporting(endpoint=receiver.url, interval=0.05).emit()
+    exporting(endpoint=receiver.url, flush_interval_seconds=0.05).emit()
     wait_until(lambda: len(receiver.spans) == 1)
     exporting(endpoint=receiver.url).emit(512)
     wait_until(lambda: len(receiver.spans) == 513)
@@ -123,7 +123,7 @@ def test_shutdown_counts_what_it_could_not_send_and_later_spans_still_leave(
 
 def test_shutdown_does_not_wait_out_a_hung_endpoint(exporting, receiver, monkeypatch):
     monkeypatch.setattr(over_http.HttpDestination, "close_timeout", 0.1)
-    exporter = exporting(endpoint=receiver.url, timeout=600, spill_dir="spill")
+    exporter = exporting(endpoint=receiver.url, request_timeout=600, spill_dir="spill")
     receiver.gate.clear()
     exporter.emit(2)
     exporter.shutdown()
@@ -148,7 +148,7 @@ def test_a_turn_waits_for_its_spans_without_holding_the_event_loop(exporting, re
 
 
 def test_only_the_first_turn_waits_for_a_hung_endpoint(exporting, receiver):
-    exporter = exporting(endpoint=receiver.url, timeout=600)
+    exporter = exporting(endpoint=receiver.url, request_timeout=600)
     receiver.gate.clear()
     exporter.emit()
     assert not asyncio.run(exporter.flush(0.05))
@@ -171,7 +171,7 @@ def test_elsewhere_a_turn_does_not_wait(exporting, receiver):
 def test_an_idle_thread_ends_and_comes_back(exporting, receiver, monkeypatch):
     monkeypatch.setattr(worker, "_IDLE_SECONDS", 0.01)
     before = set(threading.enumerate())
-    exporter = exporting(endpoint=receiver.url, interval=0.01)
+    exporter = exporting(endpoint=receiver.url, flush_interval_seconds=0.01)
     for count in (1, 2):
         exporter.emit()
         wait_until(
@@ -187,7 +187,9 @@ def test_an_idle_thread_ends_and_comes_back(exporting, receiver, monkeypatch):
 def test_every_span_is_delivered_or_counted_under_threads_and_faults(exporting, receiver):
     chance = random.Random(7)
     receiver.answer = lambda request: Reply(chance.choice([200, 200, 200, 400, 413, 503]))
-    exporter = exporting(endpoint=receiver.url, interval=0.001, max_queue_spans=64, spill_dir="s")
+    exporter = exporting(
+        endpoint=receiver.url, flush_interval_seconds=0.001, max_queue_spans=64, spill_dir="s"
+    )
 
     def work():
         for _ in range(20):

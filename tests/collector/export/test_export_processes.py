@@ -11,7 +11,7 @@ import multiprocessing, os, sys
 from opentelemetry.sdk.trace import TracerProvider
 from turnscope_collector.export import ExportConfig, Exporter
 
-exporter = Exporter(ExportConfig(endpoint=sys.argv[1] or None, interval=600))
+exporter = Exporter(ExportConfig(endpoint=sys.argv[1] or None, flush_interval_seconds=600))
 provider = TracerProvider(shutdown_on_exit=False)
 provider.add_span_processor(exporter)
 

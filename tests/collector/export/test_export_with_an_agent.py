@@ -22,7 +22,7 @@ from turnscope import ExportConfig
 def step(request):
     return "done" if len(request.contents) > 1 else call("lookup")
 
-export = ExportConfig(interval=600, flush_timeout=60)
+export = ExportConfig(flush_interval_seconds=600, flush_timeout=60)
 chat = Chat(agent(step, tools=[lookup]), endpoint=sys.argv[1], export=export)
 
 async def main():
@@ -72,7 +72,9 @@ def test_a_loop_is_visible_while_it_runs(receiver):
         return "done" if names(receiver.spans).count("pass") >= 3 else call("lookup")
 
     chat = Chat(
-        agent(step, tools=[lookup]), endpoint=receiver.url, export=ExportConfig(interval=0.01)
+        agent(step, tools=[lookup]),
+        endpoint=receiver.url,
+        export=ExportConfig(flush_interval_seconds=0.01),
     )
     assert texts(chat.say()) == ["done"]
     chat.connector.close()
@@ -80,7 +82,9 @@ def test_a_loop_is_visible_while_it_runs(receiver):
 
 @pytest.mark.parametrize("is_hung", [False, True])
 def test_a_dead_endpoint_leaves_the_agent_answering(is_hung):
-    export = ExportConfig(flush_each_turn=True, flush_timeout=0.2, timeout=600, spill_dir="spill")
+    export = ExportConfig(
+        flush_each_turn=True, flush_timeout=0.2, request_timeout=600, spill_dir="spill"
+    )
     with HttpReceiver(listening=is_hung) as receiver:
         receiver.gate.clear()
         chat = Chat(agent("done"), endpoint=receiver.url, export=export)

@@ -40,7 +40,7 @@ def build_app(*, offline: bool = False) -> App:
         return GuardedBranch(researcher, timeout=45, idle_timeout=20, upstream=upstream)
 
     search = Upstream("search", max_concurrency=8)
-    newswire = Upstream("newswire", failure_threshold=3, reset_after=300)
+    newswire = Upstream("newswire", failure_threshold=3, reset_after_seconds=300)
     branches = (
         branch("web", search_web, search),
         branch("papers", search_papers, search),
