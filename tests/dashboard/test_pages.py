@@ -127,7 +127,7 @@ def test_a_filter_that_matches_nothing_says_so_and_is_not_dropped(source, parame
 
 def test_a_time_zone_in_the_address_is_obeyed(source):
     assert "of 2 turns" in Page(source, "turns", {"since": "2026-03-02T10:00+01:00"}).text
-    assert "of 2 turns" in Page(source, "turns", {"period": "2026-03-02"}).text
+    assert "of 1 turn" in Page(source, "turns", {"period": "2026-03-02"}).text
     assert "No turns match" in Page(source, "turns", {"period": "2026-03-01"}).text
     assert "of 1 turn" in Page(source, "turns", {"since": "2026-03-02T10:00"}).text
 
@@ -139,7 +139,7 @@ def test_a_large_store_shows_its_newest_week_and_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(scope, "_SMALL_STORE", 2)
     with opened(fill(tmp_path / "store", *traces)) as source:
         assert re.search("only its newest 7 days show.*of 2 turns", Page(source, "turns").text)
-        assert "of 3 turns" in Page(source, "turns", range="all").text
+        assert "of 3 turns" in Page(source, "turns", period="all").text
 
 
 @pytest.mark.parametrize(
