@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
+from turnscope_analysis.rows import Row
 from turnscope_analysis.store import Snapshot
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.text import UNKNOWN
-
-Row = dict[str, Any]
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,13 @@ from streamlit.delta_generator import DeltaGenerator
 
 from turnscope_analysis.metrics import PAGES, Filter, Query, question
 from turnscope_analysis.metrics.filters import step_for
-from turnscope_analysis.report.periods import parse_period, time_zone
+from turnscope_analysis.periods import parse_period, time_zone
+from turnscope_analysis.rows import Row
 from turnscope_collector.errors import TurnscopeError
 from turnscope_dashboard import address
 from turnscope_dashboard.markup import notice
 from turnscope_dashboard.markup.formats import when
-from turnscope_dashboard.source import Row, Source
+from turnscope_dashboard.source import Source
 
 Answers = dict[str, list[Row]]  # by question
 

@@ -4,15 +4,14 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Self
 
 from turnscope_analysis.metrics import Query
+from turnscope_analysis.rows import Row
 from turnscope_analysis.store import Snapshot, open_snapshot
 from turnscope_collector.settings import Settings
 from turnscope_collector.storage.layout import NoStoreError
 from turnscope_dashboard.settings import DashboardSettings
-
-Row = dict[str, Any]
 
 _MOST_ANSWERS = 256
 

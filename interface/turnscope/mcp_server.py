@@ -19,8 +19,9 @@ from turnscope_analysis.query.formats import distinct, json_text, plain
 from turnscope_analysis.query.sandbox import Limits, run_sandboxed
 from turnscope_analysis.query.schema import schema_text, tables_text
 from turnscope_analysis.query.workspace import picked
+from turnscope_analysis.rows import Row
 from turnscope_analysis.store import Snapshot, open_snapshot
-from turnscope_analysis.timeline import Row, Step, describe_calls, load_timeline
+from turnscope_analysis.timeline import Step, describe_calls, load_timeline
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.settings import Settings
 from turnscope_collector.times import naive_utc

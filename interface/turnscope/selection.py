@@ -10,7 +10,7 @@ import click
 
 from turnscope.options import Command, label_pair, once
 from turnscope_analysis.metrics import Filter
-from turnscope_analysis.report.periods import FORMS, time_zone
+from turnscope_analysis.periods import FORMS, time_zone
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.store import Snapshot
 from turnscope_collector.errors import TurnscopeError

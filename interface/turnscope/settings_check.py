@@ -2,7 +2,7 @@
 
 from turnscope_analysis.incidents.settings import IncidentSettings
 from turnscope_analysis.notify.routes import NotifySettings
-from turnscope_analysis.report.periods import time_zone
+from turnscope_analysis.periods import time_zone
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.store.retention import RetentionSettings
 from turnscope_collector.content import ContentSettings

@@ -8,10 +8,10 @@ from pathlib import Path
 from turnscope_analysis.compare.intervals import Estimate
 from turnscope_analysis.compare.measures import FEWEST_UNITS, MEASURES, Change, change
 from turnscope_analysis.incidents import FACTORS, CostSplit, split_cost
-from turnscope_analysis.incidents.queries import Row
 from turnscope_analysis.metrics import Filter
+from turnscope_analysis.metrics.grouping import group_key, scope_words
 from turnscope_analysis.query.workspace import Workspace, picked, workspace
-from turnscope_analysis.report.grouping import group_key, scope_words
+from turnscope_analysis.rows import Row
 from turnscope_analysis.store import Snapshot
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.text import counted

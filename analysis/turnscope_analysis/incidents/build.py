@@ -8,9 +8,10 @@ from duckdb import DuckDBPyConnection
 
 from turnscope_analysis import catalog
 from turnscope_analysis.incidents.evidence import evidence_sql
-from turnscope_analysis.incidents.queries import Row, model, rows
+from turnscope_analysis.incidents.queries import model
 from turnscope_analysis.incidents.settings import IncidentSettings
 from turnscope_analysis.incidents.wording import describe
+from turnscope_analysis.rows import Row, rows
 from turnscope_collector.settings import Settings
 from turnscope_collector.times import utc_now
 

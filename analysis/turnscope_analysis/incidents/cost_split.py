@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from duckdb import DuckDBPyConnection
 
-from turnscope_analysis.incidents.queries import Parameters, Row, model, rows
+from turnscope_analysis.incidents.queries import model
+from turnscope_analysis.rows import Parameters, Row, rows
 
 # Each factor, in the order of the arithmetic, with what it measures.
 FACTORS = {

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from duckdb import DuckDBPyConnection
 
-from turnscope_analysis.incidents.queries import Row
+from turnscope_analysis.rows import Row
 
 HOUR = timedelta(hours=1)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import groupby
 
 from turnscope_analysis.incidents.cost_split import FACTORS, CostSplit
-from turnscope_analysis.incidents.queries import Row
+from turnscope_analysis.rows import Row
 from turnscope_collector.text import UNKNOWN, counted, dollars, duration, printable
 
 SEVERITIES = ("info", "warning", "critical")

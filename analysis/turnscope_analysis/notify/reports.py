@@ -6,9 +6,10 @@ from dataclasses import replace
 from turnscope_analysis.incidents import SEVERITIES
 from turnscope_analysis.notify.delivery import DeliveryError, Message
 from turnscope_analysis.notify.routes import Route
+from turnscope_analysis.phrases import whose
 from turnscope_analysis.report import wording
 from turnscope_analysis.report.build import Report
-from turnscope_analysis.report.incident_words import grouped, whose
+from turnscope_analysis.report.incident_words import grouped
 from turnscope_analysis.report.settings import ReportSettings
 
 _MOST_INCIDENTS = 5

@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 import msgspec
 
 from turnscope_analysis.incidents import SEVERITIES
-from turnscope_analysis.incidents.queries import Row
 from turnscope_analysis.notify.delivery import Message, deliver, is_valid
+from turnscope_analysis.rows import Row
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.settings import Section, Settings
 

@@ -7,12 +7,13 @@ from itertools import islice
 from typing import NamedTuple
 
 from turnscope_analysis.incidents import SEVERITIES
-from turnscope_analysis.incidents.queries import Row
 from turnscope_analysis.notify.delivery import DeliveryError, Message
 from turnscope_analysis.notify.ledger import Ledger
 from turnscope_analysis.notify.routes import NotifySettings, Route, load_routes
-from turnscope_analysis.report.incident_words import grouped, whose
+from turnscope_analysis.phrases import whose
+from turnscope_analysis.report.incident_words import grouped
 from turnscope_analysis.report.settings import ReportSettings
+from turnscope_analysis.rows import Row
 from turnscope_analysis.store import open_snapshot
 from turnscope_collector.settings import Settings
 from turnscope_collector.storage import open_files

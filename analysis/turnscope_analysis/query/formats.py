@@ -10,7 +10,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, TextIO
 
-from turnscope_analysis.query.result import Result, Row
+from turnscope_analysis.query.result import Cells, Result
 from turnscope_collector.times import naive_utc
 
 # A spreadsheet runs a cell that starts so, even after blanks. Where it splits on semicolons or
@@ -55,7 +55,7 @@ def cell_text(value: Any) -> str:
     return str(plain(value) if isinstance(value, bytes | timedelta) else value)
 
 
-def write_json(columns: Sequence[str], rows: Iterable[Row], out: TextIO) -> None:
+def write_json(columns: Sequence[str], rows: Iterable[Cells], out: TextIO) -> None:
     names, separator = distinct(columns), "["
     for row in rows:
         out.write(separator + json_text(dict(zip(names, row, strict=True))))
@@ -63,13 +63,13 @@ def write_json(columns: Sequence[str], rows: Iterable[Row], out: TextIO) -> None
     out.write("[]\n" if separator == "[" else "]\n")
 
 
-def write_json_lines(columns: Sequence[str], rows: Iterable[Row], out: TextIO) -> None:
+def write_json_lines(columns: Sequence[str], rows: Iterable[Cells], out: TextIO) -> None:
     names = distinct(columns)
     for row in rows:
         out.write(json_text(dict(zip(names, row, strict=True))) + "\n")
 
 
-def write_csv(columns: Sequence[str], rows: Iterable[Row], out: TextIO) -> None:
+def write_csv(columns: Sequence[str], rows: Iterable[Cells], out: TextIO) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     writer = csv.writer(out)
     writer.writerow(map(_csv_cell, columns))

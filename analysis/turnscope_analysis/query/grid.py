@@ -8,7 +8,7 @@ from itertools import zip_longest
 from typing import Any
 
 from turnscope_analysis.query.formats import cell_text
-from turnscope_analysis.query.result import Row
+from turnscope_analysis.query.result import Cells
 from turnscope_collector.text import printable
 
 _GAP = "  "
@@ -23,7 +23,9 @@ def grid(
     return _aligned(lines[:1], lines[1:], numeric, _widths(lines))
 
 
-def result_lines(columns: Sequence[str], rows: Sequence[Row], room: int | None = None) -> list[str]:
+def result_lines(
+    columns: Sequence[str], rows: Sequence[Cells], room: int | None = None
+) -> list[str]:
     """A query's rows. To fit `room`, names fold and text is cut, or each row stands upright."""
     names = [printable(name) for name in columns]
     cells = [[printable(_shown(value)) for value in row] for row in rows]

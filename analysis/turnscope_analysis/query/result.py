@@ -6,7 +6,7 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
-Row = tuple[Any, ...]
+Cells = tuple[Any, ...]
 
 _BATCH_ROWS = 2048
 
@@ -15,7 +15,7 @@ _BATCH_ROWS = 2048
 class Result:
     columns: list[str]
     types: list[str]  # as DuckDB names them
-    rows: list[Row]
+    rows: list[Cells]
     is_truncated: bool = False
 
 
@@ -25,6 +25,6 @@ def heading(executed: DuckDBPyConnection) -> tuple[list[str], list[str]]:
     return [column[0] for column in described], [str(column[1]) for column in described]
 
 
-def stream(executed: DuckDBPyConnection) -> Iterator[Row]:
+def stream(executed: DuckDBPyConnection) -> Iterator[Cells]:
     while batch := executed.fetchmany(_BATCH_ROWS):
         yield from batch

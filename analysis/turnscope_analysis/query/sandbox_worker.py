@@ -15,7 +15,7 @@ import duckdb
 import msgspec
 
 from turnscope_analysis.query.errors import QueryError, explained
-from turnscope_analysis.query.result import Result, Row, heading, stream
+from turnscope_analysis.query.result import Cells, Result, heading, stream
 from turnscope_analysis.query.sandbox import OUT_OF_MEMORY, OUT_OF_TIME, Limits, too_large
 from turnscope_analysis.store import Snapshot
 from turnscope_analysis.store.directory import Directory
@@ -126,7 +126,7 @@ def _lock(con: duckdb.DuckDBPyConnection, paths: list[str], limits: Limits) -> N
 
 def _fetch(executed: duckdb.DuckDBPyConnection, limits: Limits) -> Result:
     columns, types = heading(executed)
-    rows: list[Row] = []
+    rows: list[Cells] = []
     size = 0
     for row in stream(executed):
         size += len(pickle.dumps(row))

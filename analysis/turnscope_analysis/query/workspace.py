@@ -7,8 +7,8 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection, Error
 
-from turnscope_analysis.incidents.queries import Row, rows
 from turnscope_analysis.metrics import Filter, Query
+from turnscope_analysis.rows import Row, rows
 from turnscope_analysis.store import Snapshot
 
 

@@ -6,12 +6,12 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
-from turnscope_analysis.incidents.queries import Row, rows
 from turnscope_analysis.metrics import Filter
+from turnscope_analysis.metrics.grouping import group_key
+from turnscope_analysis.periods import Period
 from turnscope_analysis.query.workspace import Workspace, workspace
 from turnscope_analysis.report.advice import Advice, advise
-from turnscope_analysis.report.grouping import group_key
-from turnscope_analysis.report.periods import Period
+from turnscope_analysis.rows import Row, rows
 from turnscope_analysis.store import Snapshot
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.text import counted

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+from turnscope_analysis.documents import blocks as doc
+from turnscope_analysis.documents.terminal import blocks_text
 from turnscope_analysis.incidents import FACTORS, format_value
-from turnscope_analysis.incidents.queries import Row
-from turnscope_analysis.report import document as doc
-from turnscope_analysis.report.document import named
+from turnscope_analysis.phrases import signed_dollars, whose
 from turnscope_analysis.report.settings import ReportSettings
+from turnscope_analysis.rows import Row
 from turnscope_collector.text import dollars
 
 ShowCommand = Callable[[str], str]
@@ -20,23 +21,12 @@ def plain_show(turn_id: str) -> str:
     return f"turnscope show {turn_id}"
 
 
-def whose(row: Row) -> str:
-    """Such as `shop / support (prod)`."""
-    names = dict.fromkeys(named(row[name]) for name in ("service", "agent") if row[name])
-    environment = f" ({named(row['environment'])})" if row.get("environment") else ""
-    return (" / ".join(names) or "an unnamed service") + environment
-
-
 def grouped(incidents: Sequence[Row]) -> list[list[Row]]:
     """Incidents with one cause together, in the order given."""
     groups: dict[str, list[Row]] = {}
     for incident in incidents:
         groups.setdefault(incident["group_id"], []).append(incident)
     return list(groups.values())
-
-
-def signed_dollars(amount: float) -> str:
-    return dollars(amount) if amount < 1e-10 else f"+{dollars(amount)}"
 
 
 @dataclass(frozen=True)
@@ -88,6 +78,14 @@ class IncidentWriter:
             url = self.links.link("turn", id=turn_id)
             links.append(doc.Link(turn_id[:12] if url else self.show(turn_id), url))
         return doc.Links("Example turns" if len(links) > 1 else "Example", links)
+
+
+def incidents_text(
+    incidents: Sequence[Row], show: ShowCommand = plain_show, room: int | None = None
+) -> str:
+    """In brief, for a terminal. `show` gives the command that opens a turn."""
+    sections = list(IncidentWriter(show).sections(incidents))
+    return blocks_text(sections, room) if sections else "No incidents."
 
 
 def _standing(incident: Row, in_period: float | None) -> str:

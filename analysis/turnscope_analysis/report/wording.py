@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from turnscope_analysis.report import document as doc
+from turnscope_analysis.documents import blocks as doc
+from turnscope_analysis.metrics.grouping import LABEL, filter_values, scope_words
+from turnscope_analysis.phrases import figure_text, named, whose
 from turnscope_analysis.report.build import DEFAULT_GROUPS, Report
-from turnscope_analysis.report.document import figure_text, named
-from turnscope_analysis.report.grouping import LABEL, filter_values, scope_words
-from turnscope_analysis.report.incident_words import IncidentWriter, ShowCommand, grouped, whose
+from turnscope_analysis.report.incident_words import IncidentWriter, ShowCommand, grouped
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_collector.text import UNKNOWN, counted, dollars
 

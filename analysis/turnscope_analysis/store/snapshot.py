@@ -2,7 +2,6 @@
 
 import glob
 import re
-from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from datetime import date
 from typing import Any, Self
@@ -11,6 +10,7 @@ import duckdb
 import msgspec
 
 from turnscope_analysis import catalog
+from turnscope_analysis.rows import Parameters, Row, rows
 from turnscope_analysis.store.directory import REMOTE_PROTOCOL, Directory
 from turnscope_analysis.store.manifest import Manifest, manifest_file, table_file
 from turnscope_analysis.store.pins import pin_latest
@@ -20,8 +20,6 @@ from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.settings import Settings
 from turnscope_collector.storage import Files, Location, layout, open_files
 from turnscope_collector.storage.files import explained
-
-Parameters = Sequence[object] | Mapping[str, object] | None
 
 _INCIDENT_TABLES = {"incidents", "incident_series", "incident_coverage"}
 _LISTS_TABLES = re.compile(
@@ -134,11 +132,9 @@ class Snapshot:
             self.require_unexpired()
             raise
 
-    def rows(self, sql: str, parameters: Parameters = None) -> list[dict[str, Any]]:
-        result = self.execute(sql, parameters)
-        names = [column[0] for column in result.description]
+    def rows(self, sql: str, parameters: Parameters = None) -> list[Row]:
         try:
-            return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+            return rows(self.prepare(sql), sql, parameters)
         except duckdb.Error:
             self.require_unexpired()
             raise

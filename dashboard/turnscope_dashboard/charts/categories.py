@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import altair as alt
 
+from turnscope_analysis.rows import Row
 from turnscope_dashboard.charts import parts
 from turnscope_dashboard.markup import notice
-from turnscope_dashboard.source import Row
 
 _HEIGHT = 280
 

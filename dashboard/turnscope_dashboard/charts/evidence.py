@@ -6,10 +6,11 @@ from itertools import pairwise
 
 import altair as alt
 
+from turnscope_analysis.phrases import signed_dollars
+from turnscope_analysis.rows import Row
 from turnscope_collector.text import counted, dollars
 from turnscope_dashboard.charts import parts
 from turnscope_dashboard.markup import formats
-from turnscope_dashboard.source import Row
 from turnscope_dashboard.theme import AMBER, BLUE, GREEN, GREY, RED
 
 HOUR = timedelta(hours=1)
@@ -71,7 +72,7 @@ def waterfall(
     bars, level = [bar(first[0], 0.0, first[1], dollars(first[1]), GREY)], first[1]
     for factor, amount in steps.items():
         colour = GREEN if amount < 0 else RED if factor == cause else AMBER
-        bars.append(bar(factor, level, level + amount, formats.signed_dollars(amount), colour))
+        bars.append(bar(factor, level, level + amount, signed_dollars(amount), colour))
         level += amount
     bars.append(bar(last[0], 0.0, last[1], dollars(last[1]), BLUE))
     base = parts.chart_of(bars).encode(

@@ -6,12 +6,12 @@ from datetime import UTC, datetime, timedelta
 import altair as alt
 import streamlit as st
 
+from turnscope_analysis.rows import Row
 from turnscope_collector.text import counted
 from turnscope_dashboard import address
 from turnscope_dashboard.charts import parts
 from turnscope_dashboard.markup import formats, notice
 from turnscope_dashboard.scope import Scope
-from turnscope_dashboard.source import Row
 
 
 def lines(

@@ -9,9 +9,9 @@ import altair as alt
 import pyarrow as pa
 import streamlit as st
 
+from turnscope_analysis.rows import Row
 from turnscope_collector.text import dollars, duration, printable
 from turnscope_dashboard.markup import formats
-from turnscope_dashboard.source import Row
 from turnscope_dashboard.theme import GREY, SERIES
 
 # Altair would check every part as it is built, which takes longer than the queries. The whole

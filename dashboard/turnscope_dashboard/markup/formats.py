@@ -47,11 +47,6 @@ def percent(share: float | None) -> str:
     return f"{share:.0%}" if share in (0, 1) else f"{share:.1%}"
 
 
-def signed_dollars(amount: float) -> str:
-    text = dollars(amount)
-    return text if text.startswith("-") or text == "$0.00" else f"+{text}"
-
-
 def when(moment: datetime | None, seconds: bool = False) -> str:
     if moment is None:
         return UNKNOWN

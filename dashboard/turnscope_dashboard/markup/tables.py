@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from turnscope_analysis.rows import Row
 from turnscope_collector.text import dollars, duration
 from turnscope_dashboard import address
 from turnscope_dashboard.markup import formats, show
-from turnscope_dashboard.source import Row
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import Any
 import streamlit as st
 
 from turnscope_analysis.backtest import Backtest, backtest, suggest_pass_budgets
+from turnscope_analysis.rows import Row
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.guards.budget import Budget
 from turnscope_collector.text import counted, dollars
@@ -12,7 +13,7 @@ from turnscope_dashboard import address, markup
 from turnscope_dashboard.markup import formats
 from turnscope_dashboard.markup.tables import Column, number, table, turn_column
 from turnscope_dashboard.scope import Scope, filter_bar
-from turnscope_dashboard.source import Row, Source
+from turnscope_dashboard.source import Source
 
 # Budget's fields, with their labels and types.
 _LIMITS: dict[str, tuple[str, type]] = {

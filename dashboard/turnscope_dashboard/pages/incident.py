@@ -8,6 +8,7 @@ import streamlit as st
 from turnscope_analysis.incidents import FACTORS, format_value, offending_pass
 from turnscope_analysis.metrics import Filter, question
 from turnscope_analysis.report.incident_words import series_caveat
+from turnscope_analysis.rows import Row
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.text import dollars
 from turnscope_dashboard import address, markup
@@ -15,7 +16,7 @@ from turnscope_dashboard.charts import evidence
 from turnscope_dashboard.charts.parts import Change, release_change
 from turnscope_dashboard.markup import formats
 from turnscope_dashboard.markup.tables import Column, number, table, turn_columns
-from turnscope_dashboard.source import Row, Source
+from turnscope_dashboard.source import Source
 
 
 def draw(source: Source) -> None:

@@ -4,13 +4,15 @@ from dataclasses import dataclass
 
 import streamlit as st
 
+from turnscope_analysis.report.incident_words import grouped
+from turnscope_analysis.rows import Row
 from turnscope_collector.text import counted, dollars
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.charts.evidence import sparkline
 from turnscope_dashboard.markup import formats
 from turnscope_dashboard.pages import metrics
 from turnscope_dashboard.scope import Scope, filter_bar
-from turnscope_dashboard.source import Row, Source
+from turnscope_dashboard.source import Source
 
 _CARDS = 12  # of each list, until the viewer asks for the rest
 _LOOPING = 4
@@ -57,10 +59,7 @@ def draw(source: Source) -> None:
 
 def _cards(incidents: list[Row]) -> list[Card]:
     """One for each cause, in the order of rank."""
-    groups: dict[str, list[Row]] = {}
-    for incident in incidents:
-        groups.setdefault(incident["group_id"], []).append(incident)
-    return [Card(lead, rest, sparkline(lead["series"])) for lead, *rest in groups.values()]
+    return [Card(lead, rest, sparkline(lead["series"])) for lead, *rest in grouped(incidents)]
 
 
 def _headline(scope: Scope, incidents: list[Row], totals: Row, ongoing: int, ended: int) -> None:

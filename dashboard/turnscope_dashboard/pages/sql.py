@@ -12,13 +12,14 @@ from turnscope_analysis.query.errors import QueryError
 from turnscope_analysis.query.formats import csv_text
 from turnscope_analysis.query.result import Result
 from turnscope_analysis.query.sandbox import Limits, run_sandboxed
+from turnscope_analysis.rows import Row
 from turnscope_analysis.store import open_snapshot
 from turnscope_collector.text import counted, duration
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.charts import quick
 from turnscope_dashboard.markup import formats
 from turnscope_dashboard.markup.tables import Column, table
-from turnscope_dashboard.source import Row, Source
+from turnscope_dashboard.source import Source
 
 _LIMITS = Limits()
 _SHOWN_ROWS = 500

@@ -6,12 +6,13 @@ from datetime import datetime, timedelta
 import streamlit as st
 
 from turnscope_analysis.metrics.content import captured
+from turnscope_analysis.rows import Row
 from turnscope_analysis.timeline import Step, Timeline, load_timeline
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.text import counted, dollars, duration
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.markup import formats
-from turnscope_dashboard.source import Row, Source
+from turnscope_dashboard.source import Source
 
 Bar = tuple[str, float, float]  # its kind, and its left edge and width in percent
 Entry = tuple[str, Step | Row]

@@ -5,6 +5,7 @@ from dataclasses import replace
 import streamlit as st
 
 from turnscope_analysis.metrics import Filter, question
+from turnscope_analysis.rows import Row
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.text import dollars
 from turnscope_dashboard import address, markup
@@ -13,7 +14,7 @@ from turnscope_dashboard.charts.parts import point
 from turnscope_dashboard.markup import formats
 from turnscope_dashboard.markup.tables import Column, table, turn_columns
 from turnscope_dashboard.scope import filter_bar
-from turnscope_dashboard.source import Row, Source
+from turnscope_dashboard.source import Source
 from turnscope_dashboard.theme import OUTCOMES
 
 _SORTS = ("started_at", "pass_count", "input_tokens", "history_growth", "duration_ms", "cost_usd")

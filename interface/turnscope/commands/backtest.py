@@ -17,8 +17,8 @@ from turnscope.views.backtest import backtest_document
 from turnscope.views.documents import document_options, write_document
 from turnscope_analysis.backtest import backtest, suggest_pass_budgets
 from turnscope_analysis.metrics import Filter
-from turnscope_analysis.report.grouping import filter_values, scope_words
-from turnscope_analysis.report.periods import parse_period
+from turnscope_analysis.metrics.grouping import filter_values, scope_words
+from turnscope_analysis.periods import parse_period
 from turnscope_analysis.store import open_snapshot
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.guards.budget import Budget

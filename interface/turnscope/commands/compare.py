@@ -16,8 +16,8 @@ from turnscope_analysis.compare import MEASURES, Comparison, compare
 from turnscope_analysis.compare.comparison import group_values
 from turnscope_analysis.compare.sides import read_sides
 from turnscope_analysis.metrics import Filter
-from turnscope_analysis.report.document import named
-from turnscope_analysis.report.grouping import LABEL, filter_values, narrowed, scope_words
+from turnscope_analysis.metrics.grouping import LABEL, filter_values, narrowed, scope_words
+from turnscope_analysis.phrases import named
 from turnscope_analysis.store import open_snapshot
 from turnscope_collector.settings import Settings
 from turnscope_collector.text import counted

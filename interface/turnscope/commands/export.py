@@ -43,8 +43,8 @@ def command(
         turnscope export gs://bucket/turnscope --table turns --table passes
     """
     from turnscope_analysis.export import export
+    from turnscope_analysis.periods import parse_period, time_zone
     from turnscope_analysis.query.errors import explained
-    from turnscope_analysis.report.periods import parse_period, time_zone
     from turnscope_analysis.store import open_snapshot
 
     first_day = None if since is None else parse_period(since, time_zone("UTC")).since.date()

@@ -19,8 +19,8 @@ from turnscope_analysis.incidents import SEVERITIES
 from turnscope_analysis.incidents.settings import Kind
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.notify.routes import URL_VARIABLE
+from turnscope_analysis.periods import parse_period
 from turnscope_analysis.report.build import Report, build_report
-from turnscope_analysis.report.periods import parse_period
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.report.wording import report_document, report_values
 from turnscope_analysis.store import open_snapshot

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from turnscope_analysis.backtest import Backtest
 from turnscope_analysis.backtest.trial import FEWEST_ANSWERS
-from turnscope_analysis.incidents.queries import Row
-from turnscope_analysis.report import document as doc
-from turnscope_analysis.report.document import figure_text, named
-from turnscope_analysis.report.incident_words import whose
+from turnscope_analysis.documents import blocks as doc
+from turnscope_analysis.phrases import figure_text, named, whose
+from turnscope_analysis.rows import Row
 
 _EFFECTS = {
     "stopped_turns": "Stopped",

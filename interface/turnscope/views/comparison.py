@@ -5,10 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 from turnscope_analysis.compare import Comparison
+from turnscope_analysis.documents import blocks as doc
 from turnscope_analysis.incidents import FACTORS
-from turnscope_analysis.report import document as doc
-from turnscope_analysis.report.document import figure_text
-from turnscope_analysis.report.incident_words import signed_dollars
+from turnscope_analysis.phrases import figure_text, signed_dollars
 from turnscope_collector.text import dollars
 
 _FACTOR_UNITS = {"passes": "ratio", "cache": "share", "price": "usd"}

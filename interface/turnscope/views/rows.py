@@ -12,7 +12,7 @@ import click
 from turnscope.output import binary_output, text_output
 from turnscope_analysis.query import formats
 from turnscope_analysis.query.grid import result_lines
-from turnscope_analysis.query.result import Row, heading, stream
+from turnscope_analysis.query.result import Cells, heading, stream
 from turnscope_analysis.query.statements import Script
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.text import counted, printable
@@ -54,7 +54,7 @@ def _print_script(script: Script, format_: str, output: str | None) -> None:
 
 
 def print_rows(
-    columns: Sequence[str], rows: Iterable[Row], format_: str, output: str | None = None
+    columns: Sequence[str], rows: Iterable[Cells], format_: str, output: str | None = None
 ) -> None:
     with text_output(output) as out:
         if format_ == "table":
@@ -67,7 +67,7 @@ def print_rows(
             _WRITERS[format_](columns, rows, out)
 
 
-def _print_table(columns: Sequence[str], rows: Iterable[Row], out: TextIO) -> None:
+def _print_table(columns: Sequence[str], rows: Iterable[Cells], out: TextIO) -> None:
     if not out.isatty():
         out.writelines(line + "\n" for line in result_lines(columns, list(rows)))
         return

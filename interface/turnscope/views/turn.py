@@ -6,7 +6,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from turnscope_analysis.timeline import Row, Step, Timeline, describe_calls
+from turnscope_analysis.rows import Row
+from turnscope_analysis.timeline import Step, Timeline, describe_calls
 from turnscope_collector.text import UNKNOWN, counted, dollars, duration, printable
 
 _PIPED_WIDTH = 200

@@ -8,7 +8,7 @@ from pytest import approx
 from tests.support.samples import shared_store
 from tests.support.traces import START, Trace, tables
 from turnscope_analysis.incidents import create_incidents, offending_pass
-from turnscope_analysis.incidents.queries import rows
+from turnscope_analysis.rows import rows
 from turnscope_analysis.store import open_snapshot
 from turnscope_collector.settings import Settings
 from turnscope_collector.text import dollars

@@ -10,16 +10,15 @@ from pytest import approx
 
 from tests.support.traces import fill
 from tests.support.turn_rows import HOSTILE, LOOP, PASS_USD, steady, turn
+from turnscope_analysis.documents import html, markdown, terminal
+from turnscope_analysis.documents.blocks import Chart, Document, Paragraph, Point, Table
+from turnscope_analysis.documents.plot import plot
 from turnscope_analysis.metrics import Filter
+from turnscope_analysis.periods import parse_period, time_zone
 from turnscope_analysis.report import wording
 from turnscope_analysis.report.build import build_report
-from turnscope_analysis.report.document import Chart, Document, Paragraph, Point, Table
-from turnscope_analysis.report.incident_words import plain_show
-from turnscope_analysis.report.periods import parse_period, time_zone
-from turnscope_analysis.report.render import html, markdown, terminal
-from turnscope_analysis.report.render.plot import plot
+from turnscope_analysis.report.incident_words import incidents_text, plain_show
 from turnscope_analysis.report.settings import ReportSettings
-from turnscope_analysis.report.text import incidents_text
 from turnscope_analysis.store import open_snapshot
 from turnscope_collector.settings import Settings
 from turnscope_collector.storage.inbox import Inbox

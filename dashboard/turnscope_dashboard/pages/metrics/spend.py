@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from turnscope_analysis.rows import Row
 from turnscope_collector.text import counted, dollars, duration
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.charts import categories, over_time
@@ -9,7 +10,6 @@ from turnscope_dashboard.charts.parts import point
 from turnscope_dashboard.markup import formats
 from turnscope_dashboard.markup.tables import Column, number, table
 from turnscope_dashboard.scope import Answers, Scope
-from turnscope_dashboard.source import Row
 from turnscope_dashboard.theme import AMBER, BLUE, GREY, TEAL, VIOLET
 
 # The parts of a whole, by column: what each is called, and its colour.

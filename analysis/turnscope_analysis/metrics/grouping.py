@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from turnscope_analysis.metrics import Filter
+from turnscope_analysis.metrics.filters import Filter
 from turnscope_collector.errors import TurnscopeError
 
 COLUMNS = ("service", "environment", "agent", "release")

@@ -4,8 +4,8 @@ import textwrap
 from collections.abc import Sequence
 from itertools import zip_longest
 
+from turnscope_analysis.documents import blocks as doc
 from turnscope_analysis.query.grid import grid
-from turnscope_analysis.report import document as doc
 from turnscope_collector.text import printable
 
 _WIDTH = 96

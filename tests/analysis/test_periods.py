@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from turnscope_analysis.report.periods import parse_period, time_zone
+from turnscope_analysis.periods import parse_period, time_zone
 from turnscope_collector.errors import TurnscopeError
 
 NOW = datetime(2026, 3, 30, 22, 30, tzinfo=UTC)  # already the 31st in Berlin

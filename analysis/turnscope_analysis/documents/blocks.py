@@ -3,10 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from turnscope_analysis.incidents import format_value
-
-_LONGEST_NAME = 80
-
 
 @dataclass(frozen=True)
 class Paragraph:
@@ -78,15 +74,3 @@ class Document:
     title: str
     headline: str
     blocks: Sequence[Block]
-
-
-def named(name: str | None) -> str:
-    """A name from a trace, cut to a length that a page can hold."""
-    if not name:
-        return "(none)"
-    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
-
-
-def figure_text(value: float | None, unit: str) -> str:
-    """`format_value`, and the unit `ratio`, whose second decimal matters."""
-    return f"{value:.2f}" if unit == "ratio" and value is not None else format_value(value, unit)
