@@ -24,6 +24,7 @@ DETECTION = (
     "changes/readings",
     "changes/candidates",
     "changes/baselines",
+    "changes/arrivals",
     "changes/traffic",
     "changes/surges",
     "changes/evidence",

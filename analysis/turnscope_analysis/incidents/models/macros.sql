@@ -40,11 +40,17 @@ create or replace temp macro tail_limit(squared_deviations) as 4.5 * ln(1 + squa
 create or replace temp macro slots_of(hour) as
     [hour(hour), 100 * isodow(hour) + 99, 100 * isodow(hour) + hour(hour)];
 
+create or replace temp macro count_deviation(usual) as sqrt(usual + 1 + 0.03 * usual ** 2);
+
 -- A smoothed count is steadier, but the sharp one stands where it clearly differs, as for a job.
 create or replace temp macro sharp_or_smooth(sharp, smooth) as
-    if(abs(sharp - smooth) > 3 * sqrt(smooth + 1), sharp, smooth);
+    if(abs(sharp - smooth) > 3 * count_deviation(smooth), sharp, smooth);
 
--- An hour's usual turns, from past days. The mean is kept near the median, because an incident
+-- The count of an hour that stands out from those around it, else NULL.
+create or replace temp macro job_count(sharp, smooth) as
+    if(sharp - smooth > 2.5 * count_deviation(smooth), sharp, null);
+
+-- An hour's usual count, from past days. The mean is kept near the median, because an incident
 -- moves the mean, and the median of small counts is too low.
 create or replace temp macro typical_count(sharp, median, mean) as
     sharp_or_smooth(sharp, least(greatest(mean, median), median + 0.5 * sqrt(median + 1)));
@@ -57,8 +63,8 @@ create or replace temp macro is_working_time(hour) as
 create or replace temp macro is_weekend_time(hour) as
     24 * isodow(hour) + hour(hour) between 152 and 182;
 
--- An hour's usual turns, from that hour's typical counts on each sort of day. NULL when unknown.
-create or replace temp macro usual_turns(hour, on_workdays, on_other_days, on_same_weekdays) as
+-- An hour's usual count, from that hour's typical counts on each sort of day. NULL when unknown.
+create or replace temp macro usual_count(hour, on_workdays, on_other_days, on_same_weekdays) as
     case
         -- A weekday has few past occurrences, so it stands only where it clearly differs.
         when is_working_time(hour)
@@ -70,13 +76,12 @@ create or replace temp macro usual_turns(hour, on_workdays, on_other_days, on_sa
             then greatest(on_workdays, on_other_days)
     end;
 
--- For a count of turns. What is usual is itself an estimate, and busy hours vary in proportion to
--- their size, so the variance is more than `dispersion` says.
-create or replace temp macro count_inflation(usual, dispersion, past_days) as
-    (dispersion + 0.03 * usual) * (1 + 0.5 / coalesce(nullif(past_days, 0), 2));
+-- The variance of a count ÷ its mean. Busy hours vary in proportion to their size.
+create or replace temp macro count_inflation(usual, clustering, noise) as
+    noise * (clustering + 0.07 * usual);
 
-create or replace temp macro count_evidence(turns, usual, inflation, ratio) as
+create or replace temp macro count_evidence(arrived, usual, inflation, ratio) as
     least(
-        (2 * turns * ln(ratio) - (usual + 0.1) * (ratio ** 2 - 1)) / inflation,
-        tail_limit((turns - usual) ** 2 / ((usual + 1) * inflation))
+        (2 * arrived * ln(ratio) - (usual + 0.1) * (ratio ** 2 - 1)) / inflation,
+        tail_limit((arrived - usual) ** 2 / ((usual + 1) * inflation))
     );

@@ -44,6 +44,7 @@ peaks as (
         candidate,
         scope,
         metric,
+        candidate_hour,
         first_hour,
         alarm_hour,
         greatest(alarm_hour, known_at) as detected_hour,
@@ -55,7 +56,7 @@ peaks as (
     from falls
     left join recoveries using (candidate)
     where recovery_hour is null or hour <= recovery_hour
-    group by candidate, scope, metric, first_hour, first_position, alarm_hour, known_at
+    group by candidate, scope, metric, candidate_hour, first_hour, first_position, alarm_hour, known_at
 ),
 
 -- The sum is tuned to a small change, so a stray bad hour can hold it up for days before a large
@@ -83,6 +84,7 @@ select
     candidate,
     scope,
     metric,
+    candidate_hour,
     start_hour as first_hour,
     detected_hour,
     -- A severe change is over sooner: when it should have raised another alarm by now, and has not.

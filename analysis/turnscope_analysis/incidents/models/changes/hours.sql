@@ -11,8 +11,7 @@ with by_class as (
         not (is_open or is_runaway) as is_settled,
         cost_usd is not null and unpriced_passes = 0 as is_priced,
         count(*) as turns,
-        least(approx_count_distinct(session_id), count(session_id)) + count(*) - count(session_id)
-            as sessions,
+        list(hash(session_id)) filter (session_id is not null) as sessions,
         min(started_at) as first_at,
         max(started_at) as last_at,
         count(nullif(pass_count, 0)) as model_turns,
@@ -57,7 +56,10 @@ select
     agent,
     hour,
     sum(turns)::bigint as turn_count,
-    sum(sessions)::bigint as session_count,
+    -- A turn with no session is one by itself.
+    (
+        turn_count - coalesce(sum(len(sessions)), 0) + list_unique(flatten(list(sessions)))
+    )::bigint as session_count,
     min(first_at) as first_at,
     max(last_at) as last_at,
     coalesce(sum(turns) filter (is_settled), 0)::bigint as settled_turns,

@@ -58,7 +58,8 @@ merged as (
         arg_max(has_recovered, (last_hour, not has_recovered)) as has_recovered,
         bool_and(is_traffic) as is_only_traffic,
         bool_and(is_indirect) as is_only_indirect,
-        arg_min(candidate, (first_hour, detected_hour, candidate)) filter (is_traffic) as surge,
+        arg_min(candidate_hour, (first_hour, detected_hour, candidate_hour)) filter (is_traffic)
+            as surge_candidate_hour,
         min(first_hour) filter (is_traffic) as surge_first_hour,
         max(last_hour) filter (is_traffic) as surge_last_hour
     from numbered

@@ -1,19 +1,20 @@
--- One row per hour at which traffic may have begun to rise, and hour of the week after it.
+-- One row per hour at which traffic may have begun to rise, unit, and hour of the week after it.
 -- What is usual is frozen at the start, so a surge of days does not become its own baseline.
 with screened as (
     select
         scope,
+        unit,
         hour,
-        dispersion,
-        count_evidence(turns, usual, dispersion, $traffic_ratio ** 0.75) as evidence,
-        sum(evidence) over (partition by scope order by hour) as total
-    from traffic
+        count_evidence(arrived, usual, count_inflation(usual, clustering, noise), $traffic_ratio)
+            as evidence,
+        sum(evidence) over (partition by scope, unit order by hour) as total
+    from arrivals
 ),
 
 starts as (
-    select scope, hour as candidate_hour, dispersion
+    select distinct scope, hour as candidate_hour
     from screened
-    window in_order as (partition by scope order by hour)
+    window in_order as (partition by scope, unit order by hour)
     qualify evidence > 0 and coalesce(lag(evidence) over in_order, 0) <= 0
         and max(total) over (in_order rows between current row and 167 following)
             - (total - evidence) >= $evidence / 4
@@ -21,34 +22,53 @@ starts as (
 
 followed as (
     select
-        starts.scope,
+        this.scope,
+        this.unit,
         candidate_hour,
         this.hour,
-        this.turns,
+        this.arrived,
         this.elapsed,
-        usual_turns(this.hour, frozen.on_workdays, frozen.on_other_days, this.on_same_weekdays)
+        usual_count(this.hour, frozen.on_workdays, frozen.on_other_days, this.on_same_weekdays)
             as frozen_usual,
         coalesce(frozen_usual, this.usual) as expected,
-        greatest(expected, if(is_working_time(this.hour), frozen.on_workdays, frozen.on_other_days))
-            as high,
-        count_inflation(high, starts.dispersion, coalesce(frozen.past_days, this.past_days))
-            as inflation
-    from (select *, unnest(range(168)) as later from starts) as starts
-    join traffic as this on this.scope = starts.scope and this.hour = candidate_hour + to_hours(later)
+        -- Outside the sure working time, the hour may be a working one where the service is.
+        greatest(
+            expected,
+            if(
+                is_working_time(this.hour),
+                frozen.on_workdays,
+                greatest(frozen.on_other_days, this.on_same_weekdays)
+            ),
+            frozen.near_daily_job,
+            this.near_weekly_job
+        ) as high,
+        count_inflation(high, start.clustering, start.noise) as inflation,
+        -- Two tests share the false alarms that are allowed, and the sharper takes the most.
+        case when this.unit = 'sessions' then 1.25 when this.has_sessions then 0.8 else 1 end as say
+    from (
+        select scope, unit, candidate_hour, clustering, noise, unnest(range(168)) as later
+        from starts
+        join arrivals using (scope)
+        where hour = candidate_hour
+    ) as start
+    join arrivals as this
+        on (this.scope, this.unit, this.hour) = (start.scope, start.unit, candidate_hour + to_hours(later))
     -- The estimates for the first 24 hours rest on nothing after the start.
-    left join traffic as frozen
-        on frozen.scope = starts.scope and frozen.hour = candidate_hour + to_hours(later % 24)
+    left join arrivals as frozen
+        on frozen.scope = start.scope and frozen.unit = start.unit
+            and frozen.hour = candidate_hour + to_hours(later % 24)
 )
 
 select
-    hash(scope, candidate_hour) as candidate,
+    hash(scope, candidate_hour, unit) as candidate,
     scope,
+    unit,
     candidate_hour,
     hour,
     expected as usual,
-    turns - high * elapsed as excess,
+    arrived - high * elapsed as excess,
     high * elapsed + 0.1 as weight,
     -- An unfinished hour can speak for a surge, but not yet against one.
-    greatest(count_evidence(turns, high, inflation, $traffic_ratio), if(elapsed < 1, 0, null))
+    say * greatest(count_evidence(arrived, high, inflation, $traffic_ratio), if(elapsed < 1, 0, null))
         as evidence
 from followed

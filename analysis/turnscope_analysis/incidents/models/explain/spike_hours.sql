@@ -17,13 +17,15 @@ counted as (
         coalesce(surges.usual, traffic.usual) * elapsed as usual_turns,
         grid.hour between surge_first_hour and surge_last_hour as is_surge,
         count_evidence(
-            traffic.turns, usual_turns, count_inflation(usual_turns, dispersion, past_days),
+            traffic.turns, usual_turns, count_inflation(usual_turns, clustering, noise),
             $traffic_ratio
         ) as traffic_evidence
     from grid
     left join hours using (scope, hour)
     left join traffic using (scope, hour)
-    left join surges on surges.candidate = grid.surge and surges.hour = grid.hour
+    left join surges
+        on surges.scope = grid.scope and surges.unit = 'turns'
+            and surges.candidate_hour = surge_candidate_hour and surges.hour = grid.hour
 )
 
 select
