@@ -28,6 +28,7 @@ POLICY_ATTRIBUTE = "turnscope.content"
 _ERROR_TEXTS = ("exception.message", "exception.stacktrace", "error.message")
 # Events carry messages under plain names such as `content`, so only these are known to be safe.
 _SAFE_IN_EVENTS = ("exception.type", "exception.escaped", "finish_reason", "role", "id")
+_CONTENT_EVENT = r'"name":"gen_ai\..*"content":'
 # Copied from attributes, and grouped by. A model's name is not here, since its price needs it.
 _NAMES = (
     *("user_id", "session_id", "service", "environment", "release"),
@@ -76,12 +77,14 @@ class ContentPolicy:
         return pa.Table.from_pydict(columns, spans.schema)
 
     def finds_content(self, spans: pa.Table) -> bool:
-        attributes = spans["attributes"].combine_chunks()
-        texts = _entries(attributes).field(1).filter(self._is_content(attributes))
-        in_events = pc.match_substring_regex(spans["events"], r'"name":"gen_ai\..*"content":')
-        return bool(
-            pc.is_in(texts, pa.array(PLACEHOLDERS)).false_count or pc.any(in_events).as_py()
-        )
+        for attributes in spans["attributes"].chunks:
+            if (is_chosen := self._is_content(attributes)).any():
+                texts = _entries(attributes).field(1).filter(is_chosen)
+                if pc.is_in(texts, pa.array(PLACEHOLDERS)).false_count:
+                    return True
+        events = spans["events"]
+        has_events = events.null_count < len(events)
+        return bool(has_events and pc.any(pc.match_substring_regex(events, _CONTENT_EVENT)).as_py())
 
     def _is_content(self, attributes: pa.MapArray) -> Any:
         """A numpy mask of the entries."""
@@ -92,7 +95,7 @@ class ContentPolicy:
             or any(fnmatchcase(key, pattern) for pattern in self._more_attributes)
             for key in keys.dictionary.to_pylist()
         ]
-        return np.array(verdicts, bool)[keys.indices.to_numpy()]
+        return np.array(verdicts, bool).take(keys.indices.to_numpy())
 
     def _mark(self, resources: list[Any]) -> None:
         for resource in resources:

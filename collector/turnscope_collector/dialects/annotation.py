@@ -1,24 +1,46 @@
 """Fills the typed columns of a batch of spans, by the dialects' mappings."""
 
 from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from turnscope_collector.dialects import endings, usage
-from turnscope_collector.dialects.columns import AttributeColumns, convert, group_rows, map_distinct
+from turnscope_collector.dialects.columns import (
+    TEXT,
+    AttributeColumns,
+    Column,
+    group_rows,
+    overlay,
+    unless_empty,
+)
 from turnscope_collector.dialects.connector import CONNECTOR
 from turnscope_collector.dialects.dialect import Facts, Span
-from turnscope_collector.dialects.origin import AttributeSettings, Origins
-from turnscope_collector.dialects.registry import DIALECTS, FLAGS, KEYS, MARKS, readers
+from turnscope_collector.dialects.origin import (
+    LABEL_PREFIX,
+    LANGUAGE,
+    AttributeSettings,
+    Origins,
+    origin_keys,
+)
+from turnscope_collector.dialects.registry import (
+    COLUMN_KEYS,
+    DIALECTS,
+    FLAGS,
+    KEYS,
+    MARKS,
+    readers,
+)
 from turnscope_collector.fingerprints import fingerprint
 from turnscope_collector.settings import Settings
 from turnscope_collector.spans.schema import SOURCE, SPANS, TYPED
 
-Columns = dict[str, pa.Array]
+Columns = dict[str, Column]
 
+_TYPED = list(zip(TYPED.names, TYPED.types, strict=True))
 _TYPES = {field.name: field.type for field in (*TYPED, *usage.HINTS)} | {
     "tool_definitions": pa.string(),
     "first_chunk_seconds": pa.float64(),
@@ -43,68 +65,78 @@ def annotate(source: pa.Table, *, key: bytes, settings: Settings) -> pa.Table:
 
 
 def _annotate(source: pa.RecordBatch, key: bytes, mapping: AttributeSettings) -> pa.RecordBatch:
-    attributes = AttributeColumns(source["attributes"])
-    origins = Origins(source["resource"], attributes)
-    columns = _overlaid(origins.columns(mapping), _copied(attributes))
-    columns = _overlaid(columns, _classified(source, attributes, origins))
-    columns = _inspected(source, attributes, columns, key)
-    columns |= usage.normalised(columns, len(source))
-    blank = {field.type: pa.nulls(len(source), field.type) for field in TYPED}
-    return pa.RecordBatch.from_arrays(
-        [source[name] for name in SOURCE.names]
-        + [columns.get(field.name, blank[field.type]) for field in TYPED],
-        schema=SPANS,
+    wanted = COLUMN_KEYS | origin_keys(mapping)
+    attributes = AttributeColumns(
+        source["attributes"], lambda name: name in wanted or name.startswith(LABEL_PREFIX)
     )
+    origins, texts = Origins(source["resource"], attributes), attributes.texts
+    failed = source["status_code"].to_numpy(zero_copy_only=False) == _ERROR
+    groups, group_of_row = _classified(source, failed, attributes, origins)
+    classified = {
+        name: texts.column([each.get(name) for each in groups], _TYPES[name]).take(group_of_row)
+        for name in set().union(*groups)
+    }
+    columns = _overlaid(_overlaid(origins.columns(mapping), _copied(attributes)), classified)
+    for name, values in _inspected(source, failed, attributes, groups, group_of_row, key).items():
+        if name not in columns:
+            columns[name] = texts.column([None], _TYPES[name]).repeat(len(source))
+        columns[name][list(values)] = texts.column(list(values.values()), _TYPES[name])
+    columns |= usage.normalised(columns, len(source))
+    blank = cache(lambda type_: pa.nulls(len(source), type_))
+    typed = [
+        texts.to_arrow(columns[name], type_) if name in columns else blank(type_)
+        for name, type_ in _TYPED
+    ]
+    return pa.RecordBatch.from_arrays(source.select(SOURCE.names).columns + typed, schema=SPANS)
 
 
 def _overlaid(upper: Columns, lower: Columns) -> Columns:
-    shared = {name: pc.coalesce(upper[name], lower[name]) for name in upper.keys() & lower.keys()}
+    shared = {name: overlay(upper[name], lower[name]) for name in upper.keys() & lower.keys()}
     return lower | upper | shared
 
 
 def _copied(attributes: AttributeColumns) -> Columns:
     columns = {}
     for name, keys in KEYS.items():
-        if (text := attributes.first(keys)) is not None:
-            if name in _PLACEHOLDERS:
-                is_placeholder = pc.is_in(text, pa.array(_PLACEHOLDERS[name]))
-                text = pc.if_else(is_placeholder, pa.scalar(None, pa.string()), text)
-            columns[name] = convert(text, _TYPES[name])
+        if (codes := attributes.first(keys)) is not None:
+            if _TYPES[name] != TEXT:
+                columns[name] = attributes.texts.numbers(codes, _TYPES[name])
+            elif name in _PLACEHOLDERS:
+                is_unknown = attributes.is_in(codes, ["", *_PLACEHOLDERS[name]])
+                columns[name] = np.where(is_unknown, 0, codes)
+            else:
+                columns[name] = unless_empty(codes)
     computed = {}
     if (definitions := columns.pop("tool_definitions", None)) is not None:
-        computed["tools_fingerprint"] = map_distinct(definitions, fingerprint, pa.string())
+        computed["tools_fingerprint"] = attributes.texts.map(definitions, fingerprint)
     if (seconds := columns.pop("first_chunk_seconds", None)) is not None:
-        computed["first_chunk_ms"] = pc.multiply(seconds, 1000.0)
+        computed["first_chunk_ms"] = seconds * 1000
     return _overlaid(columns, computed)
 
 
-def _classified(source: pa.RecordBatch, attributes: AttributeColumns, origins: Origins) -> Columns:
-    marks = {key: column for key in MARKS if (column := attributes.first([key])) is not None}
+def _classified(
+    source: pa.RecordBatch, failed: Column, attributes: AttributeColumns, origins: Origins
+) -> tuple[list[Facts], Column]:
+    """The facts of each group of spans that no dialect can tell apart, and each span's group."""
+    marks = {key: attributes.columns[key] for key in MARKS if key in attributes.columns}
     for key, value in FLAGS:
-        if (column := attributes.first([key])) is not None:
-            marks[key] = pc.if_else(pc.equal(column, value), value, pa.scalar(None, pa.string()))
-    heads = {name: source[name] for name in ("name", "scope_name", "kind", "status_code")}
-    if (language := origins.read("telemetry.sdk.language")) is not None:
-        heads["language"] = language
-    examples, group_of_row = group_rows((heads | marks).values())
-    facts = [
-        _classify(
-            Span(
-                name=row["name"] or "",
-                attributes={key: row[key] for key in marks if row[key] is not None},
-                scope=row["scope_name"] or "",
-                language=row.get("language") or "",
-                kind=row["kind"],
-                failed=row["status_code"] == _ERROR,
-            )
-        )
-        for row in pa.table(heads | marks).take(examples).to_pylist()
-    ]
-    rows = pa.array(group_of_row)
-    return {
-        name: pa.array([each.get(name) for each in facts], _TYPES[name]).take(rows)
-        for name in {"role", "dialect"}.union(*facts)
-    }
+        if (codes := attributes.columns.get(key)) is not None:
+            marks[key] = np.where(attributes.is_in(codes, [value]), codes, 0)
+    if (languages := origins.read(LANGUAGE)) is not None:
+        marks[LANGUAGE] = languages
+    heads = [source[name] for name in ("name", "scope_name", "kind")]
+    head_codes = [head.dictionary_encode("encode").indices.to_numpy() for head in heads]
+    examples, group_of_row = group_rows([*head_codes, failed, *marks.values()])
+    groups = []
+    for name, scope, kind, has_failed, values in zip(
+        *(head.take(examples).to_pylist() for head in heads),
+        failed[examples].tolist(),
+        attributes.texts.records(marks, examples),
+        strict=True,
+    ):
+        language = values.pop(LANGUAGE, "")
+        groups.append(_classify(Span(name or "", values, scope or "", language, kind, has_failed)))
+    return groups, group_of_row
 
 
 def _classify(span: Span) -> Facts:
@@ -117,56 +149,57 @@ def _classify(span: Span) -> Facts:
 
 
 def _inspected(
-    source: pa.RecordBatch, attributes: AttributeColumns, columns: Columns, key: bytes
-) -> Columns:
-    """Read content, events and errors, span by span, on the spans that have any."""
-    is_framework = pc.and_(
-        columns["role"].is_valid(), pc.not_equal(columns["dialect"], "turnscope")
-    )
-    among = is_framework.fill_null(False).to_numpy(zero_copy_only=False)
-    failed = source["status_code"].fill_null(0).to_numpy() == _ERROR
-    chosen = failed | (among & source["events"].is_valid().to_numpy(zero_copy_only=False))
-    content = attributes.by_span(lambda name: readers(name) or name == "error.type", among | failed)
+    source: pa.RecordBatch,
+    failed: Column,
+    attributes: AttributeColumns,
+    groups: list[Facts],
+    group_of_row: Column,
+    key: bytes,
+) -> dict[str, dict[int, Any]]:
+    """Read content, events and errors, on the spans that have any: values by column and row."""
+    is_foreign = np.array([each.get("dialect") != CONNECTOR.name for each in groups])[group_of_row]
+    has_role = np.array([each.get("role") is not None for each in groups])[group_of_row]
+    among = is_foreign & (has_role | failed)
+    content = attributes.by_span(lambda name: readers(name) or name == "error.type", among)
+    chosen = among & (failed | source["events"].is_valid().to_numpy(zero_copy_only=False))
     chosen[list(content)] = True
-    rows = np.flatnonzero(chosen)
-    if not len(rows):
-        return columns
-
-    wanted = ("name", "status_message", "dropped_attributes", "events")
-    fields = (*(source[name] for name in wanted), columns["role"], columns["dialect"])
+    (rows,) = chosen.nonzero()
     found: dict[str, dict[int, Any]] = defaultdict(dict)
-    for row, name, message, dropped, events, role, dialect in zip(
-        rows.tolist(), *(field.take(rows).to_pylist() for field in fields), strict=True
+    if not len(rows):
+        return found
+    fields = source.select(["name", "status_message", "dropped_attributes", "events"]).take(rows)
+    inspectors = cache(_inspectors)
+    for row, group, has_failed, name, message, dropped, events in zip(
+        rows.tolist(),
+        group_of_row[rows].tolist(),
+        failed[rows].tolist(),
+        *(each.to_pylist() for each in fields.columns),
+        strict=True,
     ):
-        if dialect == CONNECTOR.name:
-            continue
         span = Span(
             name=name or "",
-            attributes=content.get(row, {}),
-            failed=bool(failed[row]),
-            role=role,
+            attributes=content[row],
+            failed=has_failed,
+            role=groups[group].get("role"),
             status_message=message or "",
             was_trimmed=bool(dropped),
             events_json=events,
         )
-        for column, value in _inspect(span, key).items():
+        steps = inspectors(bool(events), *span.attributes) if span.role else ()
+        for column, value in _inspect(span, steps, key).items():
             found[column][row] = value
-    for column, values in found.items():
-        mask = np.zeros(len(source), dtype=bool)
-        mask[list(values)] = True
-        before = columns.get(column, pa.nulls(len(source), _TYPES[column]))
-        after = pa.array(list(values.values()), _TYPES[column])
-        columns[column] = pc.replace_with_mask(before, pa.array(mask), after)
-    return columns
+    return found
 
 
-def _inspect(span: Span, key: bytes) -> Facts:
+def _inspectors(has_events: bool, *keys: str) -> list[Callable[[Span], Facts]]:
+    interested = frozenset().union(*map(readers, keys))
+    return [each.inspect for each in reversed(DIALECTS) if has_events or each.name in interested]
+
+
+def _inspect(span: Span, inspectors: Iterable[Callable[[Span], Facts]], key: bytes) -> Facts:
     facts: Facts = {}
-    if span.role:
-        interested = frozenset().union(*map(readers, span.attributes))
-        for dialect in reversed(DIALECTS):
-            if span.events_json or dialect.name in interested:
-                facts |= dialect.inspect(span)
+    for inspect in inspectors:
+        facts |= inspect(span)
     for payload, column in _FINGERPRINTED.items():
         if payload in facts:
             facts[column] = fingerprint(facts.pop(payload), key)

@@ -4,9 +4,14 @@ from typing import Any
 
 import msgspec
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from turnscope_collector.dialects.columns import AttributeColumns, convert, group_rows
+from turnscope_collector.dialects.columns import (
+    AttributeColumns,
+    Column,
+    coalesce,
+    group_rows,
+    unless_empty,
+)
 from turnscope_collector.settings import Section
 
 _Keys = str | tuple[str, ...]
@@ -18,6 +23,7 @@ _DEFAULT_KEYS = {
     "user_id": (),
 }
 LABEL_PREFIX = "turnscope.label."
+LANGUAGE = "telemetry.sdk.language"
 
 
 class AttributeSettings(Section, frozen=True):
@@ -31,37 +37,39 @@ class AttributeSettings(Section, frozen=True):
     labels: dict[str, _Keys] = msgspec.field(default_factory=dict)
 
 
+def origin_keys(settings: AttributeSettings) -> set[str]:
+    """The attributes that `Origins` reads, besides those with the prefix of labels."""
+    named = (*_column_keys(settings).values(), *map(_listed, settings.labels.values()))
+    return {LANGUAGE}.union(*named)
+
+
 class Origins:
     def __init__(self, resources: pa.Array, attributes: AttributeColumns) -> None:
-        encoded = resources.fill_null("{}").dictionary_encode()
+        encoded = resources.dictionary_encode(null_encoding="encode")
         self._resources: list[dict[str, Any]] = [
-            msgspec.json.decode(text) for text in encoded.dictionary.to_pylist()
+            msgspec.json.decode(text or "{}") for text in encoded.dictionary.to_pylist()
         ]
-        self._resource_of_row = encoded.indices
+        self._resource_of_row = encoded.indices.to_numpy()
         self._attributes = attributes
 
-    def read(self, keys: _Keys) -> pa.Array | None:
+    def read(self, keys: _Keys) -> Column | None:
         """The first key that has a value, on the span or else on its resource."""
         found = []
-        for key in (keys,) if isinstance(keys, str) else keys:
-            if (own := self._attributes.first([key])) is not None:
-                found.append(convert(own, pa.string()))
+        for key in _listed(keys):
+            if key in self._attributes.columns:
+                found.append(unless_empty(self._attributes.columns[key]))
             values = [_text(resource.get(key)) for resource in self._resources]
             if any(values):
-                found.append(pa.array(values, pa.string()).take(self._resource_of_row))
-        return pc.coalesce(*found) if found else None
+                found.append(self._attributes.texts.add(values).take(self._resource_of_row))
+        return coalesce(found)
 
-    def columns(self, settings: AttributeSettings) -> dict[str, pa.Array]:
-        found = {"labels": self._labels(settings)}
-        for name, defaults in _DEFAULT_KEYS.items():
-            chosen = getattr(settings, name)
-            found[name] = self.read(
-                (*((chosen,) if isinstance(chosen, str) else chosen), *defaults)
-            )
+    def columns(self, settings: AttributeSettings) -> dict[str, Column]:
+        found = {name: self.read(keys) for name, keys in _column_keys(settings).items()}
+        found["labels"] = self._labels(settings)
         return {name: column for name, column in found.items() if column is not None}
 
-    def _labels(self, settings: AttributeSettings) -> pa.Array | None:
-        keys = {*self._attributes.keys, *(key for each in self._resources for key in each)}
+    def _labels(self, settings: AttributeSettings) -> Column | None:
+        keys = {*self._attributes.columns, *(key for each in self._resources for key in each)}
         prefixed = {k.removeprefix(LABEL_PREFIX): k for k in keys if k.startswith(LABEL_PREFIX)}
         read = {
             name: self.read(keys) for name, keys in sorted((prefixed | settings.labels).items())
@@ -69,11 +77,21 @@ class Origins:
         labels = {name: column for name, column in read.items() if column is not None}
         if not labels:
             return None
-        examples, group_of_row = group_rows(labels.values())
-        rows = pa.table(labels).take(examples).to_pylist()
-        present = ({name: text for name, text in row.items() if text is not None} for row in rows)
+        examples, group_of_row = group_rows(list(labels.values()))
+        present = self._attributes.texts.records(labels, examples)
         encoded = [msgspec.json.encode(each).decode() if each else None for each in present]
-        return pa.array(encoded, pa.string()).take(group_of_row)
+        return self._attributes.texts.add(encoded).take(group_of_row)
+
+
+def _column_keys(settings: AttributeSettings) -> dict[str, tuple[str, ...]]:
+    return {
+        name: (*_listed(getattr(settings, name)), *defaults)
+        for name, defaults in _DEFAULT_KEYS.items()
+    }
+
+
+def _listed(keys: _Keys) -> tuple[str, ...]:
+    return (keys,) if isinstance(keys, str) else keys
 
 
 def _text(value: object) -> str | None:

@@ -5,7 +5,8 @@ The envelopes hold ids that differ for every call, which would make a loop look 
 
 import re
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from functools import cache
+from typing import Any, TypeVar, cast
 
 import msgspec
 
@@ -18,14 +19,15 @@ UNKNOWN: Any = object()
 _PLACEHOLDERS = {"<not specified>", "<not serializable>", "__REDACTED__", "[REDACTED]"}
 _CONFIRMATION = "requires confirmation"
 _STRUCTURED_RESPONSE = re.compile(r'"structured_response": ?[{\["]')
+_decoder: Any = cache(msgspec.json.Decoder)
 
 
 def parsed(text: Any, shape: type[T]) -> T | None:
     """JSON text of the expected shape; None for anything else, such as text that was cut short."""
     try:
         if isinstance(text, str):
-            return msgspec.json.decode(text, type=shape)
-        return msgspec.convert(text, shape)
+            return cast("T", _decoder(shape).decode(text))
+        return None if text is None else msgspec.convert(text, shape)
     except (msgspec.DecodeError, msgspec.ValidationError, RecursionError):
         return None
 

@@ -19,6 +19,8 @@ KEYS = {
     column: tuple(key for dialect in DIALECTS for key in dialect.keys.get(column, ()))
     for column in {column for dialect in DIALECTS for column in dialect.keys}
 }
+# The attributes that are read a column at a time.
+COLUMN_KEYS = frozenset(MARKS).union(dict(FLAGS), *KEYS.values())
 
 
 @lru_cache(maxsize=8192)

@@ -3,6 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
+from turnscope_collector.dialects.columns import Column
+
 # Counts that dialects may give beside the typed columns, for this step alone.
 HINTS = pa.schema(
     [
@@ -13,14 +15,13 @@ HINTS = pa.schema(
 )
 
 
-def normalised(columns: dict[str, pa.Array], size: int) -> dict[str, pa.Array]:
+def normalised(columns: dict[str, Column], size: int) -> dict[str, Column]:
     if "input_tokens" not in columns and "output_tokens" not in columns:
         return {}
     # Unknown is NaN here, which spreads through sums and fails every comparison.
+    unknown = np.full(size, np.nan)
     input_, output, cached, written, thinking, total, extra, repeats = (
-        columns[name].to_numpy(zero_copy_only=False).astype(float)
-        if name in columns
-        else np.full(size, np.nan)
+        columns.get(name, unknown)
         for name in (
             "input_tokens",
             "output_tokens",
@@ -33,8 +34,8 @@ def normalised(columns: dict[str, pa.Array], size: int) -> dict[str, pa.Array]:
     # Instrumentors write zeros for a call that reported nothing. No real request is empty.
     is_blank = (input_ == 0) & ~(output > 0) & ~(cached > 0) & ~(written > 0)
 
-    cache = np.nan_to_num(cached) + np.nan_to_num(written)
-    input_ += np.where((cache > input_) | (total == input_ + output + cache), cache, 0)
+    cache = np.fmax(cached, 0) + np.fmax(written, 0)
+    input_ = input_ + np.where((cache > input_) | (total == input_ + output + cache), cache, 0)
 
     unexplained = total - input_ - output
     left_out = np.select(
@@ -46,7 +47,7 @@ def normalised(columns: dict[str, pa.Array], size: int) -> dict[str, pa.Array]:
         [extra, unexplained, thinking],
         default=0,
     )
-    output = np.where(left_out > 0, np.nan_to_num(output) + left_out, output)
+    output = np.where(left_out > 0, np.fmax(output, 0) + left_out, output)
     thinking = np.where(left_out > 0, left_out, thinking)
     output -= np.where((repeats > 0) & (output >= 2 * thinking), thinking, 0)
     counts = {
@@ -56,7 +57,4 @@ def normalised(columns: dict[str, pa.Array], size: int) -> dict[str, pa.Array]:
         "output_tokens": output,
         "thinking_tokens": thinking,
     }
-    return {
-        name: pa.array(np.nan_to_num(values).astype(np.int64), mask=np.isnan(values) | is_blank)
-        for name, values in counts.items()
-    }
+    return {name: np.where(is_blank, np.nan, values) for name, values in counts.items()}
