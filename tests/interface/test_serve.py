@@ -8,6 +8,7 @@ import signal
 import socket
 import sys
 import time
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -127,6 +128,28 @@ def test_maintenance_is_restarted_and_never_outlives_the_receiver(tmp_path):
 
 
 @pytest.mark.slow
+@needs_proc
+def test_more_senders_than_it_keeps_connections_for_are_all_served(tmp_path):
+    import resource
+
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (100, limits[1]))
+    try:
+        receiver = Receiver(tmp_path / "s", "--no-grpc", "--no-maintain")
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    with receiver, ExitStack() as connections:
+        answers = []
+        for _ in range(120):
+            connection = http.client.HTTPConnection(receiver.url[len("http://") :], timeout=60)
+            connections.callback(connection.close)
+            connection.request("POST", "/v1/traces", BODY, PROTOBUF)
+            response = connection.getresponse()
+            answers.append((response.status, response.getheader("connection")))
+    assert answers == [(200, None)] * 50 + [(200, "close")] * 70
+
+
+@pytest.mark.slow
 def test_a_runaway_loop_that_it_receives_is_announced(tmp_path):
     messages = []
 
@@ -143,7 +166,9 @@ def test_a_runaway_loop_that_it_receives_is_announced(tmp_path):
             each[key] = int(each[key]) + shift_ns
     with HTTPServer(("127.0.0.1", 0), Webhook) as webhook:
         route = f'{{url = "json://127.0.0.1:{webhook.server_port}/", severity = "info"}}'
-        (config := tmp_path / "a.toml").write_text(f"[notify]\ninterval = 1\nroutes = [{route}]\n")
+        (config := tmp_path / "a.toml").write_text(
+            f"[notify]\ninterval_seconds = 1\nroutes = [{route}]\n"
+        )
         with Receiver(tmp_path / "s", "--config", config) as receiver:
             assert receiver.post(request(*loop)).ok
             webhook.timeout = 180

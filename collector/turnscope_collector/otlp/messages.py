@@ -48,15 +48,15 @@ _MESSAGES = {
 }
 
 
-def _declare() -> descriptor_pool.DescriptorPool:
+def _declare(messages: dict[str, dict[str, tuple[int, str]]]) -> descriptor_pool.DescriptorPool:
     file = descriptor_pb2.FileDescriptorProto(name="otlp.proto", package=_PACKAGE, syntax="proto2")
-    for message_name, fields in _MESSAGES.items():
+    for message_name, fields in messages.items():
         message = file.message_type.add(name=message_name)
         for name, (number, declared) in fields.items():
             kind = declared.removesuffix("[]")
             label = _Field.LABEL_OPTIONAL if kind == declared else _Field.LABEL_REPEATED
             field = message.field.add(name=name, number=number, label=label)
-            if kind in _MESSAGES:
+            if kind in messages:
                 field.type, field.type_name = _Field.TYPE_MESSAGE, f".{_PACKAGE}.{kind}"
             else:
                 field.type = getattr(_Field, f"TYPE_{kind.upper()}")
@@ -69,14 +69,18 @@ def _declare() -> descriptor_pool.DescriptorPool:
     return pool
 
 
-_POOL = _declare()
+_POOL = _declare(_MESSAGES)
+_SHALLOW_POOL = _declare(_MESSAGES | {"Span": _MESSAGES["Span"] | {"attributes": (9, "bytes[]")}})
 
 
-def _message_class(name: str) -> Any:
-    return message_factory.GetMessageClass(_POOL.FindMessageTypeByName(f"{_PACKAGE}.{name}"))
+def _message_class(name: str, pool: descriptor_pool.DescriptorPool = _POOL) -> Any:
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(f"{_PACKAGE}.{name}"))
 
 
 Request = _message_class("Request")
+# Leaves each attribute of a span as the bytes of its KeyValue.
+ShallowRequest = _message_class("Request", _SHALLOW_POOL)
+KeyValue = _message_class("KeyValue")
 Event = _message_class("Event")
 Array = _message_class("Array")
 Pairs = _message_class("Pairs")

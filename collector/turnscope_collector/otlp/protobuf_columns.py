@@ -1,11 +1,10 @@
-"""Reads a protobuf request a column at a time, several times faster than span by span.
+"""Reads protobuf requests a column at a time, several times faster than span by span.
 
 It handles well-formed requests only. Anything that needs a decision (a bad id, invalid UTF-8, a
 repeated key) sends the request to `protobuf_rows`, and tests hold the two results equal.
 """
 
 import binascii
-from collections import Counter
 from collections.abc import Callable
 from functools import cache
 from itertools import islice
@@ -23,7 +22,6 @@ from turnscope_collector.otlp.rows import (
     END_OF_TIME_NS,
     SPAN_KINDS,
     STATUS_CODES,
-    Decoded,
     Refused,
     to_json,
 )
@@ -36,23 +34,22 @@ class _Irregular(Exception):
     pass
 
 
-def read_columns(request: bytes) -> Decoded | None:
-    """The spans of a request, or None if it is irregular.
+def read_columns(requests: list[bytes]) -> pa.Table | None:
+    """The spans of the requests in their order, or None if any is irregular.
 
-    ptars is lax about damage, so the caller has parsed the request already, and has seen that it
+    ptars is lax about damage, so the caller has parsed each request already, and has seen that it
     is too small to hold an attribute over the limit.
     """
     try:
-        batch = _handler().list_to_record_batch([request])
-        return Decoded(_table(batch.column("resource_spans").flatten()), Counter())
+        batch = _handler(messages.ShallowRequest).list_to_record_batch(requests)
+        return _table(batch.column("resource_spans").flatten())
     except (_Irregular, Refused, ValueError):  # Arrow's and ptars's errors are ValueErrors
         return None
 
 
 @cache
-def _handler() -> Any:
-    descriptor = messages.Request.DESCRIPTOR
-    return HandlerPool([descriptor.file]).get_for_message(descriptor)
+def _handler(message: Any) -> Any:
+    return HandlerPool([message.DESCRIPTOR.file]).get_for_message(message.DESCRIPTOR)
 
 
 def _table(groups: pa.StructArray) -> pa.Table:
@@ -92,7 +89,7 @@ def _field(structs: pa.StructArray, *path: str) -> pa.Array:
     return structs
 
 
-def _children(structs: pa.StructArray, name: str) -> tuple[pa.StructArray, Indexes]:
+def _children(structs: pa.StructArray, name: str) -> tuple[pa.Array, Indexes]:
     """The items of a repeated field, and for each the index of its owner."""
     lists = _field(structs, name)
     return lists.flatten(), pc.list_parent_indices(lists).to_numpy()
@@ -136,28 +133,33 @@ def _parent_ids(ids: pa.Array, span_ids: pa.Array) -> pa.Array:
 
 
 def _attributes(spans: pa.StructArray) -> pa.MapArray:
-    pairs, span_of_pair = _children(spans, "attributes")
-    keys = _filled(_field(pairs, "key"), b"").cast(pa.string())
-    distinct = keys.dictionary_encode()
-    places = np.sort(span_of_pair * len(distinct.dictionary) + distinct.indices.to_numpy())
+    encoded, span_of_entry = _children(spans, "attributes")
+    # Most attributes recur from span to span, so each distinct one is parsed once.
+    distinct = encoded.dictionary_encode()
+    pair_of_entry = distinct.indices.to_numpy()
+    pairs = _handler(messages.KeyValue).array_to_record_batch(distinct.dictionary)
+    keys = _filled(pairs["key"], b"").cast(pa.string()).dictionary_encode()
+    key_of_entry = keys.indices.to_numpy().take(pair_of_entry)
+    places = np.sort(span_of_entry * len(keys.dictionary) + key_of_entry)
     if (places[1:] == places[:-1]).any():
         raise _Irregular
-    values = _values(_field(pairs, "value"))
-    if values.null_count:
-        has_value = values.is_valid().to_numpy(zero_copy_only=False)
-        keys, values, span_of_pair = (
-            keys.filter(has_value),
-            values.drop_null(),
-            span_of_pair[has_value],
+    texts, text_of_pair = _values(pairs["value"])
+    text_of_entry = text_of_pair.take(pair_of_entry)
+    if (text_of_pair < 0).any():
+        has_value = text_of_entry >= 0
+        span_of_entry, key_of_entry, text_of_entry = (
+            each[has_value] for each in (span_of_entry, key_of_entry, text_of_entry)
         )
-    offsets = np.searchsorted(span_of_pair, np.arange(len(spans) + 1)).astype(np.int32)
-    return pa.MapArray.from_arrays(offsets, keys, values)
+    offsets = np.searchsorted(span_of_entry, np.arange(len(spans) + 1)).astype(np.int32)
+    return pa.MapArray.from_arrays(
+        offsets, keys.dictionary.take(key_of_entry), texts.take(text_of_entry)
+    )
 
 
-def _values(values: pa.StructArray) -> pa.Array:
-    """Each AnyValue as text, or NULL if it is empty."""
-    texts = [pa.nulls(1, pa.string())]
-    places = np.zeros(len(values), np.int64)
+def _values(values: pa.StructArray) -> tuple[pa.Array, Indexes]:
+    """Texts, and for each AnyValue the index of its own, or -1 if it is empty."""
+    texts = [pa.nulls(0, pa.string())]
+    places = np.full(len(values), -1, np.int32)
     for kind, contents in zip(values.type.names, values.flatten(), strict=True):
         if contents.null_count == len(contents):
             continue
@@ -169,7 +171,7 @@ def _values(values: pa.StructArray) -> pa.Array:
         else:
             texts.append(_texts(kind, contents.drop_null()))
             places[is_kind] = np.arange(first, first + len(texts[-1]))
-    return pa.concat_arrays(texts).take(places)
+    return pa.concat_arrays(texts), places
 
 
 def _texts(kind: str, contents: pa.Array) -> pa.Array:

@@ -3,23 +3,21 @@
 Their CPU time and memory then cannot delay an acknowledgement, and their crash loses nothing.
 """
 
-import asyncio
-import logging
-import multiprocessing
 import os
+import pickle
 import signal
+import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
-from multiprocessing.connection import Connection
+from collections.abc import Callable
 from typing import NamedTuple
 
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.receiver.footprint import shrink_process
+from turnscope_collector.receiver.logs import configure_logging, log
 from turnscope_collector.text import printable
 
-_log = logging.getLogger("turnscope.serve")
-_RESTART_SECONDS = 2
+STOP = b"."
 _MAX_BACKOFF_SECONDS = 30
 
 
@@ -30,55 +28,22 @@ class Chore(NamedTuple):
     runs_at_exit: bool = False
 
 
-def configure_logging() -> None:
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%SZ")
-    logging.Formatter.converter = time.gmtime
-    logging.getLogger("turnscope").setLevel(logging.INFO)
-
-
-async def supervise(chores: Sequence[Chore], stop: asyncio.Event, grace: float) -> None:
-    """Keep the child alive until `stop`, then give it `grace` seconds to finish."""
-    context = multiprocessing.get_context("spawn")  # gRPC's threads do not survive a fork
-    while chores and not stop.is_set():
-        theirs, ours = context.Pipe(duplex=False)
-        child = context.Process(target=_work, args=(chores, theirs), name="turnscope chores")
-        child.start()
-        try:
-            while child.is_alive() and not await _is_set_within(stop, 0.5):
-                pass
-            if not stop.is_set():
-                _log.error("Maintenance ended with code %s. Starting it again.", child.exitcode)
-                await _is_set_within(stop, _RESTART_SECONDS)
-                continue
-            ours.send(None)
-            await asyncio.to_thread(child.join, grace)
-        finally:
-            child.kill()  # safe at any moment: the store publishes all of a change or none
-            child.join()
-            ours.close()
-            theirs.close()
-
-
-async def _is_set_within(event: asyncio.Event, seconds: float) -> bool:
-    try:
-        return await asyncio.wait_for(event.wait(), seconds)
-    except TimeoutError:
-        return False
-
-
-def _work(chores: Sequence[Chore], parent: Connection) -> None:
+def work() -> None:
+    """The child process. Its standard input gives the pickled chores, and later `STOP`."""
     # Ctrl-C and service managers signal the whole group. The parent says when to stop.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     configure_logging()
     shrink_process()
+    try:
+        chores: list[Chore] = pickle.load(sys.stdin.buffer)
+    except EOFError:
+        return  # the parent was killed
     stop = threading.Event()
     threads = [threading.Thread(target=_repeat, args=(chore, stop)) for chore in chores]
     for thread in threads:
         thread.start()
-    try:
-        parent.recv()
-    except EOFError:
+    if sys.stdin.buffer.read(len(STOP)) != STOP:
         os._exit(1)  # the parent was killed, so leave no orphan
     stop.set()
     for thread in threads:
@@ -97,7 +62,7 @@ def _repeat(chore: Chore, stop: threading.Event) -> None:
         except Exception as error:
             failures += 1
             is_bug = failures == 1 and not isinstance(error, TurnscopeError)
-            _log.error("%s failed: %s", chore.name, printable(str(error)), exc_info=is_bug)
+            log.error("%s failed: %s", chore.name, printable(str(error)), exc_info=is_bug)
         if is_last:
             return
         backoff = min(2**failures - 1, _MAX_BACKOFF_SECONDS)

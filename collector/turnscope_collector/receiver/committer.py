@@ -7,7 +7,8 @@ compress, only one group is ever held in its decoded size.
 import io
 import queue
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -16,14 +17,23 @@ import pyarrow as pa
 
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.intake import Intake, in_batches
-from turnscope_collector.otlp import Decoded, DecodeError
+from turnscope_collector.otlp import Decoded, DecodeError, decode_protobuf
 from turnscope_collector.otlp.compression import decompress
+from turnscope_collector.otlp.from_protobuf import (
+    SmallRequest,
+    check_small_request,
+    decode_together,
+)
 from turnscope_collector.otlp.rows import MIB, TooLargeError
-from turnscope_collector.receiver.monitor import Monitor, log
+from turnscope_collector.receiver.logs import log
+from turnscope_collector.receiver.monitor import Monitor
 from turnscope_collector.receiver.rejections import Reason, Rejection, too_large
 
 _GROUP_BYTES = 8 * MIB
 _GROUP_REQUESTS = 256
+# Half of a write's cost does not depend on its size. So under load a group waits this long for
+# as many requests as were under way during the last write. A lone sender never waits.
+_LINGER_SECONDS = 0.01
 
 
 class Outcome(NamedTuple):
@@ -44,6 +54,7 @@ class Committer:
         self._intake, self._monitor, self._max_body_bytes = intake, monitor, max_body_bytes
         self._jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
         self._has_had_large_request = False
+        self._expected_requests = 1
         # A daemon, since a hung disk must not keep the process from ending. What the thread holds
         # then is unacknowledged, and its senders will send it again.
         threading.Thread(target=self._run, name="committer", daemon=True).start()
@@ -61,18 +72,33 @@ class Committer:
 
     def _gather(self) -> list[tuple[Job, Decoded]]:
         group: list[tuple[Job, Decoded]] = []
+        small: list[tuple[Job, SmallRequest]] = []
         size = 0
-        while not group or (
-            size < _GROUP_BYTES and len(group) < _GROUP_REQUESTS and not self._jobs.empty()
-        ):
-            job = self._jobs.get()
+        for job in self._arrivals():
             try:
-                group.append((job, job.decode(self._take_body(job))))
-                size += group[-1][1].spans.get_total_buffer_size()
+                body = self._take_body(job)
+                if job.decode is decode_protobuf and (request := check_small_request(body)):
+                    small.append((job, request))
+                    size += request.decoded_bytes
+                else:
+                    group.append((job, job.decode(body)))
+                    size += group[-1][1].spans.get_total_buffer_size()
             except Exception as error:
                 job.done.set_exception(_as_rejection(error))
+            if size >= _GROUP_BYTES:
+                break
         self._has_had_large_request |= size > 2 * _GROUP_BYTES
-        return group
+        return group + _decoded(small)
+
+    def _arrivals(self) -> Iterator[Job]:
+        yield self._jobs.get()
+        deadline = time.monotonic() + _LINGER_SECONDS
+        for count in range(1, _GROUP_REQUESTS):
+            wait = deadline - time.monotonic() if count < self._expected_requests else 0
+            try:
+                yield self._jobs.get(timeout=max(wait, 0))
+            except queue.Empty:
+                return
 
     def _take_body(self, job: Job) -> bytes:
         body, job.body = job.body, b""
@@ -98,6 +124,7 @@ class Committer:
             for job, _ in group:
                 job.done.set_exception(rejection)
             return
+        self._expected_requests = len(group) + self._jobs.qsize()
         for job, decoded in group:
             self._monitor.stored(len(decoded.spans), decoded.refused, decoded.message)
             job.done.set_result(Outcome(decoded.refused, decoded.message))
@@ -111,6 +138,17 @@ class Committer:
                 "--content fingerprints leaves them out."
             )
         self._intake.inbox.put(spans)
+
+
+def _decoded(small: list[tuple[Job, SmallRequest]]) -> list[tuple[Job, Decoded]]:
+    try:
+        results = decode_together([request for _, request in small])
+    except Exception as error:
+        if len(small) > 1:  # find the one at fault
+            return [member for each in small for member in _decoded([each])]
+        small[0][0].done.set_exception(_as_rejection(error))
+        return []
+    return [(job, decoded) for (job, _), decoded in zip(small, results, strict=True)]
 
 
 def _as_rejection(error: Exception) -> Rejection:

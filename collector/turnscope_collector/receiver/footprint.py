@@ -1,5 +1,6 @@
 """Keeps the processes of `serve` small. It changes them for good, so no library call uses it."""
 
+import gc
 import os
 import sys
 
@@ -19,3 +20,6 @@ def shrink_process() -> None:
     # Arrow's own allocator keeps 40 to 70 MB more between batches. A child reads the variable.
     if os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system") == "system":
         pa.set_memory_pool(pa.system_memory_pool())
+    # A batch makes thousands of short-lived objects, and hardly a cycle.
+    gc.freeze()
+    gc.set_threshold(20_000)

@@ -11,7 +11,7 @@ from turnscope_collector.receiver.monitor import Monitor
 from turnscope_collector.receiver.rejections import Reason, Rejection
 
 READ_TIMEOUT_SECONDS = 30
-# Counted for each waiting request, so that tiny ones are bounded too.
+# Counted for each request under way, so that tiny ones are bounded too.
 _OVERHEAD_BYTES = 16_384
 
 
@@ -47,6 +47,7 @@ class Gate:
             held += size
 
         try:
+            hold(_OVERHEAD_BYTES)
             yield hold
         finally:
             self._free_bytes += held

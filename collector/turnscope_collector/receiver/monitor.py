@@ -1,6 +1,5 @@
 """What the receiver tells its operator: counters, health, and a log that cannot flood."""
 
-import logging
 import threading
 import time
 from collections import Counter
@@ -12,13 +11,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from turnscope_collector.errors import TurnscopeError
+from turnscope_collector.receiver.logs import log
 from turnscope_collector.receiver.rejections import Reason, Rejection
 from turnscope_collector.storage import Entry
 from turnscope_collector.text import printable
 
 Backlog = Callable[[], Sequence[Entry]]  # the inbox files that maintenance has not taken yet
-
-log = logging.getLogger("turnscope.serve")
 
 _REPEAT_LOG_SECONDS = 60
 _BACKLOG_FRESH_SECONDS = 0.5

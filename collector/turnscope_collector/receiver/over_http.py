@@ -2,6 +2,8 @@
 
 import asyncio
 import io
+from collections.abc import Callable, MutableMapping
+from typing import Any
 
 from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import Message
@@ -12,6 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from turnscope_collector.otlp import decode_json, decode_protobuf
 from turnscope_collector.otlp.compression import CODECS
@@ -28,7 +31,9 @@ _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _DECODERS = {_PROTOBUF: decode_protobuf, _JSON: decode_json}
 
 
-def create_app(gate: Gate) -> Starlette:
+def create_app(gate: Gate, is_crowded: Callable[[], bool]) -> ASGIApp:
+    """While `is_crowded`, a connection is closed after its answer, and not kept for the next."""
+
     async def traces(request: Request) -> Response:
         _admit(request, gate)
         codec, decode = _codec(request), _DECODERS[_content_type(request)]
@@ -76,7 +81,22 @@ def create_app(gate: Gate) -> Starlette:
         Route("/healthz", health),
         Route("/metrics", metrics),
     ]
-    return Starlette(routes=routes, exception_handlers={Rejection: refuse, HTTPException: refuse})
+    app = Starlette(routes=routes, exception_handlers={Rejection: refuse, HTTPException: refuse})
+    # Exporters follow no redirect, and some would take one for a success.
+    app.router.redirect_slashes = False
+    return _closing_when(is_crowded, app)
+
+
+def _closing_when(is_crowded: Callable[[], bool], app: ASGIApp) -> ASGIApp:
+    async def closing_app(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_and_close(event: MutableMapping[str, Any]) -> None:
+            if event["type"] == "http.response.start":
+                event["headers"] = [*event["headers"], (b"connection", b"close")]
+            await send(event)
+
+        await app(scope, receive, send_and_close if is_crowded() else send)
+
+    return closing_app
 
 
 def _admit(request: Request, gate: Gate) -> None:

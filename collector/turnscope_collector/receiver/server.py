@@ -1,6 +1,7 @@
 """Starts the listeners and the chores, and drains them on SIGTERM."""
 
 import asyncio
+import os
 import signal
 import socket
 from collections.abc import Sequence
@@ -11,18 +12,20 @@ import uvicorn
 
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.intake import Intake
-from turnscope_collector.receiver.chores import Chore, configure_logging, supervise
+from turnscope_collector.receiver.chores import Chore
 from turnscope_collector.receiver.committer import Committer
 from turnscope_collector.receiver.config import ServeSettings, check_tls, resolve_address
 from turnscope_collector.receiver.footprint import shrink_process
 from turnscope_collector.receiver.gate import Gate
-from turnscope_collector.receiver.monitor import Backlog, Monitor, log
+from turnscope_collector.receiver.logs import configure_logging, log
+from turnscope_collector.receiver.monitor import Backlog, Monitor
 from turnscope_collector.receiver.over_http import create_app
+from turnscope_collector.receiver.supervisor import supervise
 from turnscope_collector.text import printable
 
 # Together under the ten seconds that Cloud Run and Docker allow after SIGTERM.
 _DRAIN_SECONDS, _CHORE_SECONDS = 5, 4
-_MAX_CONNECTIONS = 2048
+_MAX_KEPT_CONNECTIONS = 2048
 # Longer than a load balancer keeps an idle connection, so that it never uses a closed one.
 _KEEP_ALIVE_SECONDS = 620
 _CONTENT_NOTES = {
@@ -94,9 +97,13 @@ async def _run(
 
 
 def _http_server(gate: Gate, config: ServeSettings) -> uvicorn.Server:
-    return uvicorn.Server(
+    # The other half of the process's files is for the store and for gRPC.
+    most = os.sysconf("SC_OPEN_MAX") // 2 if hasattr(os, "sysconf") else 0
+    most = most if 0 < most < _MAX_KEPT_CONNECTIONS else _MAX_KEPT_CONNECTIONS
+    server: uvicorn.Server = uvicorn.Server(
         uvicorn.Config(
-            create_app(gate),
+            create_app(gate, is_crowded=lambda: len(server.server_state.connections) > most),
+            http="h11",  # with httptools installed, uvicorn would put no limit on headers
             lifespan="off",
             ws="none",
             log_config=None,
@@ -104,13 +111,13 @@ def _http_server(gate: Gate, config: ServeSettings) -> uvicorn.Server:
             access_log=False,
             server_header=False,
             proxy_headers=False,
-            limit_concurrency=_MAX_CONNECTIONS,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_DRAIN_SECONDS,
             ssl_certfile=config.tls_cert,
             ssl_keyfile=config.tls_key,
         )
     )
+    return server
 
 
 def _bind_grpc(gate: Gate, config: ServeSettings, address: str) -> tuple[Any, int]:

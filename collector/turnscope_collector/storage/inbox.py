@@ -16,6 +16,10 @@ _MAX_ROWS = 50_000
 _MERGE_COUNT = 16
 # A merge runs inside the user's agent, and holds about this much, decoded.
 _MERGE_BYTES = 8 << 20
+# zstd is slow to start for each column, which pays only where there may be prose.
+_CODECS = dict.fromkeys([*SPANS.names, "attributes.key_value.key"], "lz4") | dict.fromkeys(
+    ["attributes.key_value.value", "events"], "zstd"
+)
 
 
 class DamagedFileError(Exception):
@@ -101,13 +105,15 @@ class MergingInbox(Inbox):
 def encode(spans: pa.Table) -> bytes:
     """Columns with no values are left out: in a small file their metadata outweighs the data."""
     used = [name for name in spans.column_names if spans[name].null_count < spans.num_rows]
-    spans = spans.select(used).cast(pa.schema(map(SPANS.field, used)))
+    spans = spans.select(used)
+    if spans.schema.types != [_TYPES[name] for name in used]:
+        spans = spans.cast(pa.schema(map(SPANS.field, used)))
     sink = pa.BufferOutputStream()
     with pq.ParquetWriter(
         sink,
         spans.schema,
-        compression="zstd",
-        use_dictionary=False,  # in files this small, zstd finds the repeats as well and sooner
+        compression=_CODECS,
+        use_dictionary=False,  # in files this small, the codec finds the repeats as well and sooner
         store_schema=False,
         write_page_checksum=True,
         write_statistics=False,

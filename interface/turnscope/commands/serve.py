@@ -1,34 +1,27 @@
 """`turnscope serve`: receive OTLP."""
 
 import os
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import click
 import msgspec
 
 from turnscope.intake_options import content_option, with_remembered
+from turnscope.maintenance_chore import Maintenance
 from turnscope.options import store_options
-from turnscope_analysis import store as stores
 from turnscope_analysis.notify import IncidentWatch
-from turnscope_analysis.store.lock import BusyError
 from turnscope_analysis.store.retention import RetentionSettings
 from turnscope_collector.content import ContentPolicy, Mode
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.intake import Intake
 from turnscope_collector.receiver.chores import Chore
 from turnscope_collector.receiver.config import ServeSettings
-from turnscope_collector.receiver.monitor import log
 from turnscope_collector.receiver.server import serve
 from turnscope_collector.settings import Settings
 from turnscope_collector.storage import layout
-from turnscope_collector.text import printable
 
 _PORT = click.IntRange(0, 65535)
-# A batch takes about 5 kB a span while it is derived. This keeps `serve` within 500 MB.
-_BATCH_ROWS = 30_000
 
 
 @click.command("serve")
@@ -82,7 +75,7 @@ def command(
     chores = []
     if config.maintain:
         settings.section("retention", RetentionSettings)  # fail now, and not in every round
-        maintenance = _Maintenance(store, settings)
+        maintenance = Maintenance(store, settings)
         chores.append(
             Chore("Maintenance", maintenance, config.maintain_interval_seconds, runs_at_exit=True)
         )
@@ -108,20 +101,3 @@ def _config(settings: Settings, flags: dict[str, Any]) -> ServeSettings:
         if settings.path and (file := getattr(config, name)):
             overrides[name] = str(settings.path.parent / file)
     return msgspec.structs.replace(config, **overrides | flags)
-
-
-@dataclass
-class _Maintenance:
-    """Goes to the child process, where one maintainer stays open from round to round."""
-
-    store: str
-    settings: Settings
-
-    @cached_property
-    def _maintainer(self) -> "stores.Maintainer":
-        return stores.Maintainer(self.store, self.settings, batch_rows=_BATCH_ROWS)
-
-    def __call__(self) -> None:
-        with suppress(BusyError):  # another process is doing the same work
-            for file in self._maintainer.run(timeout=2).damaged:
-                log.warning(printable(f"Set aside {file.path}: {file.reason}."))

@@ -74,7 +74,8 @@ def test_the_three_decoders_agree(groups, last):
     document = {"resourceSpans": [each["resourceSpans"][0] for each in requests]}
     body = as_protobuf(document)
     expected = read_rows(messages.Request.FromString(body)).spans.to_pylist()
-    assert read_columns(body).spans.to_pylist() == expected
+    assert read_columns([body]).to_pylist() == expected
+    assert read_columns(list(map(as_protobuf, requests))).to_pylist() == expected
     assert decode_json(as_json(document)).spans.to_pylist() == expected
 
 
@@ -108,8 +109,8 @@ def test_the_columnar_path_agrees_with_the_loop_on_damaged_requests():
         damaged = with_damaged_bytes(body, rng)
         with suppress(ProtobufError):
             expected = read_rows(messages.Request.FromString(damaged))
-            if decoded := read_columns(damaged):
-                assert decoded == expected
+            if (table := read_columns([damaged])) is not None:
+                assert (table, {}) == (expected.spans, expected.refusals)
                 compared += 1
     assert compared > ROUNDS / 10
 

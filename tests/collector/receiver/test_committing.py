@@ -109,3 +109,26 @@ def test_an_unforeseen_fault_fails_only_the_request_that_caused_it(rig):
     rig.intake.prepare = prepare
     reasons = [getattr(outcome, "reason", None) for outcome in asyncio.run(scenario())]
     assert reasons == [None, None, Reason.INTERNAL, None]
+
+
+def test_requests_that_are_decoded_together_each_get_their_own_answer(rig):
+    def body(trace, *odd):
+        return as_protobuf(request(*(span(n, trace=trace) for n in range(1, 41)), *odd))
+
+    async def scenario(*bodies):
+        rig.may_write.clear()
+        rig.is_writing.clear()
+        first = await rig.send(1)
+        tasks = [asyncio.create_task(rig.gate.export(b, None, decode_protobuf)) for b in bodies]
+        await asyncio.sleep(0)
+        rig.may_write.set()
+        await first
+        answers = await asyncio.gather(*tasks, return_exceptions=True)
+        return [getattr(each, "reason", None) or each.rejected_spans for each in answers]
+
+    # The two halves of a request would parse if they were joined.
+    halves = body(4)[:1], body(4)[1:]
+    answers = asyncio.run(scenario(body(2), *halves, b"", body(3)))
+    assert answers == [0, Reason.INVALID, Reason.INVALID, 0, 0]
+    assert asyncio.run(scenario(body(5), body(6, span(99, traceId="ab")))) == [0, 1]
+    assert rig.file_sizes() == [1, 80, 1, 80]

@@ -110,6 +110,7 @@ def test_a_wrong_path_or_method_is_told_the_right_one(receiver):
     lost, fetched = receiver.post(b"{}", JSON, path="/"), receiver.get("/v1/traces")
     assert (lost.status_code, fetched.status_code, fetched.headers["Allow"]) == (404, 405, "POST")
     assert "/v1/traces" in lost.json()["message"]
+    assert receiver.post(b"{}", JSON, path="/v1/traces/").status_code == 404  # no redirect
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,31 @@
+"""Maintenance as `serve` runs it. Apart from the command, so that its process loads no server."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from turnscope_analysis import store as stores
+from turnscope_analysis.store.lock import BusyError
+from turnscope_collector.receiver.logs import log
+from turnscope_collector.settings import Settings
+from turnscope_collector.text import printable
+
+# A batch takes about 5 kB a span while it is derived. This keeps `serve` within 500 MB.
+_BATCH_ROWS = 30_000
+
+
+@dataclass
+class Maintenance:
+    """Goes to the child process, where one maintainer stays open from round to round."""
+
+    store: str
+    settings: Settings
+
+    @cached_property
+    def _maintainer(self) -> "stores.Maintainer":
+        return stores.Maintainer(self.store, self.settings, batch_rows=_BATCH_ROWS)
+
+    def __call__(self) -> None:
+        with suppress(BusyError):  # another process is doing the same work
+            for file in self._maintainer.run(timeout=2).damaged:
+                log.warning(printable(f"Set aside {file.path}: {file.reason}."))
