@@ -9,7 +9,7 @@ import pyarrow as pa
 from turnscope_analysis.compare.comparison import MODELS
 from turnscope_analysis.compare.intervals import Estimate
 from turnscope_analysis.compare.measures import change
-from turnscope_analysis.query.workspace import Workspace
+from turnscope_analysis.metrics.workspace import Workspace
 
 _UNUSED = (
     "pass_count, terminal_passes, history_growth, first_input_tokens, input_tokens, "

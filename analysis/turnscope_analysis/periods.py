@@ -64,6 +64,11 @@ class Period:
         return Period(self.label, self.start - (self.end - self.start), self.start)
 
 
+def covers(first_at: datetime, since: datetime, until: datetime) -> bool:
+    """Whether turns that begin at `first_at` fill a period. If they do not, its totals read low."""
+    return first_at <= since + (until - since) / 20
+
+
 def time_zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)

@@ -10,6 +10,14 @@ from turnscope_analysis.store import Snapshot
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.text import UNKNOWN
 
+INCOMPLETE = "Some of this turn's spans are missing, so its totals are too low."
+_LOOP_EVIDENCE = {
+    "repeat": "{tool} ×{count} with the same arguments and result",
+    "cycle": "a cycle of calls, {tool} ×{count} among them, with the same results",
+    "failure": "{tool} failed the same way {count} times",
+    "limit": "it hit a limit, and its spans show no arguments that could prove progress",
+}
+
 
 @dataclass(frozen=True)
 class Step:
@@ -58,6 +66,17 @@ def describe_calls(calls: list[Row]) -> str:
     return ", ".join(name + (f" ×{count}" if count > 1 else "") for name, count in counts.items())
 
 
+def describe_check(check: Row) -> str:
+    reason = f" ({check['reason']})" if check["reason"] else ""
+    return f"{check['name']}: {check['verdict']}{reason}"
+
+
+def describe_loop(turn: Row) -> str:
+    """Why a runaway is one."""
+    evidence = _LOOP_EVIDENCE[turn["loop_kind"]]
+    return evidence.format(tool=turn["loop_tool"] or UNKNOWN, count=turn["loop_count"])
+
+
 def load_timeline(snapshot: Snapshot, turn_id: str, *, fold: bool = True) -> Timeline:
     """`turn_id` may be the start of a turn's id, or the id of a trace that holds one turn."""
     turn = _find_turn(snapshot, turn_id)
@@ -99,14 +118,19 @@ def _by_pass(rows: list[Row]) -> dict[int | None, list[Row]]:
 
 def _find_turn(snapshot: Snapshot, turn_id: str) -> Row:
     for condition in (
-        "turn_id in ($id, lower($id))",
         "starts_with(turn_id, $id) or starts_with(turn_id, lower($id))",
         "trace_id = lower($id)",
     ):
-        query = f"from turns where {condition} order by started_at, trace_id limit 6"
-        found = snapshot.rows(query, {"id": turn_id.strip()})
+        # This reads every day's ids, so the other columns wait until the day is known.
+        found = snapshot.rows(
+            "select turn_id, trace_id, started_at, turn_id in ($id, lower($id)) as is_whole "
+            f"from turns where {condition} order by is_whole desc, started_at, trace_id limit 6",
+            {"id": turn_id.strip()},
+        )
+        found = [turn for turn in found if turn.pop("is_whole")] or found
         if len(found) == 1:
-            return found[0]
+            where = "turn_id = $turn_id and trace_id = $trace_id and started_at = $started_at"
+            return snapshot.rows(f"from turns where {where}", found[0])[0]
         if found:
             # An app that names its own turns may use one id in several traces.
             column = "turn_id" if len({turn["turn_id"] for turn in found}) > 1 else "trace_id"

@@ -50,8 +50,9 @@ class Scope:
     def query(self, name: str, **values: object) -> Query:
         return question(name, self.filter, step=self.step, **values)
 
-    def answers(self, page: str, **values: object) -> Answers:
-        return {name: self.source.rows(self.query(name, **values)) for name in PAGES[page]}
+    def answers(self, page: str) -> Answers:
+        found = self.source.rows_of_each([self.query(name) for name in PAGES[page]])
+        return dict(zip(PAGES[page], found, strict=True))
 
     def sql_link(self, name: str) -> str:
         return address.link("sql", q=self.query(name).text)

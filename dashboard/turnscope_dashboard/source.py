@@ -2,11 +2,11 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self
 
-from turnscope_analysis.metrics import Query
+from turnscope_analysis.metrics import Query, answer_all
 from turnscope_analysis.rows import Row
 from turnscope_analysis.store import Snapshot, open_snapshot
 from turnscope_collector.settings import Settings
@@ -61,14 +61,16 @@ class Source:
             yield self._snapshot
 
     def rows(self, query: Query) -> list[Row]:
+        return self.rows_of_each([query])[0]
+
+    def rows_of_each(self, queries: Sequence[Query]) -> list[list[Row]]:
         """Shared among viewers until the next refresh, so do not change them."""
         with self.snapshot() as snapshot:
-            key = repr(query)
-            if key not in self._answers:
-                if len(self._answers) >= _MOST_ANSWERS:
-                    self._answers.clear()
-                self._answers[key] = snapshot.rows(query.sql, query.parameters)
-            return self._answers[key]
+            if len(self._answers) >= _MOST_ANSWERS:
+                self._answers.clear()
+            new = [query for query in queries if repr(query) not in self._answers]
+            self._answers.update(zip(map(repr, new), answer_all(snapshot, new), strict=True))
+            return [self._answers[repr(query)] for query in queries]
 
     def _close(self) -> None:
         if self._snapshot:

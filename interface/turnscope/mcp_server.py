@@ -14,14 +14,14 @@ from pydantic import Field
 
 from turnscope_analysis import catalog
 from turnscope_analysis.metrics import Filter
+from turnscope_analysis.metrics.workspace import picked
 from turnscope_analysis.query.cookbook import recipes
 from turnscope_analysis.query.formats import distinct, json_text, plain
 from turnscope_analysis.query.sandbox import Limits, run_sandboxed
 from turnscope_analysis.query.schema import schema_text, tables_text
-from turnscope_analysis.query.workspace import picked
 from turnscope_analysis.rows import Row
 from turnscope_analysis.store import Snapshot, open_snapshot
-from turnscope_analysis.timeline import Step, describe_calls, load_timeline
+from turnscope_analysis.timeline import Step, describe_calls, describe_check, load_timeline
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.settings import Settings
 from turnscope_collector.times import naive_utc
@@ -120,7 +120,7 @@ class _Tools:
             list(map(_step, timeline.steps)),
             turn=timeline.turn,
             resumed_calls=describe_calls(timeline.resumed_calls),
-            checks=list(map(_verdict, timeline.checks)),
+            checks=list(map(describe_check, timeline.checks)),
             branches={branch["branch"]: branch["status"] for branch in timeline.branches},
             previous_turn_id=timeline.previous_turn_id,
             next_turn_id=timeline.next_turn_id,
@@ -191,13 +191,11 @@ def _step(step: Step) -> Row:
         **{name: step.names(name) for name in ("agent", "model", "status")},
         **{name: step.passes[-1][name] for name in ("is_terminal", "is_repeat", "error_type")},
         "tools": step.tools,
-        "checks": sorted({_verdict(check) for each in step.passes for check in each["checks"]}),
+        "checks": sorted(
+            {describe_check(check) for each in step.passes for check in each["checks"]}
+        ),
         **{name: step.total(name) for name in _STEP_TOTALS},
     }
-
-
-def _verdict(check: Row) -> str:
-    return f"{check['name']}: {check['verdict']}"
 
 
 def _utc(moment: datetime | None) -> datetime | None:

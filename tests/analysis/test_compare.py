@@ -1,5 +1,5 @@
 import json
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import pytest
 from pytest import approx
@@ -23,7 +23,7 @@ def store(tmp_path_factory):
                 first = START + day * DAY + timedelta(seconds=len(traces))
                 traces += steady(first, 10, MINUTES, calls=progress(passes), **same)
     traces += steady(START + 2 * DAY, 3, release="3")
-    traces.append(turn(START, service="lab", release="0.1", model="home-made"))
+    traces.append(turn(datetime(2026, 3, 1), service="lab", release="0.1", model="home-made"))
     return fill(tmp_path_factory.mktemp("compare") / "store", *traces)
 
 
@@ -53,6 +53,32 @@ def test_periods_of_different_lengths_split_traffic_too(compare):
     # 40 turns in two days, and then 40 in one.
     assert split["parts"]["traffic"] == approx(20 * 1.5 * PASS_USD)
     assert split["baseline_cost_usd"] + sum(split["parts"].values()) == approx(split["cost_usd"])
+
+
+def test_time_before_the_store_began_is_not_taken_for_low_traffic(compare):
+    arguments = "2026-02-01..2026-03-02", "2026-03-03", "--service", "shop", "--format", "json"
+    found = json.loads(compare(*arguments).stdout)
+    assert found["split"]["parts"]["traffic"] == approx(20 * 1.5 * PASS_USD)
+    assert found["notes"][0].startswith("The store begins at 2026-03-01 00:00 UTC")
+
+
+def test_a_gate_does_not_pass_on_the_few_turns_that_have_a_price(cli, tmp_path):
+    traces = steady(START, 10, MINUTES)
+    traces += steady(START + DAY, 10, MINUTES, release="2")
+    traces += steady(START + 2 * DAY, 2, MINUTES, release="2", model="home-made")
+    store = fill(tmp_path / "store", *traces)
+    result = cli("compare", "--store", store, "--fail-on", "cost_per_turn=10%")
+    assert (result.exit_code, "too little data to judge" in result.stderr) == (3, True)
+
+
+def test_turns_that_report_no_cache_hit_lower_the_cached_share(cli, tmp_path):
+    traces = steady(START, 20, MINUTES, cached_input_tokens=800)
+    for cached in (800, None):
+        first = START + DAY + timedelta(seconds=len(traces))
+        traces += steady(first, 10, MINUTES, release="2", cached_input_tokens=cached)
+    found = cli("compare", "--store", fill(tmp_path / "store", *traces), "--format", "json")
+    (share,) = (c for c in json.loads(found.stdout)["changes"] if c["name"] == "cached_share")
+    assert (share["before"], share["after"], share["verdict"]) == (0.8, 0.4, "worse")
 
 
 @pytest.mark.parametrize(

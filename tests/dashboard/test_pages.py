@@ -86,7 +86,7 @@ def test_the_landing_page_says_what_why_and_the_cost(source, markup):
     text = Page(source, "").text
     assert f"{markup} ×8 with the same result" in text
     assert re.search(r"Excess cost \$0\.00012[23] ", text)
-    assert "Total cost $0.000158+ 2 passes have no price" in text
+    assert "Total cost $0.000158+ 2 passes have no known cost" in text
 
 
 def test_a_turn_folds_its_repeats_and_links_to_its_neighbours(source, loop, markup):

@@ -1,7 +1,6 @@
 import json
 
 import pytest
-from rich.text import Text
 
 from tests.support.traces import Trace, fill
 from tests.support.turn_rows import LOOP, turn
@@ -70,9 +69,8 @@ def test_a_label_cannot_replace_the_agent_and_no_line_is_padded(cli):
 def test_a_narrow_terminal_gets_whole_names(cli, monkeypatch):
     trace = turn(calls=[[("get_the_exchange_rate", "same")]] * 4)
     fill(".turnscope", trace)
-    monkeypatch.setenv("TTY_COMPATIBLE", "1")
-    monkeypatch.setenv("COLUMNS", "72")
-    lines = [Text.from_ansi(line).plain for line in cli("show", trace.trace_id).stdout.splitlines()]
-    assert sum(line.endswith(" get_the_exchange_rate") for line in lines) == 1
+    monkeypatch.setattr("turnscope.commands.show.terminal_width", lambda: 76)
+    lines = cli("show", trace.trace_id).stdout.splitlines()
+    assert sum(line.endswith(" get_the_exchange_rate") for line in lines) == 2
     assert "Model: gemini-2.5-flash" in lines
-    assert max(map(len, lines)) <= 72
+    assert max(map(len, lines)) <= 76

@@ -7,7 +7,7 @@ from typing import Any
 
 from turnscope_analysis.backtest.loops import first_refused_pass
 from turnscope_analysis.metrics import Filter
-from turnscope_analysis.query.workspace import Workspace, workspace
+from turnscope_analysis.metrics.workspace import Workspace, workspace
 from turnscope_analysis.rows import Row
 from turnscope_analysis.store import Snapshot
 from turnscope_collector.errors import TurnscopeError

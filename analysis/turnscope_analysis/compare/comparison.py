@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from turnscope_analysis.compare.intervals import Estimate
@@ -10,7 +10,8 @@ from turnscope_analysis.compare.measures import FEWEST_UNITS, MEASURES, Change, 
 from turnscope_analysis.incidents import FACTORS, CostSplit, split_cost
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.metrics.grouping import group_key, scope_words
-from turnscope_analysis.query.workspace import Workspace, picked, workspace
+from turnscope_analysis.metrics.workspace import Workspace, picked, workspace
+from turnscope_analysis.periods import covers
 from turnscope_analysis.rows import Row
 from turnscope_analysis.store import Snapshot
 from turnscope_collector.errors import TurnscopeError
@@ -20,6 +21,7 @@ from turnscope_collector.times import utc_now
 MODELS = Path(__file__).parent / "models"
 
 _SIDES = ("before", "after")
+_MOST_UNPRICED = 0.05  # of a side's turns. Above it, the rest cannot speak for its cost.
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Comparison:
         if cost.difference is None or self.split is None:
             return "Cost cannot be compared: a side has no fully priced turn."
         if cost.verdict == "unknown":
-            return f"Cost per turn changed by {cost.change}, on too few turns to be sure."
+            return f"Cost per turn changed by {cost.change}, on too few priced turns to be sure."
         if cost.verdict == "unclear":
             return f"No clear change in cost per turn ({cost.interval})."
         direction, parts = (1 if cost.verdict == "worse" else -1), self.split.parts
@@ -76,14 +78,16 @@ def compare(
             (row.pop("measure"), row.pop("side")): row
             for row in space.rows("estimates", by_session=by_session)
         }
-        scale = _hours(after) / _hours(before) if with_traffic else None
+        scale, scale_notes = _scale(space, before, after) if with_traffic else (None, [])
         split = split_cost(space.con, "from before_turns", "from after_turns", traffic_scale=scale)
     changes = [
         change(name, *(_estimate(estimates.get((name, side))) for side in _SIDES))
         for name in MEASURES
     ]
+    if any(side["unpriced_turns"] > _MOST_UNPRICED * side["turns"] for side in sides.values()):
+        changes[0] = replace(changes[0], low=None, high=None, verdict="unknown")
     turns = sides["before"]["turns"], sides["after"]["turns"]
-    notes = list(_notes(sides, by_session))
+    notes = [*scale_notes, *_notes(sides, by_session)]
     if _growth_only_seems_better(changes):
         notes.insert(0, "History growth fell, but from a larger first pass, so that is no gain.")
     return Comparison(*turns, changes, split, _basis(scale), notes)
@@ -121,13 +125,21 @@ def _estimate(row: Row | None) -> Estimate | None:
     return Estimate(**row) if row else None
 
 
-def _hours(period: Filter) -> float:
-    """As much of it as has passed."""
-    if period.since is None:
-        raise TurnscopeError("Traffic is compared between periods. Give each side a start.")
-    now = utc_now()
-    until = min(period.until or now, now) if period.since < now else period.until or now
-    return (until - period.since).total_seconds() / 3600
+def _scale(space: Workspace, *periods: Filter) -> tuple[float, list[str]]:
+    """The later period's length ÷ the earlier's, of what has passed and what the store covers."""
+    (store,), now = space.rows("first_turn"), utc_now()
+    lengths, notes = [], []
+    for period in periods:
+        if (since := period.since) is None:
+            raise TurnscopeError("Traffic is compared between periods. Give each side a start.")
+        until = min(period.until or now, now) if since < now else period.until or now
+        if not covers(store["started_at"], since, until) and store["started_at"] < until:
+            since = store["started_at"]
+            notes.append(
+                f"The store begins at {since:%Y-%m-%d %H:%M} UTC, so traffic counts from then."
+            )
+        lengths.append(until - since)
+    return lengths[1] / lengths[0], notes
 
 
 def _basis(scale: float | None) -> str:
@@ -163,7 +175,7 @@ def _notes(sides: dict[str, Row], by_session: bool) -> Iterator[str]:
             "The intervals may be too narrow."
         )
     if count := total("unpriced_turns"):
-        yield f"Costs leave out {counted(count, 'turn')} with no full price."
+        yield f"Costs leave out {counted(count, 'turn')} with no full price. See turnscope doctor."
     if count := total("idle_turns"):
         idle = counted(count, "turn")
         yield f"Cost per turn and its factors leave out {idle} that called no model."

@@ -5,9 +5,9 @@ from zoneinfo import ZoneInfo
 
 from turnscope_analysis.compare.comparison import MODELS
 from turnscope_analysis.metrics import Filter
+from turnscope_analysis.metrics.workspace import workspace
 from turnscope_analysis.periods import FORMS, is_period, parse_period
 from turnscope_analysis.phrases import named
-from turnscope_analysis.query.workspace import workspace
 from turnscope_analysis.rows import Row
 from turnscope_analysis.store import Snapshot
 from turnscope_collector.errors import TurnscopeError

@@ -43,6 +43,10 @@ class Filter:
         key, value = self.label or (None, None)
         return asdict(self) | {"label_key": key, "label_value": value}
 
+    def condition(self) -> str:
+        """True for a row of `turns` that is picked."""
+        return f"({' and '.join(self._conditions(*_TURN_CONDITIONS)) or 'true'})"
+
     def picked(self, table: str) -> str:
         """A query for the rows of `table` that belong to the picked turns."""
         if table == "turns":

@@ -1,12 +1,18 @@
-"""Joins a question's SQL file to a filter."""
+"""Joins a question's SQL file to a filter, and asks it."""
 
 import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cache
 from pathlib import Path
 
+import duckdb
+
 from turnscope_analysis.metrics.filters import Filter
+from turnscope_analysis.rows import Row, rows
+from turnscope_analysis.store import Snapshot
 
 # What each page of aggregates asks, so that a benchmark can time just that.
 PAGES = {
@@ -22,6 +28,7 @@ PAGES = {
     "branches": ("branches",),
     "turns": ("turn_list",),
 }
+_FOLDER = Path(__file__).parent
 _DEFAULTS = {
     "step": timedelta(hours=1),
     "search": "",
@@ -47,11 +54,14 @@ class Query:
 
 
 def question(name: str, chosen: Filter | None = None, **values: object) -> Query:
-    """The query in questions/`name`.sql. There, `picked_<table>` is what `chosen` lets through."""
+    """The query in questions/`name`.sql. There, `picked_<table>` is what `chosen` lets through,
+    and `{is_picked}` is true for those rows of `turns`.
+    """
     chosen = chosen or Filter()
     if name == "looping_now":  # a loop that began before the range still burns money now
         chosen = replace(chosen, since=None, until=None)
     comment, body = _read(name)
+    body = body.replace("{is_picked}", chosen.condition())
     tables = dict.fromkeys(re.findall(r"\bpicked_(\w+)", body))
     picks = {table: chosen.picked(table) for table in tables}
     if any("picked_turns" in pick for pick in picks.values()):
@@ -66,13 +76,32 @@ def question(name: str, chosen: Filter | None = None, **values: object) -> Query
     return Query(comment + body, {name: known[name] for name in _PARAMETER.findall(body)})
 
 
+def answer_all(snapshot: Snapshot, queries: Sequence[Query]) -> list[list[Row]]:
+    """Side by side, because DuckDB plans each on one core, which is a third of its time."""
+
+    def answer(cursor: duckdb.DuckDBPyConnection, query: Query) -> list[Row]:
+        with cursor:
+            return rows(cursor, query.sql, query.parameters)
+
+    try:
+        cursors = [snapshot.prepare(query.sql).cursor() for query in queries]
+        with ThreadPoolExecutor() as pool:
+            return list(pool.map(answer, cursors, queries))
+    except duckdb.Error:
+        snapshot.require_unexpired()
+        raise
+
+
 @cache
+def read_sql(file: Path) -> str:
+    """Files share the columns `{turn_measures}`, so that a page and a report cannot disagree."""
+    measures = (_FOLDER / "turn_measures.sql").read_text("utf-8").strip()
+    return file.read_text("utf-8").replace("{turn_measures}", measures)
+
+
 def _read(name: str) -> tuple[str, str]:
-    """A question's opening comment and its body. Several share the columns `{turn_measures}`."""
-    folder = Path(__file__).parent
-    measures = (folder / "turn_measures.sql").read_text("utf-8").strip()
-    text = (folder / "questions" / f"{name}.sql").read_text("utf-8")
-    text = text.replace("{turn_measures}", measures)
+    """A question's opening comment and its body."""
+    text = read_sql(_FOLDER / "questions" / f"{name}.sql")
     body = re.sub(r"\A(--.*\n)+", "", text)
     return text.removesuffix(body), body
 

@@ -56,9 +56,14 @@ def inert(text: str) -> str:
 
 
 def _client(url: str) -> Any:
-    from apprise import Apprise, AppriseAsset  # slow to import, and most stores have no route
+    # Slow to import, and most stores have no route.
+    from apprise import Apprise, AppriseAsset, OverflowMode
 
     logging.getLogger("apprise").propagate = False  # failures are raised, so none is said twice
     client = Apprise(asset=AppriseAsset(app_id="turnscope", app_desc="turnscope"))
     client.add([url])
+    if "overflow=" not in url:
+        # Apprise would send more than the service takes, which it would then refuse at every look.
+        for service in client:
+            service.overflow_mode = OverflowMode.SPLIT
     return client

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from turnscope_analysis.incidents import SEVERITIES
+from turnscope_analysis.metrics.grouping import COLUMNS
 from turnscope_analysis.notify.delivery import DeliveryError, Message
 from turnscope_analysis.notify.routes import Route
 from turnscope_analysis.phrases import whose
@@ -27,6 +28,14 @@ def send_report(report: Report, routes: Sequence[Route], links: ReportSettings) 
         raise DeliveryError("\n".join(failures))
 
 
+def _address(report: Report) -> dict[str, str]:
+    """The dashboard's parameters for the same turns."""
+    chosen, period = report.chosen, report.period
+    values = {"since": period.since.isoformat(), "until": period.until.isoformat()}
+    values |= {name: value for name in COLUMNS if (value := getattr(chosen, name)) is not None}
+    return values | ({"label": "=".join(chosen.label)} if chosen.label else {})
+
+
 def _message(report: Report, route: Route, links: ReportSettings) -> Message:
     report = replace(report, incidents=list(filter(route.covers, report.incidents)))
     lines = [wording.headline(report)]
@@ -42,10 +51,9 @@ def _message(report: Report, route: Route, links: ReportSettings) -> Message:
         lines += wording.notes(report)
     severities = [row["severity"] for row in report.incidents]
     tone = max(severities, key=SEVERITIES.index, default="good")
-    period = {"since": report.period.since.isoformat(), "until": report.period.until.isoformat()}
     return Message(
         "critical" if report.status == "no_data" else tone,
         wording.title(report),
         lines,
-        links.link("", **period),
+        links.link("", **_address(report)),
     )

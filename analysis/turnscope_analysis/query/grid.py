@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
 from itertools import zip_longest
 from typing import Any
@@ -16,11 +16,27 @@ _NARROWEST_CUT = 32  # a whole id
 
 
 def grid(
-    header: Sequence[str], rows: Sequence[Sequence[str]], numeric: Collection[int] = ()
-) -> list[str]:
-    """Lines of aligned cells. `numeric` holds the columns that align right."""
-    lines = [[printable(cell) for cell in line] for line in (header, *rows)]
-    return _aligned(lines[:1], lines[1:], numeric, _widths(lines))
+    header: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    numeric: Collection[int] = (),
+    room: int | None = None,
+) -> list[list[str]]:
+    """The lines of the header, then of each row. `numeric` holds the columns that align right.
+
+    To fit `room`, headings and words fold. Figures stay whole.
+    """
+    table = [[printable(cell) for cell in line] for line in (header, *rows)]
+    widths = _widths(table)
+    if room:
+        widths = _folding_widths(table, numeric, widths, room)
+    top, *body = (
+        [
+            _line(cells, numeric, widths)
+            for cells in zip_longest(*map(_wrapped, row, widths), fillvalue="")
+        ]
+        for row in table
+    )
+    return [[*top, _rule(widths)], *body]
 
 
 def result_lines(
@@ -48,20 +64,53 @@ def _aligned(
     numeric: Collection[int],
     widths: Sequence[int],
 ) -> list[str]:
-    return [
-        _GAP.join(
-            _fit(cell, width, column in numeric)
-            for column, (cell, width) in enumerate(zip(line, widths, strict=True))
-        ).rstrip()
-        for line in (*header, ["-" * width for width in widths], *rows)
-    ]
+    top, body = ([_line(cells, numeric, widths) for cells in part] for part in (header, rows))
+    return [*top, _rule(widths), *body]
 
 
-def _folded(words: list[str], width: int) -> list[str]:
+def _line(cells: Sequence[str], numeric: Collection[int], widths: Sequence[int]) -> str:
+    columns = enumerate(zip(cells, widths, strict=True))
+    return _GAP.join(_fit(cell, width, at in numeric) for at, (cell, width) in columns).rstrip()
+
+
+def _rule(widths: Sequence[int]) -> str:
+    return _GAP.join("-" * width for width in widths)
+
+
+def _folding_widths(
+    table: list[list[str]], numeric: Collection[int], widths: list[int], room: int
+) -> list[int]:
+    """Takes from the column with the most to spare, until the table fits or none has any."""
+
+    def folded(cells: Iterable[str], width: int) -> int:
+        return max(_width(line) for cell in cells for line in _wrapped(cell, width))
+
+    columns = [set(cells) for cells in zip(*table, strict=True)]
+    least = [folded(cells, 1) for cells in columns]
+    for at in numeric:
+        figures = (row[at] for row in table[1:] if any(map(str.isdigit, row[at])))
+        least[at] = max([least[at], *map(_width, figures)])
+    widths, room = list(widths), room - len(_GAP) * (len(widths) - 1)
+    while sum(widths) > room:
+        at = max(range(len(widths)), key=lambda at: (widths[at] - least[at], widths[at]))
+        if widths[at] <= least[at]:
+            break
+        widths[at] = max(least[at], folded(columns[at], widths[at] - 1))
+    return widths
+
+
+def _wrapped(cell: str, width: int) -> list[str]:
+    """Between words, and by the room that they take, which is double for some scripts."""
+    if _width(cell) <= width:
+        return [cell]
+    return _folded(cell.split() or [""], width, " ")
+
+
+def _folded(words: list[str], width: int, joint: str = "") -> list[str]:
     lines = words[:1]
     for word in words[1:]:
-        if _width(lines[-1] + word) <= width:
-            lines[-1] += word
+        if _width(lines[-1] + joint + word) <= width:
+            lines[-1] += joint + word
         else:
             lines.append(word)
     return lines

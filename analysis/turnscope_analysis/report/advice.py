@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from turnscope_analysis.metrics.workspace import Workspace
 from turnscope_analysis.phrases import named
-from turnscope_analysis.query.workspace import Workspace
 from turnscope_analysis.rows import Row
 from turnscope_collector.text import counted, dollars
 from turnscope_collector.vocabulary import FINAL_ANSWER_TOOLS

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.metrics.grouping import group_key
-from turnscope_analysis.periods import Period
-from turnscope_analysis.query.workspace import Workspace, workspace
+from turnscope_analysis.metrics.workspace import Workspace, workspace
+from turnscope_analysis.periods import Period, covers
 from turnscope_analysis.report.advice import Advice, advise
 from turnscope_analysis.rows import Row, rows
 from turnscope_analysis.store import Snapshot
@@ -29,6 +29,7 @@ class Report:
     chosen: Filter
     now: datetime  # naive UTC
     store_is_empty: bool
+    expired_through: date | None  # the last UTC day that retention has taken
     extent: Row  # first_at, last_before, first_after
     incidents: list[Row]  # as in the table
     incident_hours: dict[str, Row]  # by id: excess_cost_usd within the period, and hours
@@ -49,6 +50,11 @@ class Report:
     @property
     def is_partial(self) -> bool:
         return self.now < self.period.until
+
+    @property
+    def is_expired(self) -> bool:
+        """All of the period, or its start."""
+        return self.expired_through is not None and self.period.since.date() <= self.expired_through
 
     @property
     def is_hourly(self) -> bool:
@@ -85,8 +91,7 @@ def build_report(
         (extent,) = space.rows("extent", **bounds)
         earlier, baseline = _compared_with(period, extent["first_at"])
         space.pick(replace(chosen, since=[period, *earlier][-1].since, until=period.until))
-        _keep_buckets(space, period, earlier, present)
-        space.keep("bucketed_turns")
+        _keep_bucketed_turns(space, period, earlier, present)
         within = replace(chosen, since=period.since, until=period.until)
         space.pick(within, "passes", "tool_calls", "checks", "incidents")
         return Report(
@@ -94,6 +99,7 @@ def build_report(
             chosen=chosen,
             now=present,
             store_is_empty=snapshot.is_empty,
+            expired_through=snapshot.expired_through("turns"),
             extent=extent,
             incidents=rows(space.con, "from picked_incidents order by rank"),
             incident_hours=_by("incident_id", space.rows("incident_hours", **bounds)),
@@ -108,11 +114,10 @@ def build_report(
 
 
 def _compared_with(period: Period, first_at: datetime | None) -> tuple[list[Period], str | None]:
-    """Earlier periods, latest first. One that began well before the first turn would read low."""
+    """Earlier periods, latest first."""
 
     def covered(*periods: Period) -> list[Period]:
-        slack = (period.until - period.since) / 20
-        return [each for each in periods if first_at and first_at <= each.since + slack]
+        return [each for each in periods if first_at and covers(first_at, each.since, each.until)]
 
     if period.end - period.start > _DAY:
         before = covered(period.previous())
@@ -124,7 +129,9 @@ def _compared_with(period: Period, first_at: datetime | None) -> tuple[list[Peri
     return days, "the day before" if days else None
 
 
-def _keep_buckets(space: Workspace, period: Period, earlier: list[Period], now: datetime) -> None:
+def _keep_bucketed_turns(
+    space: Workspace, period: Period, earlier: list[Period], now: datetime
+) -> None:
     """While the period is under way, the earlier ones are cut off at the same point."""
     step, edges = _step(period), []
     for number, each in enumerate([period, *earlier]):
@@ -139,6 +146,8 @@ def _keep_buckets(space: Workspace, period: Period, earlier: list[Period], now: 
             bucket, start = bucket + 1, end
     periods, buckets, starts, ends = map(list, zip(*edges, strict=True))
     space.keep("buckets", periods=periods, buckets=buckets, starts=starts, ends=ends)
+    days = {at.date() for *_, start, end in edges for at in (start, start + (end - start) / 2, end)}
+    space.keep("bucketed_turns", days=sorted(days))
 
 
 def _step(period: Period) -> timedelta:

@@ -54,6 +54,8 @@ def headline(report: Report) -> str:
     if excess := report.excess_cost_usd:
         bound = "at least " if any(row["unpriced_turns"] for row in report.incidents) else ""
         text += f", {bound}{dollars(excess)} above the usual cost"
+        if _picks_part_of_an_agent(report):
+            text += f" in all, not only for {scope_words(report.chosen)}"
     return text + "."
 
 
@@ -65,6 +67,8 @@ def totals(report: Report) -> str:
     text = f"{counted(int(turns['value']), 'turn')} {spent}"
     if report.baseline:
         text += f", against {turns['usual']:,.0f} and {dollars(cost['usual'])} ({report.baseline})"
+    if report.is_expired:
+        text += f". That is too low: retention has taken the days through {report.expired_through}"
     return text + "."
 
 
@@ -81,10 +85,13 @@ def notes(report: Report) -> Iterator[str]:
             f"Costs per turn leave out {counted(uncosted, 'turn')} with no model call, no full "
             "price or no end."
         )
+    if report.status != "no_data" and not report.baseline and (report.incidents or report.by):
+        first = report.period.local(report.extent["first_at"])
+        yield f"There is no baseline, because these turns begin on {first:%Y-%m-%d}."
     for position, name in enumerate(report.by):
         if report.groups and all(row["key"][position] is None for row in report.groups):
             yield f"No turn of this period has the {name.replace(':', ' ', 1)}."
-    if report.incidents and (report.chosen.label or report.chosen.release):
+    if report.incidents and _picks_part_of_an_agent(report):
         yield (
             "Incidents are those that the chosen turns were part of. Their dollars are the whole "
             "agent's, not the share of these turns."
@@ -118,7 +125,8 @@ def report_document(report: Report, show: ShowCommand, links: ReportSettings) ->
 def report_values(report: Report) -> dict[str, Any]:
     by = report.by or DEFAULT_GROUPS
     return {
-        "period": report.period.values() | {"is_partial": report.is_partial},
+        "period": report.period.values()
+        | {"is_partial": report.is_partial, "is_expired": report.is_expired},
         "filter": filter_values(report.chosen),
         "status": report.status,
         "summary": f"{headline(report)} {totals(report)}",
@@ -142,11 +150,17 @@ def report_values(report: Report) -> dict[str, Any]:
     }
 
 
+def _picks_part_of_an_agent(report: Report) -> bool:
+    return bool(report.chosen.label or report.chosen.release)
+
+
 def _whole(name: str, value: float | None) -> float | None:
     return int(value) if value is not None and name.endswith(("turns", "_passes")) else value
 
 
 def _absence(report: Report) -> str:
+    if report.is_expired:
+        return f"Retention has taken the days through {report.expired_through}."
     if report.store_is_empty:
         return (
             "The store holds no spans yet. Load some with turnscope ingest, or try turnscope demo."
@@ -166,7 +180,8 @@ def _absence(report: Report) -> str:
 
 def _coverage(agents: list[dict[str, Any]], status: str) -> str:
     if len(agents) == 1:
-        return f"{whose(agents[0])}: {agents[0]['note']}"
+        (agent,) = agents
+        return f"{whose(agent)}, all its turns of {agent['day']} (UTC): {agent['note']}"
     names = ", ".join(map(whose, agents[:_MOST_NAMES]))
     more = f" and {len(agents) - _MOST_NAMES} more" if len(agents) > _MOST_NAMES else ""
     what = "Some changes could not be judged"

@@ -64,6 +64,7 @@ def _cards(incidents: list[Row]) -> list[Card]:
 
 def _headline(scope: Scope, incidents: list[Row], totals: Row, ongoing: int, ended: int) -> None:
     excess = incidents[0]["total_excess_cost_usd"] if incidents else 0
+    is_partial = excess is not None and any(each["unpriced_turns"] for each in incidents)
     picked = scope.filter
     is_wider = any(
         picked.release
@@ -76,7 +77,7 @@ def _headline(scope: Scope, incidents: list[Row], totals: Row, ongoing: int, end
         ("Ongoing incidents", formats.whole(ongoing), f"one for each cause; {ended:,} ended"),
         (
             "Excess cost",
-            dollars(excess),
+            dollars(excess) + "+" * is_partial,
             "whole incidents, beyond these filters too" if is_wider else "above the usual",
         ),
         metrics.cost_stat(totals),

@@ -7,7 +7,7 @@ import streamlit as st
 
 from turnscope_analysis.metrics.content import captured
 from turnscope_analysis.rows import Row
-from turnscope_analysis.timeline import Step, Timeline, load_timeline
+from turnscope_analysis.timeline import INCOMPLETE, Step, Timeline, describe_loop, load_timeline
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.text import counted, dollars, duration
 from turnscope_dashboard import address, markup
@@ -19,12 +19,6 @@ Entry = tuple[str, Step | Row]
 
 _PAGE_SIZE = 100
 _MOST_BARS = 200  # passes drawn in one folded row; more would be under a pixel wide
-_LOOPS = {
-    "repeat": "{tool} was called {count} times with the same arguments and the same result.",
-    "cycle": "It went round a cycle, and called {tool} {count} times with the same result.",
-    "failure": "{tool} was called {count} times and failed in the same way.",
-    "limit": "It hit a limit, and its spans do not show that it made progress.",
-}
 
 
 @dataclass(frozen=True)
@@ -141,7 +135,7 @@ def _last_page(entries: list[Entry]) -> int:
 def _headline(turn: Row) -> None:
     unpriced, calls = turn["unpriced_passes"], turn["tool_call_count"]
     if unpriced:
-        cost_remark = f"{counted(unpriced, 'pass has', 'passes have')} no price"
+        cost_remark = f"{counted(unpriced, 'pass has', 'passes have')} no known cost"
     else:
         cost_remark = (
             f"{dollars(turn['wasted_cost_usd'])} wasted" if turn["wasted_cost_usd"] else ""
@@ -168,10 +162,9 @@ def _headline(turn: Row) -> None:
 def _warnings(turn: Row) -> list[str]:
     warnings = []
     if turn["is_runaway"]:
-        tool, count = formats.name(turn["loop_tool"]), formats.whole(turn["loop_count"])
-        warnings.append("Runaway. " + _LOOPS[turn["loop_kind"]].format(tool=tool, count=count))
+        warnings.append(f"Runaway: {describe_loop(turn)}.")
     if turn["is_incomplete"]:
-        warnings.append("Some of this turn's spans are missing, so its totals are too low.")
+        warnings.append(INCOMPLETE)
     if turn["persist_failed"]:
         warnings.append("One of this turn's events did not reach the session store.")
     return warnings

@@ -3,7 +3,7 @@
 import click
 
 from turnscope.options import reading_store_options
-from turnscope.output import format_option, print_json
+from turnscope.output import format_option, print_json, terminal_width
 from turnscope_collector.settings import Settings
 
 
@@ -18,7 +18,7 @@ def command(turn_id: str, unfolded: bool, format_: str, store: str, settings: Se
     \b
         turnscope show 3fa85f64
     """
-    from turnscope.views.turn import print_turn, turn_values
+    from turnscope.views.turn import turn_text, turn_values
     from turnscope_analysis.store import open_snapshot
     from turnscope_analysis.timeline import load_timeline
 
@@ -27,4 +27,4 @@ def command(turn_id: str, unfolded: bool, format_: str, store: str, settings: Se
     if format_ == "json":
         print_json(turn_values(timeline))
     else:
-        print_turn(timeline)
+        click.echo(turn_text(timeline, terminal_width()))

@@ -1,12 +1,9 @@
 """The doctor's findings as text."""
 
-import textwrap
-
 from turnscope.output import terminal_width
 from turnscope_analysis.doctor import Diagnosis, Finding
+from turnscope_analysis.documents.terminal import wrapped
 from turnscope_collector.text import counted, printable
-
-_WIDTH = 96
 
 
 def diagnosis_text(diagnosis: Diagnosis) -> str:
@@ -24,9 +21,7 @@ def _finding(finding: Finding) -> str:
     details = [finding.effect, f"To mend it: {finding.remedy}"]
     if finding.example:
         details.append(f"Example: {finding.example}")
-    width = min(terminal_width() or _WIDTH, _WIDTH)
-    wrapper = textwrap.TextWrapper(
-        width, "  ", "  ", break_long_words=False, break_on_hyphens=False
-    )
     heading = printable(f"{finding.severity.upper()}{where}: {finding.title}")
-    return "\n".join([heading, *(wrapper.fill(printable(line)) for line in details)])
+    return "\n".join(
+        [heading, *(line for each in details for line in wrapped(each, terminal_width(), "  "))]
+    )

@@ -1,22 +1,24 @@
 """One turn as text, or as JSON."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+import click
 
+from turnscope_analysis.documents.terminal import wrapped
+from turnscope_analysis.query.grid import grid
 from turnscope_analysis.rows import Row
-from turnscope_analysis.timeline import Step, Timeline, describe_calls
+from turnscope_analysis.timeline import (
+    INCOMPLETE,
+    Step,
+    Timeline,
+    describe_calls,
+    describe_check,
+    describe_loop,
+)
 from turnscope_collector.text import UNKNOWN, counted, dollars, duration, printable
 
-_PIPED_WIDTH = 200
-_LOOP_EVIDENCE = {
-    "repeat": "{loop_tool} ×{loop_count} with the same arguments and result",
-    "cycle": "a cycle of calls, {loop_tool} ×{loop_count} among them, with the same results",
-    "failure": "{loop_tool} failed the same way {loop_count} times",
-    "limit": "it hit a limit, and its spans show no arguments that could prove progress",
-}
+_FIGURES = ("input", "cached", "output", "model time", "tool time", "cost")
 
 
 def turn_values(timeline: Timeline) -> Row:
@@ -30,17 +32,17 @@ def turn_values(timeline: Timeline) -> Row:
     }
 
 
-def print_turn(timeline: Timeline) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = _PIPED_WIDTH
-    for line in _heading(timeline.turn):
-        console.print(printable(line))
-    if timeline.steps:
-        console.print()
-        _print_passes(console, timeline.steps)
-    if notes := list(_notes(timeline)):
-        console.print("\n" + "\n".join(map(printable, notes)))
+def turn_text(timeline: Timeline, room: int | None = None) -> str:
+    """`room` is the width of the terminal, if that is where it goes."""
+
+    def lines(sentences: Iterable[str]) -> list[str]:
+        if not room:
+            return list(map(printable, sentences))
+        return [line for sentence in sentences for line in wrapped(sentence, room, "")]
+
+    table, models = _passes(timeline.steps, room) if timeline.steps else ([], [])
+    parts = lines(_heading(timeline.turn)), table + lines(models), lines(_notes(timeline))
+    return "\n\n".join("\n".join(part) for part in parts if part)
 
 
 def _heading(turn: Row) -> Iterator[str]:
@@ -61,50 +63,48 @@ def _heading(turn: Row) -> Iterator[str]:
     yield ", ".join(totals)
     if turn["is_runaway"]:
         wasted = f"; {dollars(turn['wasted_cost_usd'])} wasted" if turn["wasted_cost_usd"] else ""
-        yield f"Runaway: {_LOOP_EVIDENCE[turn['loop_kind']].format_map(turn)}{wasted}."
+        yield f"Runaway: {describe_loop(turn)}{wasted}."
 
 
-def _print_passes(console: Console, steps: list[Step]) -> None:
-    """Where names would break, the models go below the table."""
+def _passes(steps: list[Step], room: int | None) -> tuple[list[str], list[str]]:
+    """The table, and the models in words if it has no room for them."""
     # The heading already names a turn's only agent.
     agent = ["agent"] if len({step.names("agent") for step in steps}) > 1 else []
-    table = _passes(steps, [*agent, "model"])
-    unlimited = console.options.update_width(10_000)
-    is_narrow = console.measure(table, options=unlimited).minimum > console.width
-    for row in console.render_lines(_passes(steps, agent) if is_narrow else table, pad=False):
-        line = Text.assemble(*((segment.text, segment.style or "") for segment in row))
-        line.rstrip()  # a table pads its last column
-        console.print(line)
-    if is_narrow:
-        models = dict.fromkeys(step.names("model") for step in steps)
-        for model in models:
-            labels = ", ".join(step.label for step in steps if step.names("model") == model)
-            which = f" of pass {labels}" if len(models) > 1 else ""
-            console.print(printable(f"Model{which}: {model}"))
+    header, *rows = _grid(steps, [*agent, "model"], room)
+    models = []
+    if room and len(header[-1]) > room:
+        header, *rows = _grid(steps, agent, room)
+        labels = defaultdict(list)
+        for step in steps:
+            labels[step.names("model")].append(step.label)
+        for model, own in labels.items():
+            which = f" of pass {', '.join(own)}" if len(labels) > 1 else ""
+            models.append(f"Model{which}: {model}")
+    body = [
+        click.style(line, fg="red") if step.passes[0]["is_repeat"] else line
+        for step, lines in zip(steps, rows, strict=True)
+        for line in lines
+    ]
+    return header + body, models
 
 
-def _passes(steps: list[Step], named: list[str]) -> Table:
-    table = Table(box=None, pad_edge=False, collapse_padding=True)
-    table.add_column("pass", justify="right", no_wrap=True)
-    for name in named:
-        table.add_column(name, overflow="fold")
-    for name in ("input", "cached", "output", "model time", "tool time", "cost"):
-        table.add_column(name.replace(" ", "\n"), justify="right", no_wrap=True)
-    table.add_column("result", overflow="fold")
-    for step in steps:
-        tokens = (step.total(f"{kind}_tokens") for kind in ("input", "cached_input", "output"))
-        cells = [
-            step.label,
-            *map(step.names, named),
-            *(UNKNOWN if count is None else f"{count:,}" for count in tokens),
-            duration(step.total("model_latency_ms")),
-            duration(step.total("tool_latency_ms")) if step.tools else "",
-            dollars(step.total("cost_usd")),
-            _result(step),
-        ]
-        style = "red" if step.passes[0]["is_repeat"] else None
-        table.add_row(*(Text(printable(cell)) for cell in cells), style=style)
-    return table
+def _grid(steps: list[Step], named: list[str], room: int | None) -> list[list[str]]:
+    header = ["pass", *named, *_FIGURES, "result"]
+    numeric = [0, *map(header.index, _FIGURES)]
+    return grid(header, [_cells(step, named) for step in steps], numeric, room)
+
+
+def _cells(step: Step, named: list[str]) -> list[str]:
+    tokens = (step.total(f"{kind}_tokens") for kind in ("input", "cached_input", "output"))
+    return [
+        step.label,
+        *map(step.names, named),
+        *(UNKNOWN if count is None else f"{count:,}" for count in tokens),
+        duration(step.total("model_latency_ms")),
+        duration(step.total("tool_latency_ms")) if step.tools else "",
+        dollars(step.total("cost_usd")),
+        _result(step),
+    ]
 
 
 def _result(step: Step) -> str:
@@ -119,12 +119,7 @@ def _result(step: Step) -> str:
     if not step.is_folded and first["attempts"] > 1:
         parts.append(counted(first["attempts"], "attempt"))
     checks = (check for each in step.passes for check in each["checks"])
-    return "; ".join([*parts, *dict.fromkeys(map(_verdict, checks))])
-
-
-def _verdict(check: Row) -> str:
-    reason = f" ({check['reason']})" if check["reason"] else ""
-    return f"{check['name']}: {check['verdict']}{reason}"
+    return "; ".join([*parts, *dict.fromkeys(map(describe_check, checks))])
 
 
 def _notes(timeline: Timeline) -> Iterator[str]:
@@ -132,7 +127,7 @@ def _notes(timeline: Timeline) -> Iterator[str]:
     if timeline.resumed_calls:
         yield f"Tool calls with no pass: {describe_calls(timeline.resumed_calls)}"
     for check in timeline.checks:
-        yield f"Check {_verdict(check)}"
+        yield f"Check {describe_check(check)}"
     for branch in timeline.branches:
         error = f" ({branch['error_type']})" if branch["error_type"] else ""
         yield f"Branch {branch['branch']}: {branch['status']}{error}"
@@ -140,7 +135,7 @@ def _notes(timeline: Timeline) -> Iterator[str]:
         unpriced = counted(turn["unpriced_passes"], "pass", "passes")
         yield f"The cost leaves out {unpriced} with no usage or no price: see `turnscope doctor`."
     if turn["is_incomplete"]:
-        yield "Some of this turn's spans are missing, so its totals are too low."
+        yield INCOMPLETE
     links = {
         "Resumes": turn["resumes_turn_id"],
         "Turn before": timeline.previous_turn_id,

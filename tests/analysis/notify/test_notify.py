@@ -115,6 +115,12 @@ def test_a_refused_message_is_sent_later_and_holds_up_no_other_route(hook):
         assert (len(down.messages), len(hook.messages)) == (1, 1)
 
 
+def test_a_message_longer_than_the_service_takes_is_split(hook):
+    announce([{"url": hook.url()}], incident(summary="word " * 8000))
+    assert [len(each["message"]) <= 32_768 for each in hook.messages] == [True, True]
+    assert hook.messages[-1]["message"].endswith("/incident?id=a1")
+
+
 def test_rival_servers_send_once_and_a_dead_ones_claim_lapses(hook):
     routes = [{"url": hook.url()}]
     with ThreadPoolExecutor(4) as pool:
@@ -156,10 +162,11 @@ def test_the_report_is_sent_and_names_stay_text(cli, hook, monkeypatch):
     )
     monkeypatch.setenv("TURNSCOPE_NOTIFY_URL", hook.url())
     route = f"[[notify.routes]]\nurl = '{hook.url('shop')}'\nservices = ['shop']"
-    Path("turnscope.toml").write_text(route)
-    assert cli("report", "--day", "2026-03-02", "--notify").exit_code == 0
-    shop, whole = (each["message"] for each in hook.messages)
-    assert hook.titles() == ["turnscope report: Monday 2026-03-02 (UTC)"]
+    Path("turnscope.toml").write_text(f"[report]\ndashboard_url = 'https://scope.example'\n{route}")
+    assert cli("report", "--day", "2026-03-02", "--agent", "support", "--notify").exit_code == 0
+    (shop, link), (whole, _) = (each["message"].rsplit("\n", 1) for each in hook.messages)
+    assert link.endswith("&until=2026-03-03T00%3A00%3A00&agent=support")
+    assert hook.titles() == ["turnscope report: Monday 2026-03-02 (UTC), agent support"]
     assert shop.startswith("1 incident, $0.00275 above")
     assert "channel" not in shop
     assert whole.startswith("2 incidents")

@@ -23,6 +23,7 @@ from turnscope_analysis.store import open_snapshot
 from turnscope_collector.settings import Settings
 from turnscope_collector.storage.inbox import Inbox
 from turnscope_collector.text import printable
+from turnscope_collector.times import utc_now
 
 SETTINGS = "[[incidents.mute]]\nkind = 'silence'\n"
 SLOW = partial(pytest.param, marks=pytest.mark.slow)
@@ -247,7 +248,23 @@ def test_a_label_that_no_turn_has_is_pointed_out(build):
 
 def test_figures_with_no_baseline_do_not_claim_one(build):
     text = page(build("2026-03"))
-    assert ("In figures" in text, "baseline" in text) == (True, False)
+    assert ("In figures" in text, "Against the baseline" in text) == (True, False)
+    assert "no baseline, because these turns begin on 2026-03-01." in text
+
+
+def test_a_tenants_headline_does_not_claim_the_whole_agents_dollars(build):
+    headline = wording.headline(build("2026-03-09", release="1"))
+    assert headline.endswith("above the usual cost in all, not only for release 1.")
+
+
+def test_a_month_that_retention_has_cut_says_so(cli):
+    now = utc_now()
+    fill(".turnscope", turn(now - timedelta(days=9)), turn(now - timedelta(hours=1)))
+    Path("turnscope.toml").write_text(f"{SETTINGS}[retention]\ndays = 3")
+    cli("maintain")
+    found = json.loads(cli("report", "--period", "30d", "--format", "json").stdout)
+    assert (found["totals"]["turns"], found["period"]["is_expired"]) == (1, True)
+    assert "too low: retention has taken the days through" in found["summary"]
 
 
 def test_a_loops_chart_says_whose_passes_it_shows(build):

@@ -7,6 +7,8 @@ with amounts as (
         side,
         if($by_session, conversation, hash(turn_id)) as unit,
         cost_usd is not null and unpriced_passes = 0 as is_priced,
+        -- Providers leave the count out on a miss. It is unknown only if no turn has one.
+        if(has_cache_counts, coalesce(cached_input_tokens, 0), null) as cached_tokens,
         [
             ('cost_per_turn', if(is_priced, cost_usd, null), 1),
             ('passes_per_turn', pass_count, 1),
@@ -14,13 +16,18 @@ with amounts as (
             ('history_growth', history_growth, 1),
             ('first_input_tokens', first_input_tokens, 1),
             ('output_per_turn', output_tokens, 1),
-            ('cached_share', cached_input_tokens, input_tokens),
+            ('cached_share', cached_tokens, input_tokens),
             ('time_per_turn', duration_ms, 1),
             ('failed_share', (nullif(outcome, 'unknown') in ('failed', 'budget_exceeded'))::int, 1),
             ('stopped_share', (nullif(outcome, 'unknown') = 'stopped')::int, 1),
             ('runaway_share', is_runaway::int, 1)
         ]::struct(measure varchar, amount double, base double)[] as readings
     from sided_turns
+    join (
+        select side, count(cached_input_tokens) > 0 as has_cache_counts
+        from sided_turns
+        group by side
+    ) using (side)
     where not is_open
 ),
 

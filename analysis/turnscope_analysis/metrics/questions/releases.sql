@@ -1,17 +1,12 @@
 -- One row per release that took over in the range: the 12 latest.
-with recent_turns as (
-    select service, environment, release, started_at from picked_turns
-    union all
-    -- Without the week before, every release would seem new at the start of the range.
-    select service, environment, release, started_at
-    from turns
-    where started_at < $since::timestamp and started_at >= $since::timestamp - interval 7 day
-),
-
-newcomers as (
+with newcomers as (
     select service, release, min(started_at) as first_at
-    from recent_turns
-    where release is not null
+    from turns
+    -- Without the week before, every release would seem new at the start of the range.
+    where started_at >= coalesce($since::timestamp - interval 7 day, '-infinity')
+        and started_at < coalesce($until::timestamp, 'infinity')
+        and (started_at < $since::timestamp or {is_picked})
+        and release is not null
     group by service, environment, release
     qualify first_at > min(first_at) over (partition by service, environment)
 )

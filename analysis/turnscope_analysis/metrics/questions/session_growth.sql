@@ -1,27 +1,37 @@
 -- One row per place in a session, up to the 30th, for the 8 busiest releases: the history sent.
-with placed as (
+with earlier as (
     -- Places count from a week before the range. session_turns would read the whole store.
-    select
-        turn_id,
-        row_number() over (
-            partition by session_id, service, environment order by started_at, turn_id
-        ) as turn_index
+    select hash(session_id, service, environment) as session, count(*) as earlier_turns
     from turns
-    where session_id in (select session_id from picked_turns)
-        and started_at >= coalesce($since::timestamp - interval 7 day, timestamp '1970-01-01')
+    where started_at < $since::timestamp and started_at >= $since::timestamp - interval 7 day
+    group by session
+),
+
+placed as (
+    select
+        hash(session_id, service, environment) as session,
+        service,
+        release,
+        first_input_tokens,
+        {is_picked} as is_picked,
+        row_number() over (partition by session order by started_at, turn_id) as place
+    from turns
+    where session_id is not null
+        and started_at >= coalesce($since::timestamp, '-infinity')
+        and started_at < coalesce($until::timestamp, 'infinity')
 ),
 
 places as (
     select
         service,
         release,
-        turn_index,
+        place + coalesce(earlier_turns, 0) as turn_index,
         count(*) as turns,
-        avg(first_input_tokens) as first_input_tokens,
+        avg(placed.first_input_tokens) as first_input_tokens,
         sum(count(*)) over (partition by service, release) as release_turns
-    from picked_turns
-    join placed using (turn_id)
-    where turn_index <= 30 and picked_turns.first_input_tokens is not null
+    from placed
+    left join earlier using (session)
+    where is_picked and turn_index <= 30 and placed.first_input_tokens is not null
     group by service, release, turn_index
 )
 

@@ -4,8 +4,8 @@ with totals as (
         period,
         bucket,
         since,
-        count(turn_id) as turns,
-        if(count(turn_id) = 0, 0, sum(cost_usd)) as cost_usd
+        count(is_open) as turns,
+        if(count(is_open) = 0, 0, sum(cost_usd)) as cost_usd
     from buckets
     left join bucketed_turns using (period, bucket)
     group by period, bucket, since

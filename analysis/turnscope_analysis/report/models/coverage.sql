@@ -1,5 +1,5 @@
 -- One row per agent that could not be fully judged on its last day in the period.
-select service, environment, agent, status, note
+select service, environment, agent, day, status, note
 from (
     from incident_coverage as coverage
     where day between $since::date and ($until - interval 1 microsecond)::date

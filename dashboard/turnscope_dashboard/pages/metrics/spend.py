@@ -32,7 +32,7 @@ _MOST_BARS = 12
 def cost_stat(totals: Row) -> markup.Stat:
     if unpriced := totals["unpriced_passes"]:
         more = "" if totals["cost_usd"] is None else "+"
-        remark = f"{counted(unpriced, 'pass has', 'passes have')} no price"
+        remark = f"{counted(unpriced, 'pass has', 'passes have')} no known cost"
         return "Total cost", dollars(totals["cost_usd"]) + more, remark
     if partly := totals["partly_priced_passes"]:
         remark = f"{counted(partly, 'pass is', 'passes are')} partly priced"

@@ -7,7 +7,8 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection, Error
 
-from turnscope_analysis.metrics import Filter, Query
+from turnscope_analysis.metrics.filters import Filter
+from turnscope_analysis.metrics.queries import Query, read_sql
 from turnscope_analysis.rows import Row, rows
 from turnscope_analysis.store import Snapshot
 
@@ -29,12 +30,12 @@ class Workspace:
         """`key` is SQL for the model's `{key}`."""
         return rows(self.con, self._read(model).replace("{key}", key), values)
 
-    def keep(self, model: str, **values: Any) -> None:
+    def keep(self, model: str, /, **values: Any) -> None:
         """Leave the model's rows as a table of its name."""
         self.con.execute(f"create or replace temp table {model} as {self._read(model)}", values)
 
     def _read(self, model: str) -> str:
-        return (self._folder / f"{model}.sql").read_text("utf-8")
+        return read_sql(self._folder / f"{model}.sql")
 
 
 @contextmanager
