@@ -12,6 +12,9 @@ FINISH_KEYS = (
     "gen_ai.completion.0.finish_reason",
     "llm.response.finish_reason",
     "anthropic.message.stop_reason",
+    "gen_ai.response.finish_reason",
+    "gen_ai.response.stop_reason",
+    "llm.response.stop_reason",
 )
 MARKS = ("error.type", *FINISH_KEYS)
 
@@ -41,6 +44,8 @@ def plain_ending(span: Span, role: str | None) -> Facts:
         facts["finish_reason"] = reason = finish_reason(span)
         if reason in REFUSAL_REASONS:
             facts["status"] = "refused"
+        elif reason == "error":  # the conventions' word for a generation that broke off
+            facts["status"] = "error"
     return facts
 
 

@@ -173,8 +173,9 @@ GENAI = Dialect(
         r"|tool_arguments|tool_response|final_result|model_request_parameters)$"
     ),
     content=re.compile(
-        r"gen_ai\.((in|out)put\.|system_instructions|tool\.call\.(arguments|result)|prompt"
-        r"|completion|content|retrieval\.(query|documents)|evaluation\.explanation)"
+        r"gen_ai\.((in|out)put\.(?!type$)|system_instructions|tool\.call\.(arguments|result)"
+        r"|prompt(?!\.(name|version)$)|completion|content|evaluation\.explanation"
+        r"|retrieval\.(query|documents)|memory\.(query|records))"
         r"|pydantic_ai\.(all_messages|instructions)"
         r"|(tool_arguments|tool_response|final_result|all_messages_events|events|system_prompt"
         r"|model_request_parameters|content|message|tool\.result|tool_calls)$"

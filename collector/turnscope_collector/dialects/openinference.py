@@ -65,7 +65,7 @@ OPENINFERENCE = Dialect(
     keys={
         "agent": ("agent.name",),
         "provider": ("llm.provider", "llm.system"),
-        "model": ("llm.model_name",),
+        "model": ("llm.response.model_name", "llm.model_name", "llm.request.model_name"),
         "tool": ("tool.name",),
         "tool_call_id": ("tool.id",),
         "step_limit": ("smolagents.max_steps",),
