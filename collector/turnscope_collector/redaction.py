@@ -22,6 +22,11 @@ class Redactor:
 
     def __init__(self, patterns: Sequence[str]) -> None:
         for pattern in patterns:
+            if "\b" in pattern:
+                raise TurnscopeError(
+                    f"[content] patterns: in `{pattern}`, TOML has read \\b as a backspace. "
+                    "Put the pattern in single quotes."
+                )
             try:
                 matches_nothing = pc.match_substring_regex("", pattern).as_py()
             except pa.ArrowInvalid as error:

@@ -28,6 +28,12 @@ TOP_LEVEL_KEYS = (
     "retention",
     "serve",
 )
+# What is hard to see in a line that looks right.
+_SLIPS = (
+    ("\u00a0", "That line has a non-breaking space. Type an ordinary one."),
+    ("[\u2018\u2019\u201c\u201d]", "That line has curly quotes. Type straight ones."),
+    (r'"[^"]*\\', "Put text that has backslashes in single quotes."),
+)
 
 T = TypeVar("T")
 
@@ -73,6 +79,11 @@ class Settings:
         if "store" not in self.values:
             return DEFAULT_STORE
         configured = self.section("store", str)
+        if not configured.strip() or any(control in configured for control in "\b\t\n\f\r"):
+            raise TurnscopeError(
+                f"{self.path or FILE_NAME}: `store` is {configured!r}, which is no path. "
+                "Name a folder, in single quotes if it has backslashes."
+            )
         if "://" in configured or self.path is None:
             return configured
         return str(self.path.parent / Path(configured).expanduser())
@@ -97,7 +108,8 @@ def _read_toml(file: Path) -> dict[str, Any]:
         data = file.read_bytes()
         # Windows editors add a byte-order mark, and PowerShell's `>` writes UTF-16.
         is_utf16 = data[:2] in (b"\xff\xfe", b"\xfe\xff")
-        return tomllib.loads(data.decode("utf-16" if is_utf16 else "utf-8-sig"))
+        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+        return tomllib.loads(re.sub("\r(?!\n)", "\n", text))
     except OSError as error:
         raise TurnscopeError(
             f"Cannot read the settings in {file}: {error.strerror}. "
@@ -106,4 +118,12 @@ def _read_toml(file: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise TurnscopeError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise TurnscopeError(f"{file} is not valid TOML: {error}. Correct that line.") from None
+        step = _syntax_step(text, str(error))
+        raise TurnscopeError(f"{file} is not valid TOML: {error}. {step}") from None
+
+
+def _syntax_step(text: str, fault: str) -> str:
+    """Never quotes the line, which may hold a secret."""
+    place = re.search(r"at line (\d+)", fault)
+    line = re.split("\r\n?|\n", text)[int(place[1]) - 1] if place else ""
+    return next((step for sign, step in _SLIPS if re.search(sign, line)), "Correct that line.")

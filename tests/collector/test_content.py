@@ -114,6 +114,7 @@ def test_patterns_see_through_json_escapes_and_leave_valid_json(pattern, text, e
     [
         ({"patterns": ["(?<=a)b"]}, "RE2 syntax"),
         ({"patterns": [r"\d*"]}, "matches empty text"),
+        ({"patterns": ["\bsecret\b"]}, "single quotes"),
         ({"mode": "redact"}, "nothing to redact by"),
         ({"mode": "keep", "patterns": ["a"]}, "would ignore"),
         ({"mode": "none"}, "Invalid enum value"),
@@ -129,6 +130,13 @@ def test_a_placeholder_is_not_reported_as_stored_content(request_text, is_seen):
     intake = Intake("store", Settings())
     intake.prepare(source(span(1, {"gcp.vertex.agent.llm_request": request_text})))
     assert intake.has_seen_content is is_seen
+
+
+def test_the_conventions_content_is_removed_and_their_names_are_not():
+    content = ("memory.query.text", "memory.records", "prompt.variables", "prompt.0.content")
+    names = ("output.type", "prompt.name", "prompt.version", "memory.record.count")
+    (row,) = prepare(FINGERPRINTS, span(1, {f"gen_ai.{key}": "x" for key in content + names}))
+    assert list(row["attributes"]) == [f"gen_ai.{key}" for key in names]
 
 
 def test_a_span_that_trips_a_dialect_is_stored_unread_beside_the_others(monkeypatch, caplog):

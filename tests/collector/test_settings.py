@@ -24,10 +24,19 @@ def test_a_file_as_windows_saves_it(encoding):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("[price]", "Did you mean `prices`"), ("store = ", "not valid TOML"), ("store = 3", "`str`")],
+    [
+        ("[price]", "Did you mean `prices`"),
+        ("store = ", "not valid TOML"),
+        ("store = 3", "`str`"),
+        ('store = ""', "no path"),
+        (r'store = "C:\traces"', "no path.*single quotes"),
+        (r'store = "C:\Users"', "backslashes in single quotes"),
+        ('\nstore =\u00a0"a"', "line 2.*non-breaking space"),
+        ("# old Mac\rstore = \u201ca\u201d", "line 2.*curly quotes"),
+    ],
 )
 def test_a_faulty_file_is_refused_with_its_cause(text, message):
-    Path("turnscope.toml").write_text(text)
+    Path("turnscope.toml").write_bytes(text.encode())
     with pytest.raises(TurnscopeError, match=message):
         Settings.load().store_location()
 
