@@ -34,6 +34,8 @@ def faulty_traces():
     trace.model(0, 9, droppedAttributesCount=45)
     yield (trace := service("missing_usage"))
     trace.model(0, 9, tokens=(None, None))
+    yield (trace := service("unfinished_calls"))
+    trace.model(0, 9, {"gen_ai.input.messages": "__REDACTED__"}, tokens=(None, None), error="429")
     yield (trace := service("unpriced_model"))
     trace.model(0, 9, {"gen_ai.request.model": "house-7b"})
     yield (trace := service("missing_roots"))

@@ -8,7 +8,9 @@ import pytest
 
 from tests.support.otlp import START_NS, agent_turn, as_json, as_protobuf, request, span
 from tests.support.receiver import query
+from tests.support.traces import Trace
 from turnscope_collector.settings import Settings
+from turnscope_collector.times import utc_now
 from turnscope_collector.tracefiles import ingest
 
 TOTALS = "select count(*), sum(pass_count), sum(input_tokens) from turns"
@@ -25,6 +27,28 @@ def test_it_says_what_it_found_and_a_second_load_changes_nothing(cli):
         assert result.stdout == "Found 8 spans and 2 turns in 1 file. Store: .turnscope\n"
         assert "prompts or tool data" in result.stderr
     assert query(".turnscope", TOTALS) == [(2, 4, 400)]
+
+
+def test_it_warns_of_a_call_that_two_instrumentors_put_in_separate_traces(cli):
+    framework, client, plain = Trace(), Trace(), Trace()
+    framework.model(1, 50, parent=framework.agent(0, 60), scope="langchain")
+    plain.model(2, 49, tokens=(7, 7), scope="anthropic")
+    client.model(2, 49, scope="anthropic")
+    assert cli("ingest", "-", input=f"{framework.otlp()}\n{plain.otlp()}").stderr == ""
+    assert cli("ingest", "-", input=f"{framework.otlp()}\n{client.otlp()}").stderr.startswith(
+        "Totals are too high: two instrumentors each recorded 1 call of shop "
+        "(langchain and anthropic)."
+    )
+
+
+def test_it_says_what_retention_left_out(cli):
+    Path("turnscope.toml").write_text("[retention]\ndays = 10")
+    old, new = Trace(datetime(2020, 1, 1)), Trace(utc_now())
+    for trace in (old, new):
+        trace.model(0, 9)
+    result = cli("ingest", "-", input=f"{old.otlp()}\n{new.otlp()}")
+    assert result.stdout.startswith("Found 2 spans and 1 turn")
+    assert result.stderr.startswith("The store left out 1 trace: older than [retention]")
 
 
 def test_standard_input_is_read_and_only_its_turns_are_counted(cli):

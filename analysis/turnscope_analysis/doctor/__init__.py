@@ -5,9 +5,10 @@ A finding is a query in this folder and its words in findings.toml. Each query r
 """
 
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -41,7 +42,6 @@ class Diagnosis:
 
 def diagnose(snapshot: Snapshot, days: int = 7) -> Diagnosis:
     """Examine the last `days` before the newest span, so that an old fault clears once mended."""
-    words = tomllib.loads((_FOLDER / "findings.toml").read_text("utf-8"))
     extent = snapshot.rows(
         "select min(started_at) as first, max(started_at) as last "
         # One span from a clock that is years ahead must not hide all the others.
@@ -49,15 +49,43 @@ def diagnose(snapshot: Snapshot, days: int = 7) -> Diagnosis:
         "group by started_at > now() + interval 1 day order by first limit 1"
     )
     since = max(extent[0]["first"], extent[0]["last"] - timedelta(days)) if extent else None
-    findings = [
-        _worded(code, words[code], row) for code in words for row in _faults(snapshot, code, since)
-    ]
+    findings = [_worded(code, row) for code in _words() for row in _faults(snapshot, code, since)]
     findings.sort(key=lambda finding: _SEVERITIES.index(finding.severity))
     span_count, turn_count = (
         snapshot.rows(f"select count(*) as n from {table} where started_at >= ?", [since])[0]["n"]
         for table in ("spans", "turns")
     )
     return Diagnosis(span_count, turn_count, since, findings)
+
+
+def double_counting(snapshot: Snapshot, since: datetime, until: datetime) -> dict[str | None, str]:
+    """By service, a warning to stand beside its totals: calls counted again in other traces."""
+    bounds = {"since": since, "until": until}
+    # Such a copy is under no agent's span, and a store with no such turn needs no more reading.
+    if not snapshot.rows(
+        "select 1 from turns where started_at >= $since and started_at < $until "
+        "and agent is null and pass_count > 0 limit 1",
+        bounds,
+    ):
+        return {}
+    return {
+        row["service"]: (
+            f"Totals are too high: two instrumentors each recorded {counted(row['count'], 'call')}"
+            f"{' of ' + row['service'] if row['service'] else ''} ({row['detail']}). "
+            "turnscope doctor says how to switch one off."
+        )
+        for row in reversed(_query(snapshot, "two_instrumentors", bounds))
+    }
+
+
+@cache
+def _words() -> dict[str, Any]:
+    return tomllib.loads((_FOLDER / "findings.toml").read_text("utf-8"))
+
+
+def _query(snapshot: Snapshot, code: str, parameters: Mapping[str, object]) -> list[dict[str, Any]]:
+    query = (_FOLDER / f"{code}.sql").read_text("utf-8")
+    return snapshot.rows(f"from (\n{query}) order by count desc, service", parameters)
 
 
 def _faults(snapshot: Snapshot, code: str, since: datetime | None) -> Iterator[dict[str, Any]]:
@@ -70,13 +98,15 @@ def _faults(snapshot: Snapshot, code: str, since: datetime | None) -> Iterator[d
     elif since is not None:
         parameters: dict[str, object] = {"since": since}
         if code == "stored_content":
-            parameters["content_keys"] = _content_keys(snapshot, since)
-        query = (_FOLDER / f"{code}.sql").read_text("utf-8")
-        yield from snapshot.rows(f"from (\n{query}) order by count desc, service", parameters)
+            parameters |= _content_parameters(snapshot, since)
+        elif code == "two_instrumentors":
+            parameters["until"] = datetime.max
+        yield from _query(snapshot, code, parameters)
 
 
-def _content_keys(snapshot: Snapshot, since: datetime) -> list[str]:
-    from turnscope_collector.dialects import is_content  # loads Arrow
+def _content_parameters(snapshot: Snapshot, since: datetime) -> dict[str, list[str]]:
+    from turnscope_collector.content import PLACEHOLDERS  # these load Arrow
+    from turnscope_collector.dialects import is_content
 
     keys = snapshot.rows(
         "select distinct unnest(map_keys(attributes)) as key from spans where started_at >= $since "
@@ -85,10 +115,12 @@ def _content_keys(snapshot: Snapshot, since: datetime) -> list[str]:
         "from spans where started_at >= $since and events is not null",
         {"since": since},
     )
-    return [row["key"] for row in keys if is_content(row["key"])]
+    content_keys = [row["key"] for row in keys if is_content(row["key"])]
+    return {"content_keys": content_keys, "placeholders": list(PLACEHOLDERS)}
 
 
-def _worded(code: str, words: dict[str, Any], row: dict[str, Any]) -> Finding:
+def _worded(code: str, row: dict[str, Any]) -> Finding:
+    words = _words()[code]
     values = {"count": counted(row["count"], *words["unit"]), "detail": row.get("detail")}
     title, effect, remedy = (
         words[part].format_map(values) for part in ("title", "effect", "remedy")

@@ -1,4 +1,4 @@
--- Spans that hold content, as an attribute or in an event. ADK writes `{}` when it has none.
+-- Spans that hold content, as an attribute or in an event.
 with holding as (
     select
         service,
@@ -6,7 +6,7 @@ with holding as (
             list_filter(
                 map_entries(attributes),
                 lambda entry: list_contains($content_keys::varchar[], entry.key)
-                and entry.value <> '{}'
+                and not list_contains($placeholders::varchar[], entry.value)
             )[1].key,
             list_intersect(
                 flatten(list_transform(

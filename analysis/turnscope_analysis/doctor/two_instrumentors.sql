@@ -12,7 +12,8 @@ with recorded as (
         ) as earlier
     from passes
     join spans using (trace_id, span_id)
-    where passes.started_at >= $since and spans.started_at >= $since and passes.input_tokens > 0
+    where passes.started_at >= $since and passes.started_at < $until and passes.input_tokens > 0
+        and spans.started_at >= $since and spans.started_at < $until
 )
 
 select

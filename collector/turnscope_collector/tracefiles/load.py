@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import msgspec
@@ -33,7 +33,15 @@ class Ingested:
     invalid: int = 0  # lines or messages that were skipped, whole or in part
     skipped_files: list[str] = field(default_factory=list)
     trace_ids: list[pa.Array] = field(default_factory=list)  # may repeat
+    first_at: datetime = datetime.max  # the earliest start of a span, and the latest
+    last_at: datetime = datetime.min
     has_stored_content: bool = False
+
+    def add(self, spans: pa.Table) -> None:
+        self.trace_ids.append(pc.unique(spans["trace_id"]))
+        starts = pc.min_max(spans["started_at"]).as_py()
+        self.first_at = min(self.first_at, starts["min"])
+        self.last_at = max(self.last_at, starts["max"])
 
 
 @dataclass(frozen=True)
@@ -65,9 +73,10 @@ def ingest(
             held = cleanup.enter_context(tempfile.SpooledTemporaryFile(32 * MIB))
             options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
             with pa.ipc.new_stream(held, SPANS, options=options) as writer:
-                for spans in in_batches(run.read(paths)):
-                    writer.write_table(intake.prepare(_shifted(spans, shift)).combine_chunks())
-                    run.result.trace_ids.append(pc.unique(spans["trace_id"]))
+                for source in in_batches(run.read(paths)):
+                    spans = intake.prepare(_shifted(source, shift))
+                    writer.write_table(spans.combine_chunks())
+                    run.result.add(spans)
             held.seek(0)
         except OSError as error:
             raise TurnscopeError(

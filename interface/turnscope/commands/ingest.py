@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from datetime import timedelta
 
 import click
 import pyarrow as pa
@@ -11,6 +12,7 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColu
 from turnscope.intake_options import content_option, with_remembered
 from turnscope.options import store_options
 from turnscope.output import format_option, print_json
+from turnscope_analysis.doctor import double_counting
 from turnscope_analysis.store import maintain, open_snapshot
 from turnscope_collector.content import ContentPolicy, Mode
 from turnscope_collector.settings import Settings
@@ -18,6 +20,14 @@ from turnscope_collector.text import counted, printable
 from turnscope_collector.tracefiles import Ingested, ingest
 
 _SKIPS_NAMED = 1000
+_KEPT = """
+    select
+        (select count(*) from turns semi join loaded using (trace_id)) as turns,
+        count(distinct trace_id) as dropped_traces
+    from loaded
+    anti join turns using (trace_id)
+    anti join (from spans where started_at >= $since and started_at < $until) using (trace_id)
+"""
 
 
 @click.command("ingest")
@@ -53,7 +63,7 @@ def command(
             on_skip=on_skip,
             on_progress=on_progress,
         )
-    turns = None if no_maintain else _count_turns(loaded, store, settings)
+    turns, warnings = (None, []) if no_maintain else _examine(loaded, store, settings)
     if format_ == "json":
         summary = {"spans": loaded.spans, "turns": turns, "files": loaded.files}
         skipped = {"invalid": loaded.invalid, "skipped_files": loaded.skipped_files}
@@ -62,8 +72,8 @@ def command(
         found = counted(loaded.spans, "span")
         found += "" if turns is None else f" and {counted(turns, 'turn')}"
         click.echo(f"Found {found} in {counted(loaded.files, 'file')}. Store: {printable(store)}")
-    if turns == 0:
-        click.echo("No span is an agent's run or a model call. See `turnscope doctor`.", err=True)
+    for warning in warnings:
+        click.echo(printable(warning), err=True)
     if loaded.has_stored_content:
         click.echo(
             "These spans hold prompts or tool data, which are now in the store. "
@@ -72,13 +82,23 @@ def command(
         )
 
 
-def _count_turns(loaded: Ingested, store: str, settings: Settings) -> int:
+def _examine(loaded: Ingested, store: str, settings: Settings) -> tuple[int, list[str]]:
+    """The store's turns in the loaded traces, and what is amiss with them."""
     maintain(store, settings)
-    query = "select count(*) as n from turns where trace_id in (select trace_id from loaded)"
+    since, until = loaded.first_at, loaded.last_at + timedelta(microseconds=1)
     with open_snapshot(store, settings) as snapshot:
         traces = pa.table({"trace_id": pa.chunked_array(loaded.trace_ids)})
-        snapshot.prepare(query).register("loaded", traces)
-        return int(snapshot.rows(query)[0]["n"])
+        snapshot.prepare(_KEPT).register("loaded", traces)
+        (kept,) = snapshot.rows(_KEPT, {"since": since, "until": until})
+        warnings = list(double_counting(snapshot, since, until).values())
+    if dropped := kept["dropped_traces"]:
+        warnings.append(
+            f"The store left out {counted(dropped, 'trace')}: older than [retention] allows, "
+            "or removed by `turnscope forget`."
+        )
+    elif not kept["turns"]:
+        warnings.append("No span is an agent's run or a model call. See `turnscope doctor`.")
+    return kept["turns"], warnings
 
 
 @contextmanager
