@@ -4,12 +4,12 @@ No model looks outside a trace, so the same text serves a batch, a day or a Spar
 """
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Literal, NamedTuple
 
-from duckdb import DuckDBPyConnection
+import pyarrow as pa
+from duckdb import DuckDBPyConnection, DuckDBPyRelation, Statement
 
 from turnscope_analysis import catalog
 from turnscope_collector.loops import REPEATS, LoopSettings
@@ -17,135 +17,196 @@ from turnscope_collector.prices import PriceBook
 from turnscope_collector.settings import Settings
 from turnscope_collector.vocabulary import ENDING_TOOLS, FINAL_ANSWER_TOOLS
 
+Tables = dict[str, pa.Table]
+
 _MODELS = Path(__file__).parent / "models"
-# In the order that they run, each under its file's name. A wide model is a view where it can be,
-# since copying its columns costs more than reading the few that each later model needs.
-_COUNTING = {
-    "calls/own_spans": "view",
-    "calls/own_turns": "table",
-    "frameworks/call_copies": "view",
-    "frameworks/members": "table",
-    "frameworks/pieces": "table",
-    "frameworks/piece_turns": "table",
-    "frameworks/turn_members": "view",
-    "frameworks/model_calls": "table",
-    "frameworks/call_parts": "table",
-    "calls/model_requests": "table",
-    "calls/further_requests": "table",
-    "calls/pass_order": "table",
-    "calls/tool_requests": "table",
-    "calls/repeats": "table",
-    "calls/loops": "table",
-    "calls/pass_results": "table",
-    "frameworks/framework_checks": "table",
-    "frameworks/framework_turns": "view",
-    "calls/turn_heads": "table",
-    "tables/derived_tool_calls": "table",
-    "tables/derived_branches": "table",
-    "tables/unpriced_charges": "view",
-    "tables/unpriced_passes": "view",
-    "tables/unpriced_checks": "view",
-}
-_PRICING_CALLS = {
-    "costs/derived_charges": "table",
-    "costs/call_costs": "table",
-    "costs/derived_passes": "table",
-    "costs/derived_checks": "table",
-}
-_COUNTING_TURNS = {"tables/unpriced_turns": "view"}
-_PRICING_TURNS = {"costs/derived_turns": "table"}
+
+
+class _Model(NamedTuple):
+    path: str
+    # A wide model is a view where it can be, since copying its columns costs more than reading the
+    # few that each later model needs. A stored table goes straight to Arrow.
+    kind: Literal["table", "view", "stored"] = "table"
+    # It has no rows unless one of these has. Planning a model costs as much as 10,000 spans do.
+    needs: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.path.partition("/")[2]
+
+    @property
+    def stored_name(self) -> str:
+        return self.name.removeprefix("derived_")
+
+
+# In the order that they run, each under its file's name.
+_COUNTING = (
+    _Model("calls/own_spans", needs=("trace_spans where dialect = 'turnscope'",)),
+    _Model("calls/own_turns", needs=("own_spans",)),
+    _Model("frameworks/marked_spans"),
+    _Model("frameworks/twice_traced"),
+    _Model("frameworks/call_copies", needs=("twice_traced",)),
+    _Model("frameworks/members"),
+    _Model("frameworks/pieces", needs=("members",)),
+    _Model("frameworks/piece_turns", needs=("pieces",)),
+    _Model("frameworks/turn_members", "view"),
+    _Model("frameworks/nested_calls", needs=("pieces",)),
+    _Model("frameworks/hidden_calls", needs=("own_spans",)),
+    _Model("frameworks/merged_calls", needs=("nested_calls",)),
+    _Model("frameworks/call_parts", needs=("merged_calls",)),
+    _Model("calls/model_requests"),
+    _Model("calls/further_requests", needs=("own_spans", "call_parts")),
+    _Model("calls/pass_order"),
+    _Model("calls/tool_requests"),
+    _Model("calls/repeats", needs=("tool_requests where is_visible",)),
+    _Model("calls/loops", needs=("repeats where is_evidence",)),
+    _Model("calls/pass_results"),
+    _Model("frameworks/framework_checks", needs=("members where role = 'check'",)),
+    _Model("frameworks/framework_turns", needs=("piece_turns where not is_own",)),
+    _Model("calls/turn_heads"),
+    _Model("tables/derived_tool_calls", "stored"),
+    _Model("tables/derived_branches", "stored", ("own_spans where role = 'branch'",)),
+    _Model("tables/unpriced_charges", "view"),
+    _Model("tables/unpriced_passes", "view"),
+    _Model("tables/unpriced_checks", needs=("own_spans where role = 'check'", "framework_checks")),
+    _Model("tables/unpriced_turns", "view"),
+)
+_PRICING = (
+    _Model("costs/rates"),
+    _Model("costs/derived_charges", "stored"),
+    _Model("costs/call_costs"),
+    _Model("costs/derived_passes", "stored"),
+    _Model("costs/derived_checks", "stored", ("unpriced_checks",)),
+    _Model("costs/derived_turns", "stored"),
+)
 _PRICED_TABLES = ("charges", "passes", "checks", "turns")
-_RATES = """[{
-    "provider": "varchar", "model": "varchar", "day": "date",
-    "starts_at": "timestamp", "ends_at": "timestamp",
-    "min_input_tokens": "bigint", "max_input_tokens": "bigint",
-    "input": "double", "cached_input": "double", "cache_write": "double", "output": "double",
-    "search": "double", "request": "double"
-}]"""
+# The other passes cost more time than they save. Those that order joins do harm: the models put the
+# wide side of each first, and with no statistics they would often build the hash table from it.
+_OPTIMIZERS = [
+    "column_lifetime",
+    "cte_inlining",
+    "empty_result_pullup",
+    "expression_rewriter",
+    "filter_pushdown",
+    "statistics_propagation",
+    "unused_columns",
+]
 
 
-def derive(con: DuckDBPyConnection, spans: str, settings: Settings) -> None:
-    """From the relation `spans`, without duplicates, make `derived_<name>` for each table."""
-    variables = {
-        "loop_repeats": REPEATS,
-        "polling_tools": list(settings.section("loops", LoopSettings).polling_tools),
-        "final_answer_tools": sorted(FINAL_ANSWER_TOOLS),
-        "ending_tools": sorted(ENDING_TOOLS),
-    }
-    for name, value in variables.items():
-        con.execute(f"set variable {name} = ?", [value])
-    con.execute(f"create or replace temp view trace_spans as from {spans}")
-    with _workspace(con):
-        _run(con, _COUNTING)
-        _load_rates(con, settings)
-        _run(con, _PRICING_CALLS | _COUNTING_TURNS | _PRICING_TURNS)
+class Models:
+    """Takes over a connection, and keeps in it what one batch can hand to the next."""
 
+    def __init__(self, con: DuckDBPyConnection) -> None:
+        self._con = con
+        self._statements: dict[_Model, Statement] = {}
+        self._queries: dict[_Model, DuckDBPyRelation] = {}
+        self._kept: set[_Model] = set()  # the views, and the models that last had no rows
+        self._filled: set[_Model] = set()
+        self._stored: Tables = {}
+        con.execute(_text("macros"))
+        known = con.execute("select name from duckdb_optimizers()").fetchall()
+        unwanted = ",".join(name for (name,) in known if name not in _OPTIMIZERS)
+        con.execute(f"set disabled_optimizers = '{unwanted}'")
 
-def reprice(con: DuckDBPyConnection, settings: Settings) -> None:
-    """Make the same tables from the relations `stored_<name>`, at today's prices."""
-    with _workspace(con):
-        for name in catalog.DERIVED_TABLES:
-            kept = ", ".join(c.name for c in catalog.table(name).columns if not _is_cost(c.name))
-            target = f"view unpriced_{name}" if name in _PRICED_TABLES else f"table derived_{name}"
-            con.execute(f"create or replace temp {target} as select {kept} from stored_{name}")
-        _load_rates(con, settings)
-        _run(con, _PRICING_CALLS | _PRICING_TURNS)
+    def derive(self, spans: pa.Table, settings: Settings) -> Tables:
+        """Each derived table, from spans without duplicates."""
+        self._set(
+            loop_repeats=REPEATS,
+            polling_tools=list(settings.section("loops", LoopSettings).polling_tools),
+            final_answer_tools=sorted(FINAL_ANSWER_TOOLS),
+            ending_tools=sorted(ENDING_TOOLS),
+        )
+        self._con.register("trace_spans", spans)
+        try:
+            self._run(_COUNTING)
+            return self._price(settings)
+        finally:
+            self._con.unregister("trace_spans")
+            self._release()
+
+    def reprice(self, stored: Tables, settings: Settings) -> Tables:
+        """The same tables, at today's prices."""
+        with self._con.cursor() as con:  # with a temporary schema of its own
+            for name in _PRICED_TABLES:
+                kept = [c.name for c in catalog.table(name).columns if not _is_cost(c.name)]
+                con.register(f"stored_{name}", stored[name].select(kept))
+                con.execute(
+                    f"create temp view unpriced_{name} as "
+                    f"select *, hash(trace_id, turn_id) as turn from stored_{name}"
+                )
+            return stored | Models(con)._price(settings)
+
+    def _price(self, settings: Settings) -> Tables:
+        prices = PriceBook(settings)
+        used = self._con.execute(
+            "select distinct provider, model, cast(started_at as date) "
+            "from unpriced_charges where model is not null"
+        ).fetchall()
+        rates = [
+            {"provider": provider, "model": model, "day": day} | b._asdict() | b.rate._asdict()
+            for provider, model, day in used
+            for b in prices.bands(provider, model, day)
+        ]
+        self._set(price_table=prices.name, rates=json.dumps(rates, default=str))
+        self._run(_PRICING)
+        return {name: rows.drop_columns("turn") for name, rows in self._stored.items()}
+
+    def _set(self, **variables: object) -> None:
+        for name, value in variables.items():
+            self._con.execute(f"set variable {name} = ?", [value])
+
+    def _run(self, models: Iterable[_Model]) -> None:
+        for model in models:
+            if model not in self._kept or (model.kind != "view" and self._may_have_rows(model)):
+                self._kept.discard(model)
+                (self._filled if self._build(model) else self._kept).add(model)
+
+    def _may_have_rows(self, model: _Model) -> bool:
+        empty = {each.name for each in self._kept if each.kind != "view"}
+        return not model.needs or any(
+            self._con.execute(f"select 1 from {rows} limit 1").fetchall()
+            for rows in model.needs
+            if rows.split()[0] not in empty
+        )
+
+    def _build(self, model: _Model) -> int:
+        """Returns how many rows it holds."""
+        if model.kind == "stored":
+            if model not in self._queries:
+                self._queries[model] = self._con.sql(_statement(model))
+            rows = self._stored[model.stored_name] = self._queries[model].to_arrow_table()
+            self._con.register(model.name, rows)
+            return len(rows)
+        if model not in self._statements:
+            [self._statements[model]] = self._con.extract_statements(_statement(model))
+        counts = self._con.execute(self._statements[model]).fetchall()
+        return counts[0][0] if counts else 0
+
+    def _release(self) -> None:
+        while self._filled:
+            model = self._filled.pop()
+            if model.kind == "stored":
+                self._con.unregister(model.name)
+                del self._stored[model.stored_name]
+            else:
+                self._con.execute(f"drop table {model.name}")
 
 
 def _is_cost(column: str) -> bool:
     return column.endswith("_usd") or "price" in column
 
 
-@contextmanager
-def _workspace(con: DuckDBPyConnection) -> Iterator[None]:
-    con.execute(_text("macros"))
-    # The models put the wide side of each join first. The optimizer, which has no statistics for
-    # their filters, would often build its hash table from that side.
-    con.execute("set disabled_optimizers = 'join_order,build_side_probe_side'")
-    try:
-        yield
-    finally:
-        con.execute("reset disabled_optimizers")
-        for model, kind in (_COUNTING | _PRICING_CALLS | _COUNTING_TURNS).items():
-            if not (name := Path(model).name).startswith("derived_"):
-                con.execute(f"drop {kind} if exists temp.{name}")
-
-
-def _load_rates(con: DuckDBPyConnection, settings: Settings) -> None:
-    prices = PriceBook(settings)
-    used = con.execute(
-        "select distinct provider, model, cast(started_at as date) "
-        "from unpriced_charges where model is not null"
-    ).fetchall()
-    rates = [
-        {"provider": provider, "model": model, "day": day} | band._asdict() | band.rate._asdict()
-        for provider, model, day in used
-        for band in prices.bands(provider, model, day)
-    ]
-    con.execute(
-        "create or replace temp table rates as select unnest(from_json(?, ?), recursive := true)",
-        [json.dumps(rates, default=str), _RATES],
-    )
-    con.execute("set variable price_table = ?", [prices.name])
-
-
-def _run(con: DuckDBPyConnection, models: dict[str, str]) -> None:
-    for model, kind in models.items():
-        con.execute(_statement(model, kind))
-
-
-@cache
-def _statement(model: str, kind: str) -> str:
-    name, query = Path(model).name, _text(model)
-    if name.startswith("derived_"):
+def _statement(model: _Model) -> str:
+    query = _text(model.path)
+    if model.kind == "stored":
         # The catalog alone decides which columns are stored, and their types.
-        columns = catalog.table(name.removeprefix("derived_")).columns
+        columns = catalog.table(model.stored_name).columns
         typed = ", ".join(f'cast("{c.name}" as {c.type}) as "{c.name}"' for c in columns)
-        query = f"select {typed} from (\n{query})"
+        return f"select turn, {typed} from (\n{query})"
     # A view is bound wherever it is read. Binding it here too would only cost time.
-    options = "with (defer_binding) " if kind == "view" else ""
-    return f"create or replace temp {kind} {name} {options}as\n{query}"
+    options = "with (defer_binding) " if model.kind == "view" else ""
+    return f"create or replace temp {model.kind} {model.name} {options}as\n{query}"
 
 
-def _text(model: str) -> str:
-    return (_MODELS / f"{model}.sql").read_text("utf-8")
+def _text(path: str) -> str:
+    return (_MODELS / f"{path}.sql").read_text("utf-8")

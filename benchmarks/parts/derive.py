@@ -44,6 +44,6 @@ def _derive(folder: Path, batches: int) -> int:
     Inbox(folder / "store").create()
     with Workshop(folder / "store", Settings()) as shop:
         return sum(
-            len(derive_tables(shop.connection, with_new_ids(spans, seed), shop.settings)["passes"])
+            len(derive_tables(shop.models, with_new_ids(spans, seed), shop.settings)["passes"])
             for seed in range(batches)
         )

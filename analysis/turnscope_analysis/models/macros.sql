@@ -28,8 +28,9 @@ create or replace temp macro known_sum(a, b) as coalesce(a + b, a, b);
 create or replace temp macro at_least_zero(x) as if(x < 0, 0, x);
 
 -- Adding floats gives a result that depends on their order, and so on how spans were batched.
-create or replace temp macro exact_sum(dollars) as
-cast(sum(cast(dollars * 1e12 as hugeint)) as double) / 1e12;
+-- Whole numbers add exactly, so these add picodollars and nanoseconds.
+create or replace temp macro sum_usd(dollars) as sum(round(dollars * 1e12)) / 1e12;
+create or replace temp macro sum_ms(ms) as sum(round(ms * 1e6)) / 1e6;
 
 create or replace temp macro merged_labels(earlier, later) as
 if(

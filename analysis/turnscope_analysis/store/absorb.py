@@ -8,13 +8,13 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from turnscope_analysis.derive import Models, Tables
 from turnscope_analysis.store import forgotten
 from turnscope_analysis.store.backlog import as_spans
 from turnscope_analysis.store.damaged import Reject
 from turnscope_analysis.store.derivation import (
     DATA_ERRORS,
     MODEL_INPUT,
-    Tables,
     derive_tables,
     of_traces,
     underivable_traces,
@@ -50,7 +50,7 @@ def absorb(shop: Workshop, manifest: Manifest, arrived: pa.Table) -> Absorbed:
     if not spans.num_rows:
         return Absorbed(manifest, Maintained(ignored_spans=ignored))
 
-    spans, tables, rejects = _derive(con, spans, history, settings)
+    spans, tables, rejects = _derive(shop.models, spans, history, settings)
     touched, keys = pc.unique(spans["trace_id"]), row_keys(spans)
     replaced_spans = 0
     for segment, rows in history.spans:
@@ -85,7 +85,7 @@ def _news(con: duckdb.DuckDBPyConnection, spans: pa.Table, stored: pa.Table) -> 
 
 
 def _derive(
-    con: duckdb.DuckDBPyConnection, spans: pa.Table, history: History, settings: Settings
+    models: Models, spans: pa.Table, history: History, settings: Settings
 ) -> tuple[pa.Table, Tables, list[Reject]]:
     """The spans that can be derived, their traces' rows, and the spans that cannot."""
     earlier = history.all_spans()
@@ -93,7 +93,8 @@ def _derive(
     def attempt(new: pa.Table) -> Tables:
         kept = of_traces(earlier, pc.unique(new["trace_id"]))
         kept = kept.filter(pc.invert(pc.is_in(row_keys(kept), row_keys(new))))
-        return derive_tables(con, pa.concat_tables([kept, new.select(MODEL_INPUT.names)]), settings)
+        whole = pa.concat_tables([kept, new.select(MODEL_INPUT.names)])
+        return derive_tables(models, whole, settings)
 
     try:
         return spans, attempt(spans), []

@@ -1,32 +1,20 @@
 """Runs the SQL models on whole traces."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import duckdb
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from turnscope_analysis.catalog import DERIVED_TABLES
-from turnscope_analysis.derive import derive, reprice
+from turnscope_analysis.derive import Models, Tables
 from turnscope_collector.fingerprints import fingerprint
 from turnscope_collector.settings import Settings
 from turnscope_collector.spans.schema import SPANS
 
-Tables = dict[str, pa.Table]
-
 # What the models read. The rest can be large, and stays on disk when a trace is derived again.
 MODEL_INPUT = pa.schema(f for f in SPANS if f.name not in ("attributes", "resource", "events"))
 
-# The store's own table. Fewer stored spans than span_count means that the rows are frozen.
-_TRACES = """
-    select trace_id, started_at, span_count, coalesce(turn_count, 0) as turn_count
-    from (select trace_id, max(started_at) started_at, count(*) span_count from spans group by all)
-    left join (select trace_id, count(*) turn_count from derived_turns group by all)
-        using (trace_id)
-    order by started_at
-"""
 # Faults that one trace's values can cause. Any other is ours, and must not be blamed on data.
 DATA_ERRORS = (duckdb.DataError, duckdb.InvalidInputException)
 # The models copy a span's names to each call under it, so one huge name could exhaust memory, in
@@ -35,16 +23,9 @@ _LONGEST_NAME, _LONGEST_LABELS = 1024, 4096
 _NAMES = [f.name for f in MODEL_INPUT if f.type == pa.string() and f.name != "reason"]
 
 
-def derive_tables(con: duckdb.DuckDBPyConnection, spans: pa.Table, settings: Settings) -> Tables:
-    with _loaded(con, {"spans": _with_short_names(spans.select(MODEL_INPUT.names))}):
-        derive(con, "spans", settings)
-        return {"traces": con.sql(_TRACES).to_arrow_table(), **_results(con)}
-
-
-def reprice_tables(con: duckdb.DuckDBPyConnection, stored: Tables, settings: Settings) -> Tables:
-    with _loaded(con, {f"stored_{name}": stored[name] for name in DERIVED_TABLES}):
-        reprice(con, settings)
-        return {"traces": stored["traces"], **_results(con)}
+def derive_tables(models: Models, spans: pa.Table, settings: Settings) -> Tables:
+    tables = models.derive(_with_short_names(spans.select(MODEL_INPUT.names)), settings)
+    return tables | {"traces": _traces(spans, tables["turns"])}
 
 
 def underivable_traces(attempt: Callable[[pa.Table], object], spans: pa.Table) -> dict[str, str]:
@@ -98,7 +79,8 @@ def _short_labels(text: str) -> str | None:
 
 def _with_short_names(spans: pa.Table) -> pa.Table:
     for column in _NAMES:
-        if (pc.max(pc.binary_length(spans[column])).as_py() or 0) > _LONGEST_NAME:
+        is_used = spans[column].null_count < spans.num_rows
+        if is_used and pc.max(pc.binary_length(spans[column])).as_py() > _LONGEST_NAME:
             distinct = spans[column].combine_chunks().dictionary_encode()
             shorten = _short_labels if column == "labels" else _short_name
             names = pa.array(map(shorten, distinct.dictionary.to_pylist()), pa.string())
@@ -107,22 +89,16 @@ def _with_short_names(spans: pa.Table) -> pa.Table:
     return spans
 
 
-@contextmanager
-def _loaded(con: duckdb.DuckDBPyConnection, tables: Tables) -> Iterator[None]:
-    """Native tables, since the models read each several times. None outlives its batch."""
-    try:
-        for name, rows in tables.items():
-            con.register("incoming", rows)
-            con.execute(f"create temp table {name} as from incoming")
-        yield
-    finally:
-        con.unregister("incoming")
-        for name in (*tables, *(f"derived_{name}" for name in DERIVED_TABLES)):
-            con.execute(f"drop table if exists {name}")
-
-
-def _results(con: duckdb.DuckDBPyConnection) -> Tables:
-    return {
-        name: con.sql(f"from derived_{name} order by started_at").to_arrow_table()
-        for name in DERIVED_TABLES
-    }
+def _traces(spans: pa.Table, turns: pa.Table) -> pa.Table:
+    """The store's own table. Fewer stored spans than span_count means that the rows are frozen."""
+    by_trace = spans.select(["trace_id", "started_at"]).group_by("trace_id", use_threads=False)
+    traces = by_trace.aggregate([("started_at", "max"), ([], "count_all")])
+    trace_ids, turn_counts = pc.value_counts(turns["trace_id"]).flatten()
+    return pa.table(
+        {
+            "trace_id": traces["trace_id"],
+            "started_at": traces["started_at_max"],
+            "span_count": traces["count_all"],
+            "turn_count": turn_counts.take(pc.index_in(traces["trace_id"], trace_ids)).fill_null(0),
+        }
+    )

@@ -7,12 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnscope_analysis import catalog
+from turnscope_analysis.derive import Tables
 from turnscope_analysis.store.backlog import BATCH_ROWS, as_spans
 from turnscope_analysis.store.derivation import (
     DATA_ERRORS,
-    Tables,
     derive_tables,
-    reprice_tables,
     underivable_traces,
     without_traces,
 )
@@ -64,7 +63,7 @@ def derive_again(shop: Workshop, manifest: Manifest, segment: Segment) -> list[S
     frozen: list[str] = []
 
     def attempt(spans: pa.Table) -> Tables:
-        return derive_tables(shop.connection, spans, settings)
+        return derive_tables(shop.models, spans, settings)
 
     def derived() -> Iterator[tuple[str, pa.Table]]:
         for traces in _in_batches(segments, segment):
@@ -101,7 +100,7 @@ def price_again(shop: Workshop, manifest: Manifest, segment: Segment) -> list[Se
         columns = shop.connection.sql(empty_select(name)).to_arrow_table()
         chunks = [columns, *segments.read(segment, name)]
         stored[name] = pa.concat_tables(chunks, promote_options="permissive")
-    tables = reprice_tables(shop.connection, stored, settings)
+    tables = shop.models.reprice(stored, settings)
     return segments.write(manifest.new_id(), "derived", segment.day, tables.items())
 
 

@@ -8,6 +8,7 @@ from typing import Self
 
 import duckdb
 
+from turnscope_analysis.derive import Models
 from turnscope_analysis.store.directory import Directory
 from turnscope_analysis.store.segments import Segments
 from turnscope_collector.settings import Settings
@@ -45,3 +46,7 @@ class Workshop:
         con = self.resources.enter_context(opened)
         con.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
         return con
+
+    @cached_property
+    def models(self) -> Models:
+        return Models(self.connection)

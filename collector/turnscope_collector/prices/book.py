@@ -1,6 +1,7 @@
 """Finds the rates of a model on a day."""
 
 from datetime import date, datetime, time, timedelta
+from functools import cache
 from importlib.metadata import version
 from itertools import pairwise, product
 
@@ -28,7 +29,7 @@ class PriceBook:
     @property
     def name(self) -> str:
         own = f"+{fingerprint(msgspec.to_builtins(self._overrides))[:8]}" if self._overrides else ""
-        return f"genai-prices {version('genai-prices')}{own}"
+        return _list_name() + own
 
     def cost(
         self, provider: str | None, model: str | None, at: datetime, usage: Usage
@@ -81,6 +82,11 @@ class PriceBook:
             if rate := _overridden(prices, applying):
                 bands.append(RateBand(start, end, low, high, rate))
         return bands
+
+
+@cache
+def _list_name() -> str:
+    return f"genai-prices {version('genai-prices')}"
 
 
 def _require_listed(model: str) -> None:

@@ -1,11 +1,12 @@
 import random
 from datetime import datetime, timedelta
 
+import duckdb
 import genai_prices
 import pytest
 
 from tests.support.traces import START, Trace, tables
-from turnscope_analysis.derive import reprice
+from turnscope_analysis.derive import Models
 from turnscope_collector.prices import PriceBook, Usage
 from turnscope_collector.settings import Settings
 
@@ -57,12 +58,25 @@ def test_a_pass_with_no_price_is_unpriced_and_never_free():
 def test_repricing_needs_no_spans_and_equals_deriving_again():
     trace = mixed_turn()
     before, after = tables(trace), tables(trace, settings=OWN_PRICE)
-    before.con.unregister("spans")
-    reprice(before.con, OWN_PRICE)
-    assert before.rows("select cost_usd, unpriced_passes from derived_turns") == [(0.00175, 0)]
-    for table in ("turns", "passes", "charges"):
-        query = f"from derived_{table} order by started_at"
-        assert before.rows(query) == after.rows(query)
+    repriced = Models(duckdb.connect()).reprice(before.stored, OWN_PRICE)
+    assert repriced["turns"]["cost_usd"].to_pylist() == [0.00175]
+    assert repriced == after.stored
+
+
+@pytest.mark.parametrize(
+    ("last", "is_priced"),
+    [
+        ({"status": "error"}, True),
+        ({"status": "cancelled"}, True),
+        ({"status": "ok"}, False),
+        ({"status": "error", "input_tokens": 5}, False),
+    ],
+)
+def test_only_a_failed_call_without_usage_leaves_its_turn_priced(last, is_priced):
+    trace = Trace(START)
+    trace.own("pass", 0, 1, model="gemini-2.5-flash", input_tokens=10, output_tokens=1)
+    trace.own("pass", 2, 3, model="house-7b", **last)
+    assert tables(trace).rows("select is_priced, unpriced_passes from turns") == [(is_priced, 1)]
 
 
 def test_searches_are_priced_or_the_pass_is_partly_priced():

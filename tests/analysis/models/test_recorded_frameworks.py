@@ -4,10 +4,12 @@ import gzip
 import json
 from pathlib import Path
 
+import duckdb
 import pyarrow as pa
 import pytest
 
 from tests.support.traces import Tables
+from turnscope_analysis.derive import Models
 from turnscope_collector.dialects import annotate, is_content
 from turnscope_collector.otlp import decode_json
 from turnscope_collector.settings import Settings
@@ -114,3 +116,13 @@ def test_a_graph_with_no_agent_names_its_turns_and_an_interrupted_tool_is_paused
 )
 def test_retrieved_and_attached_data_is_content(key, expected):
     assert is_content(key) == expected
+
+
+def test_a_batch_gets_the_same_rows_whatever_came_before_it(recorded):
+    """Models are skipped on the strength of earlier batches, such as this empty one."""
+    spans, models = recorded.con.table("spans").to_arrow_table(), Models(duckdb.connect())
+    models.derive(spans.slice(0, 0), Settings())
+    found = models.derive(spans, Settings())
+    for name, rows in recorded.stored.items():
+        assert sorted(map(str, found[name].to_pylist())) == sorted(map(str, rows.to_pylist()))
+    assert not any(map(len, models.derive(spans.slice(0, 0), Settings()).values()))

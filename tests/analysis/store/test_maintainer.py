@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from unittest.mock import patch
 
+import duckdb
 import pyarrow as pa
 import pytest
 
@@ -96,10 +97,10 @@ def test_a_trace_that_breaks_a_rebuild_keeps_its_rows(cli, caplog):
     fill("store", poison, turn())
     before, derive_tables = contents("store", ["turns"]), restate.derive_tables
 
-    def as_a_later_release_might(con, spans, settings):
+    def as_a_later_release_might(models, spans, settings):
         if poison.trace_id in spans["trace_id"].to_pylist():
-            con.execute("select 'many'::bigint")
-        return derive_tables(con, spans, settings)
+            duckdb.execute("select 'many'::bigint")
+        return derive_tables(models, spans, settings)
 
     with patch.object(restate, "derive_tables", as_a_later_release_might):
         assert cli("maintain", "--store", "store", "--rebuild").exit_code == 0

@@ -14,7 +14,7 @@ select
     part.turn, call.span_id, 'attempt', part.agent, part.provider, part.model, part.started_at,
     part.input_tokens, part.cached_input_tokens, part.cache_write_tokens, part.output_tokens,
     part.thinking_tokens, part.search_queries
-from model_calls as call
+from merged_calls as call
 join call_parts as part on part.call_id = call.id
 where part.role = 'model' and part.output_tokens is not null and call.innermost_has_usage
 -- The span around them may give their total, which the pass then has already.

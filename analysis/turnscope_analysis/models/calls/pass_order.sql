@@ -1,6 +1,9 @@
 -- One row per pass: its place in its turn.
 select
-    id, turn, started_at, agent, is_own, scope_id,
+    id, turn, started_at, is_own, scope_id,
+    hash(agent) as agent_key,
     hash(turn, scope_id, agent) as scope,
-    row_number() over (partition by turn order by started_at, span_id) as pass_index
+    row_number() over in_turn as pass_index,
+    lead(started_at) over in_turn as next_started_at
 from model_requests
+window in_turn as (partition by turn order by started_at, span_id)

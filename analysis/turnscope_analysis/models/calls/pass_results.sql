@@ -1,4 +1,4 @@
--- One row per pass: its model call together with its tools.
+-- One row per pass: what its model call and its tools show together.
 with intervals as (
     select
         *,
@@ -30,51 +30,47 @@ tools as (
 
 -- ADK's only sign of a cancelled call is a missing finish reason, yet some models never give one.
 -- A call without one that the turn went on from shows that its model is one of those.
+cancelled as (
+    select
+        turn, model, pass_index,
+        output_tokens is not null and next_started_at >= ended_at as went_on
+    from pass_order
+    join (
+        select id, model, output_tokens, ended_at
+        from model_requests
+        where not is_own and status = 'cancelled'
+    ) using (id)
+),
+
 reasonless_models as (
-    select distinct pass.turn, pass.model, true as gives_no_reason
-    from model_requests as pass
-    join (select id, pass_index from pass_order) as place using (id)
-    left join tools using (turn, pass_index)
-    left join pass_order as next_pass
-        on next_pass.turn = pass.turn and next_pass.pass_index = place.pass_index + 1
-    where
-        not pass.is_own
-        and pass.status = 'cancelled'
-        and (
-            tools.tool_call_count > 0
-            or (pass.output_tokens is not null and next_pass.started_at >= pass.ended_at)
-        )
+    select distinct turn, model, true as gives_no_reason
+    from tools
+    right join cancelled using (turn, pass_index)
+    where went_on or tool_call_count > 0
 ),
 
 joined as (
     select
-        pass.* replace (
-            if(
-                gives_no_reason
-                and status = 'cancelled'
-                and (tool_call_count > 0 or output_tokens is not null),
-                'ok',
-                status
-            ) as status,
-            if(
-                is_own,
-                model_latency_ms,
-                ms_between(started_at, least(ended_at, tools_started_at))
-            ) as model_latency_ms
-        ),
-        place.pass_index,
-        tools.tool_call_count,
-        tools.are_final_answers,
-        tools.tool_ms,
-        greatest(ended_at, tools_ended_at) as tools_ended_at
+        id, turn, is_own, is_in_tool, parent_id, started_at, ended_at, error_type, pass_index,
+        requested_tools, finish_reason, tool_call_count, are_final_answers, tool_ms,
+        if(
+            gives_no_reason
+            and pass.status = 'cancelled'
+            and (tool_call_count > 0 or output_tokens is not null),
+            'ok',
+            pass.status
+        ) as status,
+        if(is_own, pass.model_latency_ms, ms_between(started_at, least(ended_at, tools_started_at)))
+            as model_latency_ms,
+        ms_between(started_at, greatest(ended_at, tools_ended_at)) as duration_ms
     from model_requests as pass
-    join (select id, pass_index from pass_order) as place using (id)
+    join (select id, pass_index from pass_order) using (id)
     left join tools using (turn, pass_index)
     left join reasonless_models using (turn, model)
 )
 
 select
-    *,
+    * exclude (requested_tools, finish_reason, are_final_answers),
     case
         when status in ('error', 'cancelled') then false
         when is_own and requested_tools is not null then requested_tools = 0

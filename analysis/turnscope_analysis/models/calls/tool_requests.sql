@@ -3,11 +3,8 @@ with own_tools as not materialized (
     select * from own_spans where role = 'tool'
 ),
 
--- Old ADK spans say `{}` both for an empty payload and, with content off, for every payload.
 turns_with_content as (
-    select distinct turn, true as has_content
-    from turn_members
-    where history_length is not null or args_fingerprint <> '{}' or result_fingerprint <> '{}'
+    select distinct turn from members join piece_turns using (piece) where has_content
 ),
 
 -- Nothing reliable links a framework's tool span to its pass. It is the latest earlier one in the
@@ -19,7 +16,7 @@ latest_in_scope as (
         is_tool,
         started_at,
         max(pass_index) over (
-            partition by scope order by started_at, is_tool, id rows unbounded preceding
+            partition by scope order by started_at, is_tool rows unbounded preceding
         ) as pass_index
     from (
         select id, turn, scope, started_at, pass_index, false as is_tool
@@ -50,15 +47,16 @@ recorded as (
         false as is_in_tool,
         false as is_final_answer
     from own_tools as tool
-    left join pass_order as pass on pass.id = tool.parent_id and pass.turn = tool.turn
+    left join (from pass_order where is_own) as pass
+        on pass.id = tool.parent_id and pass.turn = tool.turn
 
     union all
 
     select
         tool.id, tool.turn, span_id, agent, tool, tool_call_id, tool.started_at, ended_at,
         duration_ms, status, error_type,
-        if(has_content, args_fingerprint, null),
-        if(has_content, result_fingerprint, null),
+        if(content.turn is null, null, args_fingerprint),
+        if(content.turn is null, null, result_fingerprint),
         false,
         coalesce(latest_in_scope.pass_index, latest_in_turn.pass_index),
         is_in_tool,

@@ -1,34 +1,41 @@
 -- One row per turn.
 with charge_totals as (
     select
-        trace_id,
-        turn_id,
-        exact_sum(cost_usd) as cost_usd,
-        exact_sum(uncached_input_cost_usd + cached_input_cost_usd + cache_write_cost_usd)
+        turn,
+        sum_usd(cost_usd) as cost_usd,
+        sum_usd(uncached_input_cost_usd + cached_input_cost_usd + cache_write_cost_usd)
             as input_cost_usd,
-        exact_sum(cached_input_cost_usd) as cached_input_cost_usd,
-        exact_sum(output_cost_usd) as output_cost_usd
+        sum_usd(cached_input_cost_usd) as cached_input_cost_usd,
+        sum_usd(output_cost_usd) as output_cost_usd
     from derived_charges
     group by all
 ),
 
 pass_totals as (
     select
-        trace_id,
-        turn_id,
-        exact_sum(if(is_repeat, cost_usd, null)) as wasted_cost_usd,
+        turn,
+        sum_usd(if(is_repeat, cost_usd, null)) as wasted_cost_usd,
         count(*) - count(cost_usd) as unpriced_passes,
+        -- A call that failed and reported no usage is taken to have cost nothing.
+        count_if(
+            cost_usd is null
+            and not coalesce(
+                status in ('error', 'cancelled') and input_tokens is null and output_tokens is null,
+                false
+            )
+        ) as missing_costs,
         count_if(is_partly_priced) as partly_priced_passes
     from derived_passes
     group by all
 )
 
 select
-    turn.*,
-    charge_totals.* exclude (trace_id, turn_id),
+    unpriced_turns.*,
+    charge_totals.* exclude (turn),
     wasted_cost_usd,
+    cost_usd is not null and coalesce(missing_costs, 0) = 0 as is_priced,
     coalesce(unpriced_passes, 0) as unpriced_passes,
     coalesce(partly_priced_passes, 0) as partly_priced_passes
-from unpriced_turns as turn
-left join charge_totals using (trace_id, turn_id)
-left join pass_totals using (trace_id, turn_id)
+from unpriced_turns
+left join charge_totals using (turn)
+left join pass_totals using (turn)

@@ -2,15 +2,7 @@
 --
 -- Provider clients trace themselves, and not every instrumentor makes its own span current. The
 -- copy starts within the other's time, and has its response id, or its usage, or failed as it did.
-with twice_traced as (
-    select trace_id
-    from trace_spans
-    where role = 'model'
-    group by trace_id
-    having min(scope_name) <> max(scope_name)
-),
-
-calls as materialized (
+with calls as materialized (
     select
         span_key(trace_id, span_id) as id,
         span_key(trace_id, parent_span_id) as parent_id,
@@ -27,7 +19,7 @@ calls as materialized (
             end
         ]) as likeness
     from trace_spans
-    semi join twice_traced using (trace_id)
+    semi join twice_traced on trace = hash(trace_id)
     where is_model(role)
 ),
 

@@ -2,7 +2,7 @@
 with parts as (
     select part.id
     from members as part
-    join model_calls as call on call.id = part.call_id
+    join merged_calls as call on call.id = part.call_id
     where
         part.id <> part.call_id
         and (
@@ -11,4 +11,9 @@ with parts as (
         )
 )
 
-select * from turn_members semi join parts using (id)
+select
+    id, call_id, turn, role, status, agent, provider, model, started_at, duration_ms, input_tokens,
+    cached_input_tokens, cache_write_tokens, output_tokens, thinking_tokens, search_queries
+from turn_members
+semi join parts using (id)
+where role = 'model' or role = 'request'

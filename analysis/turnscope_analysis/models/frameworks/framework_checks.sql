@@ -1,13 +1,13 @@
 -- One row per verdict of a guardrail library: from its report of the turn, else from its spans.
 with reports as (
-    select span_key(trace_id, span_id) as id, turn_id as stated_turn_id
-    from trace_spans
+    select id, turn_id as stated_turn_id
+    from marked_spans
     where role = 'run' and dialect = 'chatomon'
 ),
 
 sent_back as (
-    select span_key(trace_id, span_id) as parent_id, true as is_sent_back
-    from trace_spans
+    select id as parent_id, true as is_sent_back
+    from marked_spans
     where dialect = 'chatomon' and verdict = 'regenerate'
 ),
 

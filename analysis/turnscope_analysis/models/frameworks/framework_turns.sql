@@ -24,12 +24,20 @@ first_calls as (
     where id = naming_id
 ),
 
-roots as (
+marked as materialized (
     select
-        turn, id, duration_ms, outcome, error_type, step_limit, is_adk,
-        if(role = 'step', name, null) as graph_name
-    from turn_members
-    where id = turn and not is_fragment
+        turn, id, marked_spans.* exclude (id), is_in_tool, ended_at,
+        in_order(started_at, depth, id) as earliest
+    from members
+    join marked_spans using (id)
+    join piece_turns using (piece)
+),
+
+roots as (
+    select id as turn, id, duration_ms, is_adk, outcome, error_type, step_limit, step_name
+    from members
+    left join marked_spans using (id)
+    where id = piece and not is_fragment
 ),
 
 -- An error inside a tool either reached the root or was handled. A pause or a guardrail's refusal
@@ -38,7 +46,7 @@ agent_endings as (
     select
         turn, outcome, error_type, ended_at,
         bool_or(outcome = 'budget_exceeded') over (partition by turn) as hit_limit
-    from turn_members
+    from marked
     where
         outcome <> 'answered'
         and (is_scope(role) or (role = 'step' and outcome in ('paused', 'refused')))
@@ -50,41 +58,45 @@ agent_endings as (
 guardrails as (
     select
         turn,
-        arg_min(turn_id, in_order(started_at, depth, id)) as stated_turn_id,
+        arg_min(turn_id, earliest) as stated_turn_id,
         max(if(role = 'run' and not is_in_tool, outcome, null)) as reported_outcome
-    from turn_members
+    from marked
     where dialect = 'chatomon'
     group by turn
 ),
 
 calls as not materialized (
     select
-        turn, in_order(started_at, 0, id) as place, started_at, ended_at, parent_id, status,
-        error_type, pass_index, shows_terminal is not false as can_answer, false as is_tool
+        turn, id, started_at, ended_at, parent_id, status, error_type, pass_index,
+        shows_terminal is not false as can_answer, false as is_tool
     from pass_results
     where not is_own and not is_in_tool
     union all
     select
-        turn, in_order(started_at, 1, id), started_at, ended_at, null, status,
-        error_type, pass_index, is_final_answer or list_contains(ending_tools(), tool), true
+        turn, id, started_at, ended_at, null, status, error_type, pass_index,
+        is_final_answer or list_contains(ending_tools(), tool), true
     from tool_requests
     where not is_in_tool
 ),
 
-last_calls as (
+call_ends as (
     select
         turn,
-        arg_max_null(columns(calls.* exclude (turn, place, ended_at)), place),
+        key_of(max(in_order(started_at, is_tool::int, id))) as id,
         max(if(is_tool, null, started_at)) as last_pass_at,
         max(if(status = 'cancelled', ended_at, null)) as cancelled_at,
         max(if(status = 'paused', ended_at, null)) as paused_at
     from calls
     group by turn
+),
+
+last_calls as (
+    select * from calls join call_ends using (turn, id)
 )
 
 select
     described.* exclude (naming_id, last_wrapper_at)
-        replace (coalesce(described.agent, root.graph_name) as agent),
+        replace (coalesce(described.agent, root.step_name) as agent),
     first_calls.* exclude (turn, source) replace (coalesce(stated_turn_id, turn_id) as turn_id),
     if(root.is_adk, 'adk', source) as source,
     root.duration_ms,

@@ -11,7 +11,10 @@ nodes as materialized (
         coalesce(role, '') as role,
         started_at,
         end_of(started_at, duration_ms) as ended_at,
-        agent, tool, session_id, user_id, labels,
+        duration_ms, agent, tool, session_id, user_id, labels,
+        -- Old ADK spans say `{}` both for an empty payload and, with content off, for every one.
+        history_length is not null or args_fingerprint <> '{}' or result_fingerprint <> '{}'
+            as has_content,
         coalesce(is_nested, false) as is_nested,
         coalesce(dialect = 'adk', false) as is_adk,
         -- The parent of a server's or a consumer's span is in another process, which may never export.
@@ -28,6 +31,7 @@ nodes as materialized (
 walk as (
     select
         id, parent_id, trace, role, started_at, ended_at, is_nested, is_adk, agent, session_id,
+        duration_ms, has_content,
         0 as depth,
         if(expects_parent, parent_id, null) as missing_id,
         -- The outermost run, agent or step is the root. With none, the app's own top span is.
@@ -54,6 +58,7 @@ walk as (
     select
         child.id, child.parent_id, child.trace, child.role, child.started_at, child.ended_at,
         false, child.is_adk, coalesce(child.agent, parent.agent), child.session_id,
+        child.duration_ms, child.has_content,
         parent.depth + 1,
         parent.missing_id,
         parent.has_root or can_be_root(child.role),

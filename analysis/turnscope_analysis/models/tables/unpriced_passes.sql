@@ -20,7 +20,7 @@ latest_open_passes as (
     select turn, max(pass_index) as pass_index, true as may_get_tools
     from pass_order
     semi join (select * from turn_heads where outcome is null) using (turn)
-    group by turn, pass_order.agent
+    group by turn, agent_key
 ),
 
 -- An agent with a step limit (smolagents) ends only on its final-answer tool, or on the answer that
@@ -29,7 +29,7 @@ working_passes as (
     select turn, pass_index, true as is_working
     from pass_order
     semi join (
-        select span_key(trace_id, span_id) as scope_id from trace_spans where step_limit is not null
+        select id as scope_id from marked_spans where step_limit is not null
     ) using (scope_id)
     qualify pass_index < max(pass_index) over (partition by scope_id)
 ),
@@ -42,7 +42,6 @@ turns_with_tools as (
 measured as (
     select
         pass.*,
-        ms_between(pass.started_at, tools_ended_at) as duration_ms,
         if(
             is_working and tool_call_count is null,
             false,
@@ -58,29 +57,30 @@ measured as (
 )
 
 select
-    head.turn_id, head.trace_id, head.service, head.environment, head.release, pass.span_id,
-    pass.pass_index, pass.agent, pass.provider, pass.model, pass.started_at, pass.duration_ms,
-    pass.status, pass.error_type, pass.finish_reason, pass.is_terminal,
+    pass.turn, head.turn_id, head.trace_id, head.service, head.environment, head.release,
+    call.span_id, call.agent, call.provider, call.model, call.started_at, call.error_type,
+    call.finish_reason, pass.pass_index, pass.duration_ms, pass.status, pass.is_terminal,
     coalesce(list_contains(loops.wasted_passes, pass.pass_index), false) as is_repeat,
     if(are_tools_unseen, null, coalesce(pass.tool_call_count, 0)) as tool_call_count,
-    greatest(pass.attempts, 1 + coalesce(earlier.attempts, 0)) as attempts,
-    pass.history_length,
-    pass.input_tokens as context_tokens,
-    known_sum(pass.input_tokens, earlier.input_tokens) as input_tokens,
-    known_sum(pass.cached_input_tokens, earlier.cached_input_tokens) as cached_input_tokens,
-    known_sum(pass.cache_write_tokens, earlier.cache_write_tokens) as cache_write_tokens,
-    known_sum(pass.output_tokens, earlier.output_tokens) as output_tokens,
-    known_sum(pass.thinking_tokens, earlier.thinking_tokens) as thinking_tokens,
-    known_sum(pass.search_queries, earlier.search_queries) as search_queries,
-    pass.model_latency_ms, pass.provider_latency_ms, pass.first_chunk_ms, pass.tool_latency_ms,
-    pass.callback_ms,
+    greatest(call.attempts, 1 + coalesce(earlier.attempts, 0)) as attempts,
+    call.history_length,
+    call.input_tokens as context_tokens,
+    known_sum(call.input_tokens, earlier.input_tokens) as input_tokens,
+    known_sum(call.cached_input_tokens, earlier.cached_input_tokens) as cached_input_tokens,
+    known_sum(call.cache_write_tokens, earlier.cache_write_tokens) as cache_write_tokens,
+    known_sum(call.output_tokens, earlier.output_tokens) as output_tokens,
+    known_sum(call.thinking_tokens, earlier.thinking_tokens) as thinking_tokens,
+    known_sum(call.search_queries, earlier.search_queries) as search_queries,
+    pass.model_latency_ms, call.provider_latency_ms, call.first_chunk_ms, pass.tool_latency_ms,
+    call.callback_ms,
     at_least_zero(
         pass.duration_ms - pass.model_latency_ms - pass.tool_latency_ms
-        - coalesce(pass.callback_ms, 0)
+        - coalesce(call.callback_ms, 0)
     ) as other_ms,
-    pass.instruction_fingerprint, pass.tools_fingerprint
-from measured as pass
-join turn_heads as head using (turn)
-left join loops using (turn)
+    call.instruction_fingerprint, call.tools_fingerprint
+from model_requests as call
+join measured as pass on pass.id = call.id
+join turn_heads as head on head.turn = call.turn
+left join loops on loops.turn = call.turn
 left join earlier_attempts as earlier
-    on earlier.turn = pass.turn and earlier.span_id = pass.span_id
+    on earlier.turn = call.turn and earlier.span_id = call.span_id

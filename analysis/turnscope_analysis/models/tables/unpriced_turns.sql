@@ -1,7 +1,7 @@
 -- One row per turn, without its cost. Totals come from the calls, never from a report of them.
 with first_passes as (
     select
-        trace_id, turn_id, agent as first_agent, model,
+        turn, agent as first_agent, model,
         context_tokens as first_input_tokens,
         history_length as first_history_length,
         instruction_fingerprint, tools_fingerprint
@@ -11,8 +11,7 @@ with first_passes as (
 
 pass_totals as (
     select
-        trace_id,
-        turn_id,
+        turn,
         count(*) as pass_count,
         count_if(is_terminal) as terminal_passes,
         avg(is_terminal::int) as terminal_rate,
@@ -20,21 +19,20 @@ pass_totals as (
         count_if(is_first_agent) as first_agent_passes,
         count_if(is_first_agent and context_tokens is not null) as counted_passes,
         arg_max(if(is_first_agent, context_tokens, null), pass_index) as last_input_tokens,
-        sum(model_latency_ms) as model_ms,
-        sum(callback_ms) as callback_ms,
-        sum(tool_latency_ms) as pass_tool_ms
+        sum_ms(model_latency_ms) as model_ms,
+        sum_ms(callback_ms) as callback_ms,
+        sum_ms(tool_latency_ms) as pass_tool_ms
     from (
         select derived_passes.*, agent is not distinct from first_agent as is_first_agent
         from derived_passes
-        join first_passes using (trace_id, turn_id)
+        join first_passes using (turn)
     )
-    group by trace_id, turn_id
+    group by turn
 ),
 
 token_totals as (
     select
-        trace_id,
-        turn_id,
+        turn,
         sum(input_tokens) as input_tokens,
         sum(cached_input_tokens) as cached_input_tokens,
         sum(cache_write_tokens) as cache_write_tokens,
@@ -49,7 +47,7 @@ tool_totals as (
         turn,
         count(*) as calls,
         count_if(status = 'error' or status = 'timeout') as failed_calls,
-        sum(if(pass_index is null, duration_ms, null)) as resumed_ms,
+        sum_ms(if(pass_index is null, duration_ms, null)) as resumed_ms,
         bool_and(if(is_finished, is_visible, null)) as is_visible
     from tool_requests
     group by all
@@ -86,8 +84,8 @@ guard_totals as (
 totalled as (
     select
         head.*,
-        first_passes.* exclude (trace_id, turn_id),
-        token_totals.* exclude (trace_id, turn_id),
+        first_passes.* exclude (turn),
+        token_totals.* exclude (turn),
         -- A guardrail's report says nothing of the turn's calls.
         source = 'chatomon' and pass_count is null as are_calls_unseen,
         if(are_calls_unseen, null, coalesce(pass_count, 0)) as passes,
@@ -112,9 +110,9 @@ totalled as (
         coalesce(branch_count, 0) as branch_count,
         coalesce(failed_branches, 0) as failed_branches
     from turn_heads as head
-    left join first_passes using (trace_id, turn_id)
-    left join pass_totals using (trace_id, turn_id)
-    left join token_totals using (trace_id, turn_id)
+    left join first_passes using (turn)
+    left join pass_totals using (turn)
+    left join token_totals using (turn)
     left join tool_totals using (turn)
     left join guard_totals using (turn)
 ),
