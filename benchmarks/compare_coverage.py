@@ -26,7 +26,7 @@ def run(trials: int = 2000, sizes: Sequence[int] = (10, 50, 200)) -> list[dict[s
         unused = ", ".join(f"null::double as {name}" for name in _UNUSED.split(", "))
         space.con.execute(
             "create view sided_turns as "
-            f"select *, false as is_open, 0 as unpriced_passes, {unused} from drawn"
+            f"select *, false as is_open, true as is_priced, {unused} from drawn"
         )
         shares = _false_alarms(space, trials, by_session=True)
         naive = _false_alarms(space, trials, by_session=False)["cost_per_turn"]

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from datetime import datetime
 from functools import wraps
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
@@ -38,6 +38,17 @@ _READ_ONLY = ToolAnnotations(read_only_hint=True, idempotent_hint=True, open_wor
 _STEP_TOTALS = ("input_tokens", "output_tokens", "model_latency_ms", "tool_latency_ms", "cost_usd")
 
 Limit = Annotated[int, Field(ge=1, le=1000)]
+Outcome = Literal[
+    "answered",
+    "refused",
+    "paused",
+    "stopped",
+    "budget_exceeded",
+    "failed",
+    "cancelled",
+    "running",
+    "unknown",
+]
 
 
 def build_server(store: str, settings: Settings, limits: Limits) -> MCPServer:
@@ -86,14 +97,12 @@ class _Tools:
         agent: str | None = None,
         release: str | None = None,
         session_id: str | None = None,
-        outcome: str | None = None,
+        outcome: Outcome | None = None,
         only_runaways: bool = False,
         dearest_first: bool = False,
         limit: Limit = 20,
     ) -> str:
-        """Find turns, newest first. `outcome` is answered, refused, paused, stopped,
-        budget_exceeded, failed, cancelled, running or unknown.
-        """
+        """Find turns, newest first."""
         chosen = Filter(
             since=_utc(since),
             until=_utc(until),

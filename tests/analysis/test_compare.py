@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 from benchmarks.compare_coverage import run as simulate
-from tests.support.traces import START, Trace, fill
+from tests.support.traces import MODEL, START, Trace, fill
 from tests.support.turn_rows import HOSTILE, PASS_USD, progress, steady, turn
 from turnscope_analysis.compare.intervals import Estimate, mean_difference, share_difference
 
@@ -69,6 +69,22 @@ def test_a_gate_does_not_pass_on_the_few_turns_that_have_a_price(cli, tmp_path):
     store = fill(tmp_path / "store", *traces)
     result = cli("compare", "--store", store, "--fail-on", "cost_per_turn=10%")
     assert (result.exit_code, "too little data to judge" in result.stderr) == (3, True)
+
+
+def test_a_loop_that_ends_in_a_failed_call_counts_in_the_cost(cli, tmp_path):
+    traces = steady(START, 10, MINUTES) + steady(START + DAY, 10, MINUTES, release="2")
+    for number in range(10):
+        trace = Trace(START + 2 * DAY + number * MINUTES, "shop", {"service.version": "2"})
+        root = trace.own("turn", 0, 100, outcome="failed", agent="support")
+        call = {"parent": root, "model": MODEL, "agent": "support"}
+        trace.own("pass", 1, 40, status="ok", input_tokens=10_000, output_tokens=1000, **call)
+        trace.own("pass", 50, 90, status="error", **call)
+        traces.append(trace)
+    store = fill(tmp_path / "store", *traces)
+    cost = json.loads(cli("compare", "--store", store, "--format", "json").stdout)["changes"][0]
+    assert (cost["after"], cost["verdict"]) == (approx(5.5 * PASS_USD), "worse")
+    report = cli("report", "--store", store, "--day", "2026-03-04", "--format", "json")
+    assert json.loads(report.stdout)["totals"]["cost_per_turn_usd"] == approx(10 * PASS_USD)
 
 
 def test_turns_that_report_no_cache_hit_lower_the_cached_share(cli, tmp_path):

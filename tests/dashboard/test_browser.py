@@ -137,7 +137,7 @@ def test_dragging_across_a_chart_narrows_the_range(page, url):
     page.mouse.down()
     page.mouse.move(box["x"] + 0.7 * box["width"], box["y"] + 60, steps=4)
     page.mouse.up()
-    expect(page.get_by_text("From (UTC)")).to_be_visible()
+    expect(page.get_by_text("Since (UTC)")).to_be_visible()
     since, until = (datetime.fromisoformat(parameters(page)[end]) for end in ("since", "until"))
     assert 2 <= (until - since).days <= 3  # a fifth of two weeks
 

@@ -49,6 +49,8 @@ def test_a_coding_agent_finds_the_loop_and_cannot_write(tmp_path):
             assert [row["pass_count"] for row in later["rows"]] == [1]
             assert (await answer("turns", service="' or true --"))["rows"] == []
 
+            assert "'answered'" in await text("turns", is_error=True, outcome="ok")
+
             assert "is_runaway" in await text("schema", table="turns")
             assert len((await answer("cookbook"))["rows"]) >= 15
             large = await answer("sql", query="select repeat('x', 5000) as x from passes, range(9)")

@@ -178,7 +178,7 @@ def _notes(sides: dict[str, Row], by_session: bool) -> Iterator[str]:
         yield f"Costs leave out {counted(count, 'turn')} with no full price. See turnscope doctor."
     if count := total("idle_turns"):
         idle = counted(count, "turn")
-        yield f"Cost per turn and its factors leave out {idle} that called no model."
+        yield f"Cost per turn and its factors leave out {idle} that got no reply from a model."
     if count := total("open_turns"):
         yield f"Left out: {counted(count, 'turn')} with no end."
     if len({agent for side in sides.values() for agent in side["agents"]}) > 1:

@@ -5,4 +5,4 @@ count(*) as turns,
     / nullif(sum(pass_count) filter (where not is_open), 0) as terminal_rate,
     avg(history_growth) filter (where not is_open) as history_growth,
     sum(cost_usd) as cost_usd,
-    avg(cost_usd) filter (where not is_open and unpriced_passes = 0) as cost_per_turn_usd
+    avg(cost_usd) filter (where not is_open and is_priced) as cost_per_turn_usd

@@ -17,6 +17,7 @@ from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.settings import Settings
 
 NOW = datetime(2026, 3, 2, 12)
+ACTIVE = ("<", "@all", "](", "://", "*", "`", "\x1b")  # in a chat or a terminal
 
 
 @pytest.fixture
@@ -37,6 +38,7 @@ def incident(incident_id="a1", **columns):
         "summary": "It loops.",
         "is_ongoing": True,
         "ended_at": NOW,
+        "worsened_at": None,
         "example_turn_id": "f00d",
     } | columns
 
@@ -67,6 +69,17 @@ def test_each_step_of_an_incident_is_announced_once(hook):
         "http://127.0.0.1:8501/incident?id=a1",
     ]
     assert "no longer an incident" in hook.messages[-1]["message"]
+
+
+def test_each_further_rise_is_announced_once(hook):
+    for hours in (None, 0, 0, 1, 48):
+        worsened_at = None if hours is None else NOW + timedelta(hours=hours)
+        announce([{"url": hook.url()}], incident(worsened_at=worsened_at))
+    assert [each["title"].partition(" Loop")[0] for each in hook.messages] == [
+        "[warning]",
+        "[warning] Worse:",
+        "[warning] Worse:",
+    ]
 
 
 def test_history_is_not_news_and_one_cause_is_one_message(hook):
@@ -156,6 +169,16 @@ def test_ordinary_names_are_sent_unchanged():
     assert inert("_a_") == "\u2060_a_"
 
 
+def test_names_stay_text_when_an_incident_begins_and_ends(hook):
+    announce([{"url": hook.url()}], incident(title=HOSTILE, summary=HOSTILE, service=HOSTILE))
+    announce([{"url": hook.url()}])
+    for message in hook.messages:
+        text = message["title"] + message["message"].rpartition("\n")[0]
+        assert "\u2039b\u203ax" in text
+        assert [active for active in ACTIVE if active in text] == []
+    assert len(hook.messages) == 2
+
+
 def test_the_report_is_sent_and_names_stay_text(cli, hook, monkeypatch):
     fill(
         ".turnscope", turn(calls=[[(HOSTILE, "same")]] * 4, service="<!channel>"), turn(calls=LOOP)
@@ -171,9 +194,7 @@ def test_the_report_is_sent_and_names_stay_text(cli, hook, monkeypatch):
     assert "channel" not in shop
     assert whole.startswith("2 incidents")
     assert "\u2039!channel\u203a" in whole
-    assert not [
-        active for active in ("<", "@all", "](", "://", "*", "`", "\x1b") if active in whole
-    ]
+    assert [active for active in ACTIVE if active in whole] == []
 
 
 @pytest.mark.slow

@@ -1,13 +1,13 @@
 import json
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
 from pytest import approx
 
+from tests.support.markup import Parsed
 from tests.support.traces import fill
 from tests.support.turn_rows import HOSTILE, LOOP, PASS_USD, steady, turn
 from turnscope_analysis.documents import html, markdown, terminal
@@ -64,20 +64,6 @@ def build(store):
 
 def page(report, renderer=terminal, **links):
     return renderer.render(wording.report_document(report, plain_show, ReportSettings(**links)))
-
-
-class Parsed(HTMLParser):
-    def __init__(self, markup):
-        super().__init__()
-        self.tags, self.links, self.text = set(), [], ""
-        self.feed(markup)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.links += [value for name, value in attributes if name in ("href", "src")]
-
-    def handle_data(self, data):
-        self.text += data.replace("\u2060", "")
 
 
 def test_a_loop_across_midnight_is_charged_to_each_day_once(build):

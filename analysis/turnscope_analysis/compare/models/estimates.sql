@@ -6,7 +6,6 @@ with amounts as (
     select
         side,
         if($by_session, conversation, hash(turn_id)) as unit,
-        cost_usd is not null and unpriced_passes = 0 as is_priced,
         -- Providers leave the count out on a miss. It is unknown only if no turn has one.
         if(has_cache_counts, coalesce(cached_input_tokens, 0), null) as cached_tokens,
         [

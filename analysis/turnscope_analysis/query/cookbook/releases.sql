@@ -6,7 +6,7 @@ select
     count(*) as turns,
     avg(pass_count) as passes_per_turn,
     avg(first_input_tokens) as first_input_tokens,
-    avg(cost_usd) filter (where unpriced_passes = 0) as cost_per_turn_usd
+    avg(cost_usd) filter (where is_priced) as cost_per_turn_usd
 from turns
 where not is_open
 group by service, release

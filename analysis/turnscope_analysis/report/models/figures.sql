@@ -8,9 +8,7 @@ with measured as (
         quantile_cont(duration_ms, 0.95) as p95_duration_ms,
         avg((nullif(outcome, 'unknown') in ('failed', 'budget_exceeded'))::int)
             filter (where not is_open) as failed_share,
-        count(*) filter (
-            where is_open or turn.cost_usd is null or unpriced_passes > 0
-        ) as uncosted_turns,
+        count(*) filter (where is_open or not is_priced) as uncosted_turns,
         sum(unpriced_passes) as unpriced_passes,
         sum(partly_priced_passes) as partly_priced_passes
     from bucketed_turns as turn
