@@ -9,13 +9,22 @@ import click
 import numpy as np
 
 from evaluation import trajectories
-from evaluation.changes import QUIET_DAYS, Result, fault_trial, judge, quiet_trial, small_trial
+from evaluation.changes import (
+    QUIET_DAYS,
+    Result,
+    fault_trial,
+    judge,
+    moment,
+    quiet_trial,
+    second_rise_trial,
+    small_trial,
+)
 from evaluation.replay import replay
 from evaluation.worlds import COST_FAULTS, OTHER_FAULTS
 
 # Tune only on seeds below 1,000, or the figures mean nothing. After a change that was prompted by
 # these seeds' results, move on to a range that has never been run.
-FIRST_SEED = 70_000
+FIRST_SEED = 200_000
 STUDY = ("openhands", "repairagent")
 
 
@@ -45,6 +54,8 @@ def cost_faults(seeds: range) -> bool:
             if each.fault.name != "traffic"
         ]
         print(f"  tied to a release when {what}: {_share(sum(tied), len(tied))}")
+    worsened = sum(bool(row and row["worsened_at"]) for _, row in found)
+    print(f"  wrongly said to have grown worse: {_share(worsened, len(found))}")
     return is_met
 
 
@@ -71,6 +82,21 @@ def other_faults(seeds: range) -> bool:
 def small_agents(seeds: range) -> bool:
     results = list(judge(map(small_trial, seeds)))
     print(f"Doubled cost per turn for one day at 50 turns a day, found by then: {_right(results)}")
+    return True
+
+
+def second_rises(seeds: range) -> bool:
+    told = sum(
+        any(
+            (row["worsened_at"] or row["started_at"]) > moment(result.world.last - 2.5)
+            for row in result.incidents
+            if row["kind"] == "cost_spike"
+        )
+        for result in judge(map(second_rise_trial, seeds))
+    )
+    print(
+        f"A second doubling during a cost spike, told within two days: {_share(told, len(seeds))}"
+    )
     return True
 
 
@@ -119,10 +145,11 @@ def loops(folder: Path | None) -> bool:
 
 # Each simulated part, with its number of seeds.
 PARTS = {
-    "cost": (cost_faults, 480),
-    "quiet": (quiet_days, 150),
+    "cost": (cost_faults, 1200),
+    "quiet": (quiet_days, 300),
     "other": (other_faults, 100),
     "small": (small_agents, 100),
+    "second": (second_rises, 100),
     "delay": (delays, 30),
 }
 

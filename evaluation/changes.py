@@ -110,6 +110,19 @@ def small_trial(seed: int) -> Trial:
     return doubled(world, Fault(name, world.last - 1, world.last))
 
 
+def second_rise_trial(seed: int) -> Trial:
+    """Cost per turn doubles for five days, and prices double too for the last two of them."""
+    world = replace(draw_world(seed, days=13), price_gap=None)
+    name = PER_TURN_FAULTS[seed % len(PER_TURN_FAULTS)]
+    trial = doubled(world, Fault(name, world.last - 5, world.last))
+    turns = trial.turns
+    factor = np.where(turns["started_at"].to_numpy() >= at(world.last - 2), 2, 1)
+    for index, column in enumerate(turns.column_names):
+        if column.endswith("_usd"):
+            turns = turns.set_column(index, column, pa.array(turns[column].to_numpy() * factor))
+    return Trial(world, trial.fault, turns)
+
+
 def doubled(world: World, fault: Fault) -> Trial:
     """Find the strength at which the fault doubles the cost of its period."""
     usual = _cost(simulate(world, fault, 1), fault)

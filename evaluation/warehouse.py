@@ -39,6 +39,7 @@ def load(simulations: Iterable[pa.Table]) -> duckdb.DuckDBPyConnection:
             pass_count - 1 as tool_call_count,
             input_cost_usd + output_cost_usd as cost_usd,
             if(cost_usd is null, pass_count, 0) as unpriced_passes,
+            cost_usd is not null as is_priced,
             0 as partly_priced_passes,
             false as is_open,
             false as is_runaway,

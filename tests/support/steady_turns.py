@@ -84,6 +84,7 @@ class SteadyTurns:
                 price * output_tokens * 4e-6 as output_cost_usd,
                 input_cost_usd + output_cost_usd as cost_usd,
                 if(cost_usd is null, pass_count, 0) as unpriced_passes,
+                cost_usd is not null as is_priced,
                 0 as partly_priced_passes,
                 loop_tool is not null as is_runaway,
                 if(is_runaway, 'repeat', null) as loop_kind,

@@ -18,7 +18,7 @@ from turnscope_collector.times import utc_now
 TABLES = ("incidents", "incident_series", "incident_coverage")
 
 # Each model leaves a table of its file's name, which the later ones read.
-DETECTION = (
+MODELS = (
     "changes/hours",
     "changes/clock",
     "changes/readings",
@@ -34,19 +34,19 @@ DETECTION = (
     "loops/suspect_turns",
     "loops/folded_turns",
     "explain/watched_hours",
-)
-EXPLANATION = (
     "explain/nearby_turns",
     "explain/changes",
     "explain/periods",
     "explain/skipped",
     "explain/compared_hours",
     "explain/spike_hours",
+    "explain/second_rises",
     "explain/totals",
     "cost_split",
     "explain/comparisons",
     "explain/sided_turns",
     "explain/carriers",
+    "explain/questions",
     "explain/subjects",
     "explain/histories",
     "explain/change_findings",
@@ -56,6 +56,8 @@ EXPLANATION = (
     "findings",
 )
 WORDS = ("title", "summary", "metric", "unit", "evidence_sql")
+# `{started_near: QUERY}` in a model keeps the rows that started on the days of the query's times.
+_NEAR_TIMES = re.compile(r"\{started_near: ([^}]+)\}")
 
 
 def create_incidents(
@@ -76,11 +78,8 @@ def create_incidents(
             workspace.execute(f"create or replace {table} as {sql}", used)
 
         workspace.execute(model("macros"))
-        for name in DETECTION:
-            create(f"temp table {name.rpartition('/')[2]}", model(name))
-        is_watched = _watched_times(workspace)
-        for name in EXPLANATION:
-            sql = model(name).replace("{is_watched}", is_watched)
+        for name in MODELS:
+            sql = _NEAR_TIMES.sub(lambda found: _near(workspace, found[1]), model(name))
             create(f"temp table {name.rpartition('/')[2]}", sql)
         create("table incident_series", model("series"))
         create("table incident_coverage", model("changes/coverage"))
@@ -89,10 +88,12 @@ def create_incidents(
         create("table incidents", _public_columns())
 
 
-def _watched_times(con: DuckDBPyConnection) -> str:
-    """The days around incidents as a literal filter, by which DuckDB skips whole files."""
+def _near(con: DuckDBPyConnection, times: str) -> str:
+    """The days of a query's times as a literal filter, by which DuckDB skips whole files."""
     ranges: list[list[datetime]] = []
-    query = "select distinct date_trunc('day', hour) from watched_hours order by all"
+    query = (
+        f"select distinct date_trunc('day', moment) from ({times}) as times(moment) order by all"
+    )
     for (day,) in con.execute(query).fetchall():
         # A turn that began before midnight has passes after it.
         until = day + timedelta(days=1, hours=1)

@@ -18,7 +18,7 @@ FACTORS = {
 }
 
 # A turn whose cost is only partly known would read as a cheap one, so it is left out.
-IS_PRICED = "not is_open and cost_usd is not null and unpriced_passes = 0"
+IS_PRICED = "not is_open and is_priced"
 
 
 @dataclass(frozen=True)

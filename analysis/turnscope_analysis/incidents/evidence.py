@@ -11,7 +11,7 @@ HOUR = timedelta(hours=1)
 # Per metric: which settled turns count, and the columns that reproduce the incident's numbers.
 _MEASURES = {
     "cost": (
-        "cost_usd is not null and unpriced_passes = 0",
+        "is_priced",
         "sum(cost_usd) as cost_usd",
         "avg(cost_usd) as cost_per_turn",
         "avg(pass_count) as passes_per_turn",

@@ -61,7 +61,7 @@ def format_value(value: float | None, unit: str) -> str:
 def describe(finding: Row) -> dict[str, str]:
     metric, unit = _METRICS[finding["metric"]]
     title, sentences = _WRITERS.get(finding["kind"], _slowdown)(finding)
-    sentences += [_changes(finding["changes"]), _carriers(finding)]
+    sentences += [_changes(finding["changes"]), _worsening(finding), _carriers(finding)]
     return {
         "title": title,
         "summary": " ".join(filter(None, sentences)),
@@ -134,7 +134,7 @@ def _cost_spike(finding: Row) -> Words:
         f"{dollars(split.baseline_cost_usd)}, {dollars(split.excess_cost_usd)} more.",
         f"The {'cause' if len(named) == 1 else 'main cause'} is {cause}: {'; '.join(steps)}.",
         _subject(finding, "Most of the rise is the model {}."),
-        f"The true cost is higher: {counted(unpriced, 'turn')} had no full price."
+        f"The true cost may be higher: {counted(unpriced, 'turn')} had no full price."
         if unpriced
         else "",
     ]
@@ -286,6 +286,20 @@ def _changes(changes: list[Row]) -> str:
         for change in changes
     ]
     return f"It began with {' and '.join(phrases)}." if phrases else ""
+
+
+def _worsening(finding: Row) -> str:
+    if not (step := finding["worsening"]):
+        return ""
+    is_cost = finding["kind"] == "cost_spike"
+    metric, unit = _METRICS["cost" if is_cost else finding["metric"]]
+    before, after = (format_value(step[side], unit) for side in ("previous", "current"))
+    release = f", with release {_name(step['release'])}" if step["release"] else ""
+    cause = f", from {_COST_CAUSES[step['cause']]}" if is_cost and step["cause"] else ""
+    return (
+        f"It grew worse at about {finding['worsened_at']:%b %d %H:%M} UTC{release}: "
+        f"{metric} went from {before} to {after}{cause}."
+    )
 
 
 def _carriers(finding: Row) -> str:

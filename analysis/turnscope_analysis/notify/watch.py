@@ -1,4 +1,4 @@
-"""Announces incidents as they begin, grow critical and end."""
+"""Announces incidents as they begin, grow worse and end."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -26,7 +26,13 @@ LOCAL_DASHBOARD = ReportSettings(dashboard_url="http://127.0.0.1:8501")
 _NEWS = timedelta(hours=6)
 _MOST_MESSAGES = 10  # for one route in one round; the rest wait for the next
 _MOST_BOUTS = 3  # an incident that keeps coming back is then left to the report
-_HEADINGS = {"began": "{}", "back": "Back: {}", "worse": "Now critical: {}", "ended": "Ended: {}"}
+_HEADINGS = {
+    "began": "{}",
+    "back": "Back: {}",
+    "critical": "Now critical: {}",
+    "worse": "Worse: {}",
+    "ended": "Ended: {}",
+}
 
 
 class _News(NamedTuple):
@@ -124,14 +130,17 @@ class IncidentWatch:
 
 def _news(incident: Row, told: set[str]) -> _News | None:
     bout, is_open = _bout(told)
-    worse = ["critical"] if incident["severity"] == "critical" and "critical" not in told else []
+    steps = ["critical"] if incident["severity"] == "critical" else []
+    if incident["worsened_at"]:
+        steps.append(f"worse{incident['worsened_at']:%Y%m%d}")  # its hour may be refined
+    worse = [step for step in steps if step not in told]
     if not bout:
         return _News("began", ["began1", *worse, *([] if incident["is_ongoing"] else ["ended1"])])
     if not incident["is_ongoing"]:
         return _News("ended", [f"ended{bout}"]) if is_open else None
     if not is_open:
         return _News("back", [f"began{bout + 1}", *worse]) if bout < _MOST_BOUTS else None
-    return _News("worse", worse) if worse else None
+    return _News("critical" if "critical" in worse else "worse", worse) if worse else None
 
 
 def _bout(told: set[str]) -> tuple[int, bool]:

@@ -230,3 +230,59 @@ def test_any_two_sets_of_turns_can_be_split(store):
     per_turn = split_cost(store.con, before, after, parameters, traffic_scale=None)
     assert (per_turn.cause, per_turn.excess_cost_usd) == ("price", approx(940 * USUAL_COST))
     assert split_cost(store.con, before, after, parameters | {"service": "nobody"}) is None
+
+
+def test_traffic_is_judged_in_sessions_and_in_turns():
+    turns, fours = SteadyTurns(), "'s' || id[:2] || n // 4"
+    for service in ("more sessions", "one busy session", "shorter sessions"):
+        turns.add(service, 0, 48, 16, session_id=fours)
+    turns.add("more sessions", 48, 56, 32, session_id=fours)
+    turns.add("one busy session", 48, 56, 16, session_id=fours)
+    turns.add("one busy session", 50, 52, 200, session_id="'bot'")
+    turns.add("shorter sessions", 48, 56, 16)
+    turns.build(now=56)
+
+    doubled = turns.one("more sessions", "cost_spike")
+    assert (doubled["cause"], doubled["excess_cost_usd"]) == ("traffic", approx(128 * USUAL_COST))
+    bot = turns.one("one busy session", "cost_spike")
+    assert (bot["excess_cost_usd"], bot["severity"]) == (approx(400 * USUAL_COST), "warning")
+    assert turns.incidents("shorter sessions") == []
+
+
+def test_a_nightly_job_that_runs_an_hour_early_or_late_is_no_surge():
+    turns = SteadyTurns()
+    for service, last_run in (("early", 49), ("late", 51), ("at another time", 60)):
+        turns.add(service, 0, 72)
+        for run in (2, 26, last_run):
+            turns.add(service, run, run + 1, 300)
+    turns.build()
+    assert [turns.kinds(service) for service in ("early", "late", "at another time")] == [
+        [],
+        [],
+        ["cost_spike"],
+    ]
+
+
+def test_a_change_that_is_left_in_place_does_not_hide_a_later_fault():
+    turns = SteadyTurns()
+    for service in ("worse", "nightly job"):
+        turns.add(service, 0, 48).add(service, 48, 72, price=2, release="'2.0'")
+    turns.add("worse", 72, 80, price=2, pass_count=8, release="'3.0'")
+    turns.add("nightly job", 72, 80, price=2, release="'2.0'")
+    for run in (2, 26, 50, 74):
+        turns.add("nightly job", run, run + 2, 100, input=20_000, price=1 + (run > 48))
+    turns.add("busier", 0, 48).add("busier", 48, 72, 100).add("busier", 72, 80, 100, price=2)
+    turns.build(now=80)
+
+    worse = turns.one("worse", "cost_spike")
+    assert (worse["started_at"], worse["worsened_at"]) == (hour(48), hour(72))
+    assert worse["excess_cost_usd"] == approx((480 + 160 * 7) * USUAL_COST)
+    assert worse["summary"].endswith(
+        "It grew worse at about Mar 06 00:00 UTC, with release 3.0: cost per turn went from "
+        "$0.0038 to $0.0152, from more passes per turn."
+    )
+    lasting = [each for each in turns.incidents("nightly job") if each["is_ongoing"]]
+    assert [(each["started_at"], each["worsened_at"]) for each in lasting] == [(hour(48), None)]
+    busier = turns.one("busier", "cost_spike")
+    assert (busier["cause"], busier["worsened_at"]) == ("traffic", hour(72))
+    assert busier["severity"] == "warning"

@@ -111,3 +111,19 @@ def test_the_samples_show_what_was_planted_and_nothing_else(tmp_path_factory):
         ("parcel_support", "untrimmed_history"),
         ("research", "degraded_burst"),
     }
+
+
+def test_dear_turns_that_end_in_a_failed_call_are_a_cost_spike():
+    traces = []
+    for number in range(80):
+        trace = Trace(START + timedelta(minutes=6 * number))
+        is_struck = number >= 50
+        agent = trace.agent(0, 900, error="overflow" if is_struck else None)
+        trace.model(10, 100, tokens=(20_000 if is_struck else 1000, 100), parent=agent)
+        if is_struck:
+            trace.model(200, 300, tokens=(None, None), parent=agent, error="overflow")
+        traces.append(trace)
+    con = tables(*traces).con
+    create_incidents(con, Settings(), START + timedelta(hours=8))
+    excess = con.execute("select excess_cost_usd from incidents where kind = 'cost_spike'")
+    assert excess.fetchall() == [(approx(30 * 19_000 * 0.3e-6),)]

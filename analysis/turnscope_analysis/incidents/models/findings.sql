@@ -14,6 +14,7 @@ with silent as (
         select service, environment, started_at as last_at, max(turn_id) as turn_id
         from turns
         where started_at in (select last_at from silences)
+            and {started_near: select last_at from silences}
         group by all
     ) as last_turns
         on last_turns.last_at = silences.last_at
@@ -27,7 +28,7 @@ found as materialized (
         coalesce(carriers, []) as carriers,
         coalesce(changes, []) as changes,
         release,
-        cause is not distinct from 'traffic' as is_traffic,
+        coalesce(is_plain_traffic, false) as is_traffic,
         row_number() over (
             order by
                 is_traffic,

@@ -6,6 +6,21 @@ create or replace temp macro scope_of(service, environment, agent) as
 
 create or replace temp macro incident_id_of(identity) as left(md5(to_json(identity)), 16);
 
+-- Of a row of `cost_split`.
+create or replace temp macro largest_factor(split) as
+    list_max([
+        (split.price_usd, 'price'), (split.cache_usd, 'cache'), (split.output_usd, 'output'),
+        (split.history_usd, 'history'), (split.passes_usd, 'passes'), (split.traffic_usd, 'traffic')
+    ])[2];
+
+-- Sessions are counted by the bits that their hashes set ("linear counting"). That is within about
+-- 2% up to 10,000 an hour, and quicker than `count(distinct)`. `approx_count_distinct` is off by 13%.
+create or replace temp macro session_bits(session_id) as
+    bitstring_agg(if(session_id is null, null, hash(session_id) % 4096)::int, 0, 4095);
+
+create or replace temp macro sessions_in(bits) as
+    round(4096 * ln(4096 / greatest(4096 - coalesce(bit_count(bits), 0), 0.5)));
+
 -- Evidence is a log-likelihood ratio: positive when a change explains an hour better than the
 -- usual level does. It adds up over hours.
 

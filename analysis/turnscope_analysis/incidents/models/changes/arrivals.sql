@@ -12,7 +12,7 @@ scopes as (
         service,
         environment,
         min(hour) as first_hour,
-        sum(session_count) < sum(turn_count) as has_sessions,
+        sum(session_count) < 0.9 * sum(turn_count) as has_sessions,
         unnest(if(has_sessions, ['turns', 'sessions'], ['turns'])) as unit
     from hours
     group by scope, service, environment

@@ -9,9 +9,10 @@ with by_class as (
         agent,
         date_trunc('hour', started_at) as hour,
         not (is_open or is_runaway) as is_settled,
-        cost_usd is not null and unpriced_passes = 0 as is_priced,
+        is_priced,
         count(*) as turns,
-        list(hash(session_id)) filter (session_id is not null) as sessions,
+        count(session_id) as session_turns,
+        session_bits(session_id) as sessions,
         min(started_at) as first_at,
         max(started_at) as last_at,
         count(nullif(pass_count, 0)) as model_turns,
@@ -57,9 +58,8 @@ select
     hour,
     sum(turns)::bigint as turn_count,
     -- A turn with no session is one by itself.
-    (
-        turn_count - coalesce(sum(len(sessions)), 0) + list_unique(flatten(list(sessions)))
-    )::bigint as session_count,
+    (turn_count - sum(session_turns) + least(sessions_in(bit_or(sessions)), sum(session_turns)))
+        ::bigint as session_count,
     min(first_at) as first_at,
     max(last_at) as last_at,
     coalesce(sum(turns) filter (is_settled), 0)::bigint as settled_turns,

@@ -12,6 +12,31 @@ usual_traffic as (
     join spike_hours using (incident_id)
     where cause = 'traffic' and usual_turns is not null
     group by incident_id
+),
+
+new_releases as (
+    select incident_id, arg_min(release, first_seen_at) as release
+    from (
+        select incident_id, release, min(started_at) as first_seen_at
+        from nearby_turns
+        group by all
+    )
+    join second_rises using (incident_id)
+    where first_seen_at between first_hour - interval 2 hour and first_hour + interval 2 hour
+    group by incident_id
+),
+
+worsenings as (
+    select
+        incident_id,
+        first_hour as worsened_at,
+        {
+            'previous': previous, 'current': current, 'release': release,
+            'cause': if(cost_split.key is null, null, largest_factor(cost_split))
+        } as worsening
+    from second_rises
+    left join new_releases using (incident_id)
+    left join cost_split on cost_split.key = incident_id || ' again'
 )
 
 select
@@ -36,6 +61,12 @@ select
             where readings.scope = comparisons.scope and readings.metric = comparisons.metric)
         as is_ongoing,
     has_recovered,
+    worsened_at,
+    worsening,
+    -- More turns that also cost clearly more each are waste too.
+    cause is not distinct from 'traffic'
+        and after.value < $cost_ratio ** 0.75 * before.value and worsened_at is null
+        as is_plain_traffic,
     after.turns::bigint as turn_count,
     if(cause = 'traffic', 'traffic', metric) as metric,
     coalesce(usual_traffic.value, after.value) as value,
@@ -60,4 +91,5 @@ left join examples using (incident_id)
 left join subjects using (incident_id)
 left join usual_traffic using (incident_id)
 left join histories using (incident_id)
+left join worsenings using (incident_id)
 where metric <> 'history' or histories.incident_id is not null

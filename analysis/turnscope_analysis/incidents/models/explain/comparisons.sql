@@ -45,11 +45,7 @@ compared as (
 select
     *,
     case metric
-        when 'cost' then list_max([
-            (split.price_usd, 'price'), (split.cache_usd, 'cache'), (split.output_usd, 'output'),
-            (split.history_usd, 'history'), (split.passes_usd, 'passes'),
-            (split.traffic_usd, 'traffic')
-        ])[2]
+        when 'cost' then largest_factor(split)
         when 'duration' then nullif(list_max([
             (coalesce(slowdown.passes, 0), 'passes'), (coalesce(slowdown.provider, 0), 'provider'),
             (coalesce(slowdown.tool, 0), 'tool'), (coalesce(slowdown.callback, 0), 'callback'),

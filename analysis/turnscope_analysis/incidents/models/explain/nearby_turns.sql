@@ -19,7 +19,7 @@ select
     case
         when metric = 'loop' then 1
         when is_open or is_runaway then null
-        when metric = 'cost' then if(unpriced_passes = 0, cost_usd, null)
+        when metric = 'cost' then if(is_priced, cost_usd, null)
         when metric = 'duration' then duration_ms
         when metric = 'terminal' then pass_count - terminal_passes
         when metric = 'history' then first_input_tokens
@@ -32,4 +32,4 @@ select
 from turns
 join watched_hours
     on scope = scope_of(service, environment, agent) and hour = date_trunc('hour', started_at)
-where {is_watched}
+where {started_near: select hour from watched_hours}

@@ -1,8 +1,20 @@
 -- Two rows per change in cost, as `cost_split` takes them. The baseline is scaled to the turns
 -- that were expected, so that it reads "what this would usually have cost".
+-- A second rise has two more, which compare its turns with as many of the change's earlier ones.
 with sums as (
     select incident_id, side, sum(columns('^priced_(.*)$')) as '\1'
     from compared_hours
+    group by all
+),
+
+steps as (
+    select
+        incident_id,
+        if(hour < first_hour, 'before', 'after') as side,
+        sum(columns('^priced_(.*)$')) as '\1'
+    from compared_hours
+    join second_rises using (incident_id)
+    where compared_hours.side = 'after' and hour <= last_hour
     group by all
 )
 
@@ -14,3 +26,6 @@ select
 from sums
 join (select incident_id, sum(expected_turns) as expected_turns from spike_hours group by all)
     using (incident_id)
+union all by name
+select incident_id || ' again' as key, side, columns(* exclude (incident_id, side)) / nullif(turns, 0)
+from steps

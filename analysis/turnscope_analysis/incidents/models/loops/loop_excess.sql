@@ -4,7 +4,7 @@ select
     folded_turns.* replace (if(is_in_spike, 0, excess_cost_usd) as excess_cost_usd),
     is_in_spike
 from folded_turns, lateral (
-    select not is_runaway and not is_open and unpriced_passes = 0 and exists (
+    select not is_runaway and not is_open and is_priced and exists (
         from change_findings as spike
         where spike.kind = 'cost_spike'
             and spike.scope = folded_turns.scope

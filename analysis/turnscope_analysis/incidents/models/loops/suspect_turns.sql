@@ -3,7 +3,7 @@ with flagged as materialized (
     select
         turn_id, session_id, user_id, labels, service, environment, agent, started_at, last_seen_at,
         is_open, outcome, pass_count, tool_call_count, is_runaway, loop_kind, loop_tool, loop_count,
-        cost_usd, wasted_cost_usd, unpriced_passes,
+        cost_usd, wasted_cost_usd, unpriced_passes, is_priced,
         scope_of(service, environment, agent) as scope,
         date_trunc('hour', started_at) as hour
     from turns
@@ -49,8 +49,8 @@ own as (
         hour::date as day,
         count(*) as turns,
         sum(pass_count) as passes,
-        count(*) filter (cost_usd is not null and unpriced_passes = 0) as priced_turns,
-        coalesce(sum(cost_usd) filter (unpriced_passes = 0), 0) as cost_usd
+        count(*) filter (is_priced) as priced_turns,
+        coalesce(sum(cost_usd) filter (is_priced), 0) as cost_usd
     from flagged
     where not (is_runaway or is_open)
     group by all
