@@ -23,7 +23,7 @@ from turnscope_dashboard.pages import (
 from turnscope_dashboard.source import Source
 
 # By path: the title, the entry of the menu that it belongs under, and what draws it.
-_PAGES: dict[str, tuple[str, str, Callable[[Source], None]]] = {
+PAGES: dict[str, tuple[str, str, Callable[[Source], None]]] = {
     "": ("Incidents", "", incidents.draw),
     "incident": ("Incident", "", incident.draw),
     "metrics": ("Metrics", "metrics", metrics.draw),
@@ -34,7 +34,7 @@ _PAGES: dict[str, tuple[str, str, Callable[[Source], None]]] = {
     "health": ("Data health", "health", health.draw),
     "sql": ("SQL", "sql", sql.draw),
 }
-_MENU = {path: title for path, (title, under, _) in _PAGES.items() if path == under}
+_MENU = {path: title for path, (title, under, _) in PAGES.items() if path == under}
 _NEED_NO_TURNS = ("health", "sql")
 _ICON = (Path(markup.__file__).parent / "templates" / "logo.svg").read_text("utf-8")
 
@@ -47,13 +47,13 @@ def draw(source: Source) -> None:
             url_path=path or "incidents",
             default=not path,
         )
-        for path, (title, _, _) in _PAGES.items()
+        for path, (title, _, _) in PAGES.items()
     ]
     st.navigation(pages, position="hidden").run()
 
 
 def draw_page(source: Source, path: str) -> None:
-    title, under, draw_body = _PAGES[path]
+    title, under, draw_body = PAGES[path]
     st.set_page_config(page_title=f"{title} · turnscope", page_icon=_ICON, layout="wide")
     markup.begin()
     markup.show("menu", menu=_MENU, current=under, store=source.store)

@@ -5,7 +5,7 @@ from turnscope_analysis.notify.routes import NotifySettings
 from turnscope_analysis.periods import time_zone
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.store.retention import RetentionSettings
-from turnscope_collector.content import ContentSettings
+from turnscope_collector.content_settings import ContentSettings
 from turnscope_collector.dialects.origin import AttributeSettings
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.loops import LoopSettings
@@ -14,7 +14,7 @@ from turnscope_collector.receiver.config import ServeSettings
 from turnscope_collector.settings import Settings
 from turnscope_dashboard.settings import DashboardSettings
 
-_SHAPES: dict[str, type] = {
+SHAPES: dict[str, type] = {
     "store": str,
     "attributes": AttributeSettings,
     "content": ContentSettings,
@@ -34,7 +34,7 @@ def check_settings(settings: Settings) -> None:
     faults = []
     for name in settings.values:
         try:
-            section: object = settings.section(name, _SHAPES[name])
+            section: object = settings.section(name, SHAPES[name])
             if isinstance(section, ReportSettings):
                 time_zone(section.timezone)
         except TurnscopeError as error:
