@@ -132,6 +132,17 @@ def test_a_time_zone_in_the_address_is_obeyed(source):
     assert "of 1 turn" in Page(source, "turns", {"since": "2026-03-02T10:00"}).text
 
 
+def test_calls_that_count_twice_are_named_beside_the_totals(cli, tmp_path):
+    framework, client = Trace(), Trace()
+    framework.model(1, 50, parent=framework.agent(0, 60), scope="langchain")
+    client.model(2, 49, scope="anthropic")
+    store, warning = fill(tmp_path / "store", framework, client), "Totals are too high"
+    with opened(store) as source:
+        assert warning in Page(source, "metrics", view="cost").text
+        assert warning not in Page(source, "metrics", view="cost", agent="support").text
+    assert warning in cli("report", "--store", store, "--day", "2026-03-02").stdout
+
+
 def test_a_large_store_shows_its_newest_week_and_says_so(tmp_path, monkeypatch):
     traces = [Trace(START - timedelta(days=age)) for age in (0, 6, 8)]
     for trace in traces:

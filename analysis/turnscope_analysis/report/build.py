@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from turnscope_analysis.metrics import Filter
+from turnscope_analysis.metrics.cautions import cautions
 from turnscope_analysis.metrics.grouping import group_key
 from turnscope_analysis.metrics.workspace import Workspace, workspace
 from turnscope_analysis.periods import Period, covers
@@ -40,6 +41,7 @@ class Report:
     groups: list[Row]
     coverage: list[Row]
     advice: list[Advice]
+    cautions: list[str]
 
     @property
     def status(self) -> Literal["no_data", "incidents", "quiet"]:
@@ -110,6 +112,7 @@ def build_report(
             groups=space.rows("groups", key, **labels),
             coverage=space.rows("coverage", **bounds),
             advice=advise(space),
+            cautions=cautions(snapshot, within),
         )
 
 

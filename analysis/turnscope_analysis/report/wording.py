@@ -69,7 +69,7 @@ def totals(report: Report) -> str:
         text += f", against {turns['usual']:,.0f} and {dollars(cost['usual'])} ({report.baseline})"
     if report.is_expired:
         text += f". That is too low: retention has taken the days through {report.expired_through}"
-    return text + "."
+    return " ".join([text + ".", *report.cautions])
 
 
 def notes(report: Report) -> Iterator[str]:

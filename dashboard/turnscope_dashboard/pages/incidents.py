@@ -40,6 +40,7 @@ def draw(source: Source) -> None:
         scope.say_nothing_matches()
         return
 
+    scope.caution(totals)
     cards = _cards(incidents)
     ongoing = [card for card in cards if card.is_ongoing]
     ended = [card for card in cards if not card.is_ongoing]

@@ -3,6 +3,7 @@ select
     {turn_measures},
     sum(wasted_cost_usd) as wasted_cost_usd,
     sum(cached_input_tokens) / nullif(sum(input_tokens), 0) as cached_share,
+    count(*) filter (where agent is null and pass_count > 0) as agentless_turns,
     sum(unpriced_passes) as unpriced_passes,
     sum(partly_priced_passes) as partly_priced_passes
 from picked_turns

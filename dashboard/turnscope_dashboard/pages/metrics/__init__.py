@@ -29,7 +29,9 @@ def draw(source: Source) -> None:
     markup.show("views", views={name: name.capitalize() for name in VIEWS}, current=view)
     if view not in VIEWS:
         raise TurnscopeError(f"There is no view named '{view}'. Choose one above.")
-    if source.rows(scope.query("totals"))[0]["turns"]:
+    (totals,) = source.rows(scope.query("totals"))
+    if totals["turns"]:
+        scope.caution(totals)
         VIEWS[view](scope, scope.answers(view))
     else:
         scope.say_nothing_matches()
