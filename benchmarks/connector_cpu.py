@@ -1,17 +1,23 @@
 """The connector's CPU per pass, export included, as a share of ADK's own with an instant model.
 
-Rounds with and without the connector alternate in one process, and the median of their ratios is
-reported. The clock is the process's CPU time, so the export thread counts.
+A machine's speed drifts from second to second, so turns with and without the connector alternate
+one by one. Each pays for collecting its own garbage, and the connector for exporting each batch.
+The clock is the process's CPU time, so the export thread counts. A round gives one ratio of the two
+sums, and the median round is reported.
 """
 
 import asyncio
 import gc
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median, quantiles
 
+from google.adk.runners import InMemoryRunner
+
 from benchmarks.instant_agent import instant_runner, run_turn
+from benchmarks.results import require_equal
 from turnscope import ExportConfig, GuardedConnector
 
 TARGET = 0.15
@@ -38,33 +44,41 @@ def run(rounds: int = ROUNDS) -> list[Result]:
 
 async def _measure(case: str, passes: int, turns_per_batch: int, rounds: int) -> Result:
     batches = 40 if turns_per_batch == 1 else 1
-
-    async def cpu_per_pass(connector: GuardedConnector | None) -> float:
-        runner = instant_runner(passes, connector)
-        gc.collect()
-        began = time.process_time()
-        for _ in range(batches):
-            for _ in range(turns_per_batch):
-                await run_turn(runner)
-            if connector:
-                connector.flush()
-        return (time.process_time() - began) * 1000 / (batches * turns_per_batch * passes)
-
     # No timer, or a busy machine would cut the batches short.
     export = ExportConfig(flush_interval_seconds=3600)
     with (
         tempfile.TemporaryDirectory() as store,
         GuardedConnector(store, export=export) as connector,
     ):
-        await cpu_per_pass(connector)  # imports and caches
-        pairs = []
-        for number in range(rounds):
-            order = (None, connector) if number % 2 else (connector, None)
-            cpu = {each: await cpu_per_pass(each) for each in order}
-            pairs.append((cpu[None], cpu[connector] - cpu[None]))
+        runners = instant_runner(passes, None), instant_runner(passes, connector)
+        measured = [
+            await _round(runners, connector, batches, turns_per_batch) for _ in range(rounds + 1)
+        ]
+        require_equal("Dropped spans", connector.counters.dropped, 0)
+    to_ms_a_pass = 1000 / (batches * turns_per_batch * passes)
+    # The first round pays for imports and caches.
+    pairs = [(bare * to_ms_a_pass, (seen - bare) * to_ms_a_pass) for bare, seen in measured[1:]]
     low, share, high = quantiles([extra / bare for bare, extra in pairs], n=4)
     bare, extra = (median(column) for column in zip(*pairs, strict=True))
     return Result(case, bare, extra, share, (low, high))
+
+
+async def _round(
+    runners: Sequence[InMemoryRunner], connector: GuardedConnector, batches: int, turns: int
+) -> list[float]:
+    """The CPU seconds of the bare runner, and of the observed one."""
+    spent = [0.0, 0.0]
+    for batch in range(batches):
+        for turn in range(turns):
+            for side in (0, 1) if (batch + turn) % 2 else (1, 0):
+                began = time.process_time()
+                await run_turn(runners[side])
+                gc.collect(1)
+                spent[side] += time.process_time() - began
+        began = time.process_time()
+        connector.flush()
+        spent[1] += time.process_time() - began
+    return spent
 
 
 if __name__ == "__main__":

@@ -15,11 +15,10 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from tests.support import traces
 from tests.support.otlp_servers import HttpReceiver
+from tests.support.records import decoded
 from turnscope_collector.chatomon import ChatomonSink
 from turnscope_collector.dialects import annotate
 from turnscope_collector.export import ExportConfig
-from turnscope_collector.export.records import to_records
-from turnscope_collector.export.to_store import source_table
 from turnscope_collector.otlp import decode_protobuf
 from turnscope_collector.settings import Settings
 
@@ -131,7 +130,7 @@ class App:
         if "reports" in sources:
             parts += [decode_protobuf(each.body).spans for each in self.receiver.requests]
         if "chatomon" in sources:
-            parts.append(source_table(to_records(self.recorded.get_finished_spans())))
+            parts.append(decoded(self.recorded.get_finished_spans()))
         spans = [annotate(part, key=b"", settings=Settings()) for part in parts]
         if "adk" in sources:
             spans.append(traces.spans(self.adk))

@@ -16,11 +16,13 @@ from google.adk.plugins.base_plugin import BasePlugin
 from google.genai import types
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from tests.support.adk import Chat, agent, call, lookup
+from tests.support.records import receive
 from tests.support.stores import query
-from turnscope import ChatomonSink, ExportConfig
-from turnscope_collector.export import Exporter
+from turnscope import ChatomonSink
 
 
 class Atom(BasePlugin):
@@ -63,13 +65,14 @@ class Atom(BasePlugin):
 def main():
     sink = ChatomonSink(store="store")
     provider = TracerProvider()
-    provider.add_span_processor(Exporter(ExportConfig(store="store")))
+    provider.add_span_processor(SimpleSpanProcessor(spans := InMemorySpanExporter()))
     trace.set_tracer_provider(provider)  # after the sink was made, as an app may
     for has_connector in (False, True):
         helper = agent(call("lookup"), "done", tools=[lookup])
         chat = Chat(helper, plugins=[Atom(sink)], attach=has_connector)
         for message in ("hello", "bad"):
             chat.say(message)
+    receive("store", spans.get_finished_spans())
 
 
 @pytest.mark.slow

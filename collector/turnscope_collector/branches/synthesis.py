@@ -53,9 +53,9 @@ class _Quorum:
     fallback_reply: str
 
     def __call__(self, callback_context: Context) -> types.Content | None:
-        if is_stopped(callback_context):  # the guard's reply is the last word
-            return None
         ctx = callback_context.get_invocation_context()
+        if is_stopped(ctx):  # the guard's reply is the last word
+            return None
         statuses = {key: state.current_status(ctx, key) for key in self.keys}
         sources = [key for key, status in statuses.items() if status == state.OK]
         missing = [key for key in self.keys if key not in sources]
@@ -66,7 +66,7 @@ class _Quorum:
         callback_context.state.update(written)
         is_met = len(sources) >= self.minimum
         record_check(
-            callback_context,
+            ctx,
             name="quorum",
             stage="quorum",
             verdict="allow" if is_met else "respond",

@@ -10,8 +10,7 @@ from typing import Any
 import msgspec
 from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
-from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.sdk.trace import TracerProvider
 
 from turnscope_collector.chatomon.reports import Report, checks_of, outcome_of, read_report
 from turnscope_collector.chatomon.traces import place_of, span_memory
@@ -19,10 +18,9 @@ from turnscope_collector.dialects import chatomon as dialect
 from turnscope_collector.export import ExportConfig, ExportCounters, Exporter, is_switched_off
 from turnscope_collector.export.config import Credential, with_destination
 from turnscope_collector.export.recent_turns import recent_turns
+from turnscope_collector.export.records import Record, resource_json
 
 logger = logging.getLogger("turnscope.chatomon")
-
-_SCOPE = InstrumentationScope("turnscope")
 
 
 class ChatomonSink:
@@ -68,7 +66,7 @@ class ChatomonSink:
                 )
             return None
         for span in spans:
-            self._exporter.on_end(span)
+            self._exporter.add(span)
         return self._exporter.turn_ended() if self._exporter.flushes_each_turn else None
 
     @property
@@ -78,14 +76,14 @@ class ChatomonSink:
 
     def flush(self, timeout: float = 30.0) -> bool:
         """Send what is queued. False if some of it had not left after `timeout` seconds."""
-        return self._exporter.force_flush(int(timeout * 1000)) if self._exporter else True
+        return self._exporter.force_flush(timeout) if self._exporter else True
 
     def close(self) -> None:
         """Flushes. It also runs at exit."""
         if self._exporter:
             self._exporter.shutdown()
 
-    def _spans(self, report: Report) -> Iterator[ReadableSpan]:
+    def _spans(self, report: Report) -> Iterator[Record]:
         started_at = report.started_at.replace(tzinfo=report.started_at.tzinfo or UTC)
         start = round(started_at.timestamp() * 1e6) * 1000
         end = start + _nanoseconds(report.duration_ms)
@@ -95,20 +93,19 @@ class ChatomonSink:
         # Ids come from the report, so that one sent twice is stored once.
         trace_id = seen.trace_id or _number(report.turn_id, 16)
 
+        resource = resource_json(seen.resource or self._resource)
+        shared = {
+            "turn_id": report.turn_id,
+            "session_id": report.conversation_id,
+            "agent": report.atom_name,
+        }
+
         def span(
-            name: str, index: int, parent: Any, times: tuple[int, int], **facts: Any
-        ) -> ReadableSpan:
-            facts |= {"session_id": report.conversation_id, "agent": report.atom_name}
-            facts["turn_id"] = report.turn_id
-            return ReadableSpan(
-                name,
-                trace.SpanContext(trace_id, _number(f"{report.turn_id}/{index}", 8), False),
-                parent,
-                seen.resource or self._resource,
-                {f"turnscope.{key}": value for key, value in facts.items() if value is not None},
-                start_time=times[0],
-                end_time=times[1],
-                instrumentation_scope=_SCOPE,
+            name: str, index: int, parent: int, times: tuple[int, int], **facts: Any
+        ) -> Record:
+            span_id = _number(f"{report.turn_id}/{index}", 8)
+            return Record(
+                f"{trace_id:032x}", span_id, parent, name, *times, resource, facts | shared
             )
 
         outcome = outcome_of(report)
@@ -116,7 +113,7 @@ class ChatomonSink:
         turn = span(
             dialect.REPORT_SPAN,
             0,
-            seen.parent,
+            seen.parent.span_id if seen.parent else 0,
             (start, end),
             outcome=outcome,
             error_type=error_type,
@@ -132,7 +129,7 @@ class ChatomonSink:
                     began = end - sum(_nanoseconds(r.duration_ms) for r, _ in checks[index:])
             began = min(max(began, start), end)
             times = (began, began + _nanoseconds(result.duration_ms))
-            yield span(dialect.CHECK_SPAN, index + 1, turn.context, times, **facts)
+            yield span(dialect.CHECK_SPAN, index + 1, turn.span_id, times, **facts)
         yield turn
 
 

@@ -10,8 +10,6 @@ from turnscope_collector.connector.faults import warn_once
 
 NEWEST_TESTED = (2, 17)
 
-AnyContext = InvocationContext | ReadonlyContext
-
 
 def warn_if_untested() -> None:
     if tuple(map(int, installed_version.split(".")[:2])) > NEWEST_TESTED:
@@ -21,9 +19,10 @@ def warn_if_untested() -> None:
         )
 
 
-def invocation_of(context: AnyContext) -> InvocationContext:
+def invocation_of(context: ReadonlyContext) -> InvocationContext:
     """One object for all the callbacks of one agent's run. The public getter makes a copy."""
-    return context._invocation_context if isinstance(context, ReadonlyContext) else context
+    # Should ADK rename it, `find_run` reports the fault and the agent goes on.
+    return getattr(context, "_invocation_context", None)  # type: ignore[return-value]
 
 
 def run_token(context: InvocationContext) -> object:

@@ -1,6 +1,7 @@
 """Turns one run's model, tool and event callbacks into passes and tool calls."""
 
 import time
+from functools import lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -46,14 +47,10 @@ class Calls:
         self._turn = turn
         self._lanes: dict[int, Pass] = {}
         self._tool_calls: WeakKeyDictionary[ToolContext, ToolCall] = WeakKeyDictionary()
-        self._instructions: dict[str, str | None] = {}
-        self._plugin_callbacks = {
-            name
-            for plugin in context.plugin_manager.plugins
-            if type(plugin).before_model_callback is not type(observer).before_model_callback
-            for name in _TIMED_CALLBACKS
-            if overrides(plugin, name)
-        }
+        self._agents: dict[str, tuple[object, str | None]] = {}  # model, instruction fingerprint
+        self._plugin_callbacks = _plugin_callbacks(
+            type(observer), *map(type, context.plugin_manager.plugins)
+        )
         self._settled = (0, 0)  # how many passes and tool calls had ended at the latest event
         self._event_since: tuple[Pass, int] | None = None
 
@@ -67,10 +64,11 @@ class Calls:
         self._lanes[begun.lane] = self._turn.open_passes[begun.lane] = begun
         begun.watch(request)
         if isinstance(agent, LlmAgent):
-            _wrap_models(agent)
-            if agent.name not in self._instructions:
-                self._instructions[agent.name] = instruction_fingerprint(agent)
-            begun.columns["instruction_fingerprint"] = self._instructions[agent.name]
+            known = self._agents.get(agent.name)
+            if known is None or known[0] is not agent.model:
+                _wrap_models(agent)
+                known = self._agents[agent.name] = agent.model, instruction_fingerprint(agent)
+            begun.columns["instruction_fingerprint"] = known[1]
         if self._has_callbacks(context, "before_model_callback"):
             begun.callbacks_begin()
         return begun
@@ -78,11 +76,13 @@ class Calls:
     @contained
     def after_model(self, context: InvocationContext, result: LlmResponse | Exception) -> None:
         if current := self.open_pass(context):
-            current.saw_result(result)
-            name = "on_model_error" if isinstance(result, Exception) else "after_model"
-            if self._has_callbacks(context, f"{name}_callback"):
+            if not current.is_intercepted:
+                current.saw_result(result)
+            has_failed = isinstance(result, Exception)
+            name = "on_model_error_callback" if has_failed else "after_model_callback"
+            if self._has_callbacks(context, name):
                 current.callbacks_begin()
-                if isinstance(result, Exception):  # the callback may ask a backup of any class
+                if has_failed:  # the callback may ask a backup of any class
                     wrap_loaded_model_classes()
 
     @contained
@@ -105,7 +105,7 @@ class Calls:
     @contained
     def after_tool(self, tool_context: ToolContext, result: Any) -> None:
         """Only of use when the tool did not run: a callback or ADK supplied the result."""
-        if call := self._tool_calls.get(tool_context):
+        if (call := self._tool_calls.get(tool_context)) and not call.status:
             call.returned(result)
 
     @contained
@@ -116,7 +116,6 @@ class Calls:
             if call.asker and self._has_callbacks(context, "on_tool_error_callback"):
                 call.asker.callbacks_begin()
 
-    @contained
     def on_event(self, event: Event) -> None:
         turn = self._turn
         turn.last_seen_ns = time.time_ns()
@@ -145,7 +144,7 @@ class Calls:
         return any(current.is_open for current in self._lanes.values())
 
     def agent_ended(self, context: InvocationContext) -> None:
-        if current := self._lanes.pop(id(context), None):
+        if (current := self._lanes.pop(id(context), None)) and current.is_open:
             current.close()
 
     def close(self) -> None:
@@ -184,8 +183,19 @@ class Calls:
         return name in self._plugin_callbacks or bool(getattr(context.agent, name, None))
 
 
-def overrides(plugin: BasePlugin, callback: str) -> bool:
-    return getattr(type(plugin), callback) is not getattr(BasePlugin, callback)
+def overrides(kind: type[BasePlugin], callback: str) -> bool:
+    return getattr(kind, callback) is not getattr(BasePlugin, callback)
+
+
+@lru_cache(maxsize=64)
+def _plugin_callbacks(observer: type[BasePlugin], *kinds: type[BasePlugin]) -> frozenset[str]:
+    """The timed callbacks that plugins have, other than the observer and its copies."""
+    return frozenset(
+        name
+        for kind in kinds
+        for name in _TIMED_CALLBACKS
+        if overrides(kind, name) and getattr(kind, name) is not getattr(observer, name)
+    )
 
 
 def _wrap_models(agent: LlmAgent) -> None:

@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_response import LlmResponse
 from google.adk.utils.variant_utils import GoogleLLMVariant, get_google_llm_variant
+from google.genai.types import FinishReason
 
 from turnscope_collector.connector.timing import utc
 from turnscope_collector.prices import PriceBook, Usage
 from turnscope_collector.vocabulary import REFUSAL_REASONS
+
+_PLAIN_ENDS = (None, FinishReason.STOP)
 
 
 @dataclass(slots=True)
@@ -85,8 +89,7 @@ class Charge:
 
 
 def provider_of(model: BaseLlm) -> str | None:
-    """By class name, because importing these classes loads their providers' libraries."""
-    kinds = {base.__name__ for base in type(model).__mro__}
+    kinds = _class_names(type(model))
     if "LiteLlm" in kinds:
         return model.model.partition("/")[0] if "/" in model.model else None
     if "Claude" in kinds:
@@ -99,8 +102,16 @@ def provider_of(model: BaseLlm) -> str | None:
     return None
 
 
+@lru_cache(maxsize=64)
+def _class_names(kind: type) -> frozenset[str]:
+    """Importing the classes themselves would load their providers' libraries."""
+    return frozenset(base.__name__ for base in kind.__mro__)
+
+
 def status_of(response: LlmResponse) -> tuple[str, str | None]:
     """`ok`, `refused` or `error` with its code, for a whole response or the event made from it."""
+    if not response.error_code and response.finish_reason in _PLAIN_ENDS:
+        return "ok", None
     code = label(response.error_code) if response.error_code else None
     # A blocked prompt has a code and no finish reason.
     if any(why and label(why).lower() in REFUSAL_REASONS for why in (code, response.finish_reason)):

@@ -103,7 +103,7 @@ class GuardedConnector:
                 )
         if self._core.policy and app.root_agent:
             cover(app.root_agent, self._core.policy)
-        has_event_hooks = any(overrides(plugin, "on_event_callback") for plugin in app.plugins)
+        has_event_hooks = any(overrides(type(each), "on_event_callback") for each in app.plugins)
         timer = [EventTimerPlugin()] if has_event_hooks else []
         app.plugins = [ConnectorPlugin(self._core, app), *app.plugins, *timer]
         return app
@@ -122,7 +122,7 @@ class GuardedConnector:
     def flush(self, timeout: float = 30.0) -> bool:
         """Send what is queued. False if some of it had not left after `timeout` seconds."""
         exporter = self._core.recorder.exporter
-        return exporter.force_flush(int(timeout * 1000)) if exporter else True
+        return exporter.force_flush(timeout) if exporter else True
 
     def close(self) -> None:
         """End the turns that are still open, and flush. Runs at exit too, and may be repeated."""

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from contextvars import ContextVar
 
-from turnscope_collector.connector.adk import AnyContext
+from google.adk.agents.invocation_context import InvocationContext
+
 from turnscope_collector.connector.faults import contained
 from turnscope_collector.connector.open_runs import find_run
 
@@ -12,7 +13,7 @@ held_chunk_listeners: ContextVar[tuple[Callable[[], None], ...]] = ContextVar("h
 
 
 def record_check(
-    context: AnyContext,
+    context: InvocationContext,
     *,
     name: str,
     stage: str,
@@ -26,7 +27,7 @@ def record_check(
 
 
 def record_branch(
-    context: AnyContext,
+    context: InvocationContext,
     *,
     branch: str,
     status: str,
@@ -51,7 +52,7 @@ def record_branch(
         )
 
 
-def is_stopped(context: AnyContext) -> bool:
+def is_stopped(context: InvocationContext) -> bool:
     """Whether a guard has ended this turn, so that nothing should absorb what ends it."""
     run = find_run(context)
     return bool(run and run.turn.guard and run.turn.guard.halt)

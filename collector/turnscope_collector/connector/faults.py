@@ -26,6 +26,13 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__} at {place.filename}:{place.lineno}"
 
 
+def report_fault(error: Exception) -> None:
+    warn_once(
+        f"turnscope could not record part of a turn ({describe(error)}). The agent is "
+        "not affected. Please report this, with your google-adk version."
+    )
+
+
 def contained(function: Callable[P, T]) -> Callable[P, T | None]:
     """Log an exception, once for each place that raises it, and return None."""
 
@@ -34,10 +41,7 @@ def contained(function: Callable[P, T]) -> Callable[P, T | None]:
         try:
             return function(*args, **kwargs)
         except Exception as error:
-            warn_once(
-                f"turnscope could not record part of a turn ({describe(error)}). The agent is "
-                "not affected. Please report this, with your google-adk version."
-            )
+            report_fault(error)
             return None
 
     return call

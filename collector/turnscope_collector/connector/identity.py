@@ -56,6 +56,8 @@ def user_id_of(session: Session, options: Options) -> str:
 def labels_of(context: InvocationContext, options: Options) -> str | None:
     """As JSON. The connector's own labels come first, so a caller cannot crowd them out."""
     config = context.run_config
+    if not (options.labels or options.label_keys or (config and config.labels)):
+        return None
     metadata = (config and config.custom_metadata) or {}
     state = context.session.state
     sources = (

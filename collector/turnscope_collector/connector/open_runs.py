@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from google.adk.agents.invocation_context import InvocationContext
 
-from turnscope_collector.connector.adk import AnyContext, invocation_of, run_token
+from turnscope_collector.connector.adk import run_token
+from turnscope_collector.connector.faults import contained, report_fault
 
 if TYPE_CHECKING:
     from turnscope_collector.connector.recorder import Recorder
@@ -24,16 +25,21 @@ def remove(run: "Run") -> None:
     _runs.pop(id(run.token), None)
 
 
+@contained
 def begun_with(context: InvocationContext) -> "Run | None":
     return _runs.get(id(run_token(context)))
 
 
-def find_run(context: AnyContext) -> "Run | None":
-    invocation = invocation_of(context)
-    if run := _runs.get(id(run_token(invocation))):
-        return run
-    # A custom agent may build its sub-agent's context by hand.
-    return next((run for run in list(_runs.values()) if run.session is invocation.session), None)
+def find_run(context: InvocationContext) -> "Run | None":
+    """Every callback begins here."""
+    try:
+        if run := _runs.get(id(run_token(context))):
+            return run
+        # A custom agent may build its sub-agent's context by hand.
+        return next((run for run in list(_runs.values()) if run.session is context.session), None)
+    except Exception as error:
+        report_fault(error)
+        return None
 
 
 def abandon_runs(recorder: "Recorder") -> None:

@@ -46,10 +46,6 @@ class Attempt:
     delegates: int = 0
 
     @property
-    def tries(self) -> int:
-        return max(1, self.delegates, len(self.requests))
-
-    @property
     def provider_time(self) -> list[Stretch]:
         """The requests, and for a stream the waits for its chunks after the headers came."""
         if self.first_chunk_ns is None:
@@ -112,7 +108,7 @@ class Pass:
 
     def saw_result(self, result: LlmResponse | Exception) -> None:
         """From the callbacks. All that is known of a model whose method could not be wrapped."""
-        if self.is_intercepted or not self._requests:
+        if not self._requests:
             return
         self._callbacks_since = None
         if not self.attempts:
@@ -133,7 +129,8 @@ class Pass:
         while self._requests:
             watched_requests.pop(id(self._requests.pop()), None)
         for call in self.tool_calls:
-            call.end("cancelled")
+            if not call.status:
+                call.end("cancelled")
         if self.attempts:
             self.callbacks_end()
             self._stop_waiting(self.attempts[-1])
@@ -168,7 +165,8 @@ class Pass:
                 try:
                     response = await anext(responses)
                 except StopAsyncIteration:
-                    self._finished(attempt)
+                    if attempt:
+                        self._finished(attempt)
                     return
                 except BaseException as error:
                     self._failed(attempt, error)
@@ -212,10 +210,7 @@ class Pass:
     def capture_output(self, response: LlmResponse) -> None:
         self.columns["content.output"] = self.turn.captured(visible_text(response.content))
 
-    @contained
-    def _finished(self, attempt: Attempt | None) -> None:
-        if attempt is None:
-            return
+    def _finished(self, attempt: Attempt) -> None:
         if attempt.status == "cancelled":  # a stream with no closing response
             self._stop_waiting(attempt)
             attempt.status = "ok"
@@ -238,26 +233,29 @@ class Pass:
 
     def _write(self) -> None:
         *earlier, last = self.attempts
-        waits = [wait for attempt in self.attempts for wait in attempt.waits]
-        tools = [(call.started_ns, call.ended_ns) for call in self.tool_calls]
-        self.ended_ns = max([self.started_ns, self.ended_ns, *(end for _, end in tools)])
-        columns = self.columns
-        columns.update(
-            last.charge.columns(),
-            agent=self.agent,
-            status=last.status,
-            error_type=last.error_type,
-            history_length=last.history_length,
-            requested_tools=last.requested_tools,
-            attempts=sum(attempt.tries for attempt in self.attempts),
-            model_latency_ms=covered_ms(waits),
-        )
+        waits: list[Stretch] = []
+        tries, are_requests_seen = 0, True
+        for attempt in self.attempts:
+            waits += attempt.waits
+            tries += max(1, attempt.delegates, len(attempt.requests))
+            are_requests_seen &= bool(attempt.requests)
+        self.ended_ns = max(self.ended_ns, self.started_ns)
+        for call in self.tool_calls:
+            self.ended_ns = max(self.ended_ns, call.ended_ns)
+        columns = self.columns = {
+            **self.columns,
+            **last.charge.columns(),
+            "agent": self.agent,
+            "status": last.status,
+            "error_type": last.error_type,
+            "history_length": last.history_length,
+            "requested_tools": last.requested_tools,
+            "attempts": tries,
+            "model_latency_ms": covered_ms(waits),
+        }
         if self.is_intercepted:
-            # The end of one tool's callbacks is only seen once its parallel siblings are done.
-            work = waits + tools
-            in_callbacks = self._callbacks and covered_ms(self._callbacks + work) - covered_ms(work)
-            columns["callback_ms"] = max(0.0, in_callbacks or 0.0)
-        if all(attempt.requests for attempt in self.attempts):
+            columns["callback_ms"] = self._callback_ms(waits) if self._callbacks else 0.0
+        if are_requests_seen:
             in_provider = (part for attempt in self.attempts for part in attempt.provider_time)
             columns["provider_latency_ms"] = covered_ms(in_provider)
         if last.first_chunk_ns:
@@ -269,6 +267,11 @@ class Pass:
         self.turn.write(
             "pass", self.started_ns, self.ended_ns, columns, self.span_id, host=self.host_span_id
         )
+
+    def _callback_ms(self, waits: list[Stretch]) -> float:
+        """The end of one tool's callbacks is only seen once its parallel siblings are done."""
+        work = waits + [(call.started_ns, call.ended_ns) for call in self.tool_calls]
+        return max(0.0, covered_ms(self._callbacks + work) - covered_ms(work))
 
     def _write_attempt(self, attempt: Attempt) -> None:
         columns = attempt.charge.columns() | {"agent": self.agent, "status": attempt.status}

@@ -15,7 +15,7 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 from google.genai.types import Content
 
-from turnscope_collector.connector.adk import AnyContext, invocation_of, runs_in_own_task
+from turnscope_collector.connector.adk import invocation_of, runs_in_own_task
 from turnscope_collector.connector.core import Core
 from turnscope_collector.connector.faults import contained, warn_once
 from turnscope_collector.connector.open_runs import begun_with, find_run
@@ -56,8 +56,8 @@ class ConnectorPlugin(BasePlugin):
     async def before_agent_callback(
         self, *, agent: BaseAgent, callback_context: CallbackContext
     ) -> Content | None:
-        if run := self._find(callback_context):
-            run.agent_began(invocation_of(callback_context))
+        if run := self._find(context := invocation_of(callback_context)):
+            run.agent_began(context)
             if run.guard:
                 return await run.guard.before_agent(agent, callback_context)
         return None
@@ -65,8 +65,7 @@ class ConnectorPlugin(BasePlugin):
     async def after_agent_callback(
         self, *, agent: BaseAgent, callback_context: CallbackContext
     ) -> None:
-        if run := self._find(callback_context):
-            context = invocation_of(callback_context)
+        if run := self._find(context := invocation_of(callback_context)):
             run.calls.agent_ended(context)
             # Older versions say nothing more when such a root is cancelled.
             if run.is_top(context) and not runs_in_own_task(context) and run.interruption():
@@ -77,14 +76,13 @@ class ConnectorPlugin(BasePlugin):
     async def on_agent_error_callback(
         self, *, agent: BaseAgent, callback_context: CallbackContext, error: Exception
     ) -> None:
-        if run := self._find(callback_context):
-            run.calls.agent_ended(invocation_of(callback_context))
+        if run := self._find(context := invocation_of(callback_context)):
+            run.calls.agent_ended(context)
 
     async def before_model_callback(
         self, *, callback_context: CallbackContext, llm_request: LlmRequest
     ) -> LlmResponse | None:
-        if run := self._find(callback_context):
-            context = invocation_of(callback_context)
+        if run := self._find(context := invocation_of(callback_context)):
             run.ending.model_asked(context.branch, callback_context.agent_name)
             begun = run.calls.before_model(context, llm_request)
             if run.guard:
@@ -96,8 +94,7 @@ class ConnectorPlugin(BasePlugin):
     async def after_model_callback(
         self, *, callback_context: CallbackContext, llm_response: LlmResponse
     ) -> None:
-        if run := self._find(callback_context):
-            context = invocation_of(callback_context)
+        if run := self._find(context := invocation_of(callback_context)):
             run.calls.after_model(context, llm_response)
             if run.guard:
                 run.guard.after_model(context)
@@ -106,13 +103,14 @@ class ConnectorPlugin(BasePlugin):
         self, *, callback_context: CallbackContext, llm_request: LlmRequest, error: Exception
     ) -> None:
         # Newer versions pass a CancelledError too.
-        if isinstance(error, Exception) and (run := self._find(callback_context)):
-            run.calls.after_model(invocation_of(callback_context), error)
+        context = invocation_of(callback_context)
+        if isinstance(error, Exception) and (run := self._find(context)):
+            run.calls.after_model(context, error)
 
     async def before_tool_callback(
         self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext
     ) -> dict[str, Any] | None:
-        if run := self._find(tool_context):
+        if run := self._find(invocation_of(tool_context)):
             call = run.calls.before_tool(tool, tool_args, tool_context)
             if run.guard and call:
                 return run.guard.before_tool(call)
@@ -126,7 +124,7 @@ class ConnectorPlugin(BasePlugin):
         tool_context: ToolContext,
         result: dict[str, Any],
     ) -> None:
-        if run := self._find(tool_context):
+        if run := self._find(invocation_of(tool_context)):
             run.calls.after_tool(tool_context, result)
 
     async def on_tool_error_callback(
@@ -137,7 +135,7 @@ class ConnectorPlugin(BasePlugin):
         tool_context: ToolContext,
         error: Exception,
     ) -> None:
-        if run := self._find(tool_context):
+        if run := self._find(invocation_of(tool_context)):
             run.calls.on_tool_error(tool_context, error)
 
     async def on_event_callback(
@@ -153,7 +151,7 @@ class ConnectorPlugin(BasePlugin):
         if run.guard:
             await run.guard.on_event(invocation_context, event)
         run.read(event)
-        exporter = run.turn.recorder.exporter
+        exporter = self._core.recorder.exporter
         if exporter and exporter.flushes_each_turn and run.is_answer(event):
             # A caller that stops reading here replies, and loses its CPU, before `after_run`.
             run.conclude_early(event)
@@ -180,8 +178,8 @@ class ConnectorPlugin(BasePlugin):
             # ADK raises when a plugin takes five seconds to close.
             await exporter.flush(min(exporter.config.flush_timeout, 4.0))
 
-    def _find(self, context: AnyContext) -> Run | None:
-        run = _find_safely(context)
+    def _find(self, context: InvocationContext) -> Run | None:
+        run = find_run(context)
         return run if run and run.plugin is self else None
 
     def _enter(self, context: InvocationContext) -> Run | None:
@@ -189,7 +187,7 @@ class ConnectorPlugin(BasePlugin):
         policy = self._core.policy
         if not (policy or self._core.recorder.exporter):
             return None
-        run = _begun_with_safely(context)
+        run = begun_with(context)
         if run and run.plugin is self:
             return run
         if policy:
@@ -240,8 +238,5 @@ class EventTimerPlugin(BasePlugin):
     async def on_event_callback(
         self, *, invocation_context: InvocationContext, event: Event
     ) -> None:
-        if run := _find_safely(invocation_context):
+        if run := find_run(invocation_context):
             run.calls.event_handled()
-
-
-_find_safely, _begun_with_safely = contained(find_run), contained(begun_with)

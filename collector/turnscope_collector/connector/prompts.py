@@ -1,7 +1,7 @@
 """Fingerprints of what an agent is told, so that a change shows when no release is set."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from types import CodeType
 from typing import Any
 
@@ -17,6 +17,12 @@ from turnscope_collector.fingerprints import fingerprint
 def instruction_fingerprint(agent: LlmAgent) -> str:
     """Of the template: once state is filled in, the text differs from user to user."""
     shared = getattr(agent.root_agent, "global_instruction", "")
+    if (
+        isinstance(shared, str)
+        and isinstance(agent.instruction, str)
+        and not agent.static_instruction
+    ):
+        return _texts_fingerprint(shared, agent.instruction)
     return fingerprint([_template(part) for part in (shared, agent.instruction)] + _static(agent))
 
 
@@ -28,6 +34,11 @@ def tools_fingerprint(request: LlmRequest) -> str:
             parts: list[Any] = tool.function_declarations or [tool]
             declared += [part.model_dump_json(exclude_none=True) for part in parts]
     return fingerprint(sorted(declared))
+
+
+@lru_cache(maxsize=256)
+def _texts_fingerprint(shared: str, own: str) -> str:
+    return fingerprint([_template(shared), _template(own)])
 
 
 def _static(agent: LlmAgent) -> list[Any]:

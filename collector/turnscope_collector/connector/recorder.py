@@ -3,31 +3,34 @@
 import asyncio
 import inspect
 import os
+import random
 from collections.abc import Awaitable
 from importlib import import_module
-from importlib.metadata import version
 
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace.id_generator import IdGenerator
-from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from turnscope_collector.connector.faults import describe, warn_once
 from turnscope_collector.connector.options import Options
 from turnscope_collector.connector.report import TurnReport
 from turnscope_collector.connector.resource import describe_service
 from turnscope_collector.export import Exporter, is_switched_off
+from turnscope_collector.export.records import resource_json
 from turnscope_collector.loops import LoopSettings
 from turnscope_collector.prices import PriceBook
 from turnscope_collector.settings import Settings
 
-SCOPE = InstrumentationScope("turnscope", version("turnscope"))
+# Span ids are many and no secret, so they are spared a system call each.
+_span_ids = random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_span_ids.seed)
 
 
 class SystemIds(IdGenerator):
     """The SDK's ids come from `random`, which apps seed and whose sequence is theirs."""
 
     def generate_span_id(self) -> int:
-        return int.from_bytes(os.urandom(8)) or 1
+        return _span_ids.getrandbits(64) or 1
 
     def generate_trace_id(self) -> int:
         return int.from_bytes(os.urandom(16)) or 1
@@ -45,12 +48,14 @@ class Recorder:
         if needs_prices or options.on_turn:
             self.prices = PriceBook(settings)
             import_module("turnscope_collector.prices.listed")  # slow, so not inside a turn
-        self._resources: dict[str, Resource] = {}
+        self._resources: dict[str, tuple[Resource, str]] = {}
         self._deliveries: set[asyncio.Task[None]] = set()
 
-    def resource(self, app_name: str) -> Resource:
+    def resource(self, app_name: str) -> tuple[Resource, str]:
+        """With its JSON."""
         if app_name not in self._resources:
-            self._resources[app_name] = describe_service(self.options, app_name)
+            resource = describe_service(self.options, app_name)
+            self._resources[app_name] = resource, resource_json(resource)
         return self._resources[app_name]
 
     async def deliver(self, report: TurnReport | None) -> None:

@@ -49,6 +49,7 @@ class Run:
         self.has_started = False
         self.has_message = False
         self._is_open = True
+        self._is_named = False
         self._has_failed_unseen = False
         self._top_lane: int | None = None
         self.session = context.session
@@ -82,13 +83,14 @@ class Run:
         if not self.turn.columns.get("resumes_turn_id") and (stored or not self.has_message):
             message = stored.content if stored else None
             self.turn.columns["resumes_turn_id"] = identity.resumed_turn_id(context, message)
-        self._identify(context)
+        self._identify(context, stored)
 
     @contained
     def agent_began(self, context: InvocationContext) -> None:
         self._top_lane = self._top_lane or id(context)
         self.ending.agent_began()
-        self._name_turn(context.node_path)
+        if not self._is_named:
+            self._name_turn(context.node_path)
 
     def is_top(self, context: InvocationContext) -> bool:
         return self._top_lane == id(context)
@@ -98,7 +100,8 @@ class Run:
         self.calls.on_event(event)
         if not self.caller:
             self.ending.read(event)
-            self._name_turn(event.node_info.path)
+            if not self._is_named:
+                self._name_turn(event.node_info.path)
 
     @contained
     def is_answer(self, event: Event) -> bool:
@@ -120,6 +123,7 @@ class Run:
         known = self.turn.identity
         if node_path and known and not known["turn_agent"]:
             self.turn.identify(known | {"turn_agent": node_path.partition("@")[0]})
+        self._is_named = bool(known and known["turn_agent"])
 
     def interruption(self) -> BaseException | None:
         """ADK's last callbacks run in `finally` blocks, and are not told what is unwinding them."""
@@ -141,7 +145,7 @@ class Run:
         turn = self.turn
         turn.close_calls()
         if turn.identity is None:
-            self._identify(self._context())
+            self._identify(self._context(), self._stored_message())
         end_ns = turn.last_seen_ns if is_late else time.time_ns()
         self._conclude(error, is_interrupted=is_interrupted, end_ns=end_ns)
         return summarize(turn) if turn.recorder.options.on_turn else None
@@ -164,9 +168,10 @@ class Run:
             "persist_failed": self._has_lost_event(error),
             "reported_passes": len(turn.passes),
             "reported_tool_calls": len(turn.tool_calls),
-            "content.output": answer and turn.captured(visible_text(answer.content)),
-            "content.error_message": error and turn.captured(error),
         }
+        if turn.captures:
+            turn.columns["content.output"] = answer and turn.captured(visible_text(answer.content))
+            turn.columns["content.error_message"] = error and turn.captured(error)
         turn.conclude(end_ns)
 
     def _outcome(self, error: Exception | None, is_interrupted: bool) -> ending.Outcome:
@@ -196,12 +201,13 @@ class Run:
         added = self.session.events[self._events_before :] if self.has_message else ()
         return next(filter(identity.is_message, added), None)
 
-    def _identify(self, context: InvocationContext | None) -> None:
+    def _identify(self, context: InvocationContext | None, message: Event | None) -> None:
         turn, session = self.turn, self.session
         options = turn.recorder.options
-        if message := self._stored_message():
+        if message:
             turn_id = identity.turn_id_of(session, message)
-            turn.columns["content.input"] = turn.captured(visible_text(message.content))
+            if turn.captures:
+                turn.columns["content.input"] = turn.captured(visible_text(message.content))
         else:
             turn_id = f"{turn.recorder.ids.generate_trace_id():032x}"
         agent = (context and context.agent) or self.root

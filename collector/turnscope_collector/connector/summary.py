@@ -46,7 +46,7 @@ def summarize(turn: Turn) -> TurnReport:
     service: Any = turn.resource.attributes
     return TurnReport(
         turn_id=identity["turn_id"],
-        trace_id=f"{turn.trace_id:032x}",
+        trace_id=turn.trace_id,
         session_id=identity["session_id"],
         user_id=identity["user_id"],
         labels=json.loads(identity["labels"] or "{}"),

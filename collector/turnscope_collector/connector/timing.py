@@ -12,8 +12,9 @@ def covered_ms(stretches: Iterable[Stretch]) -> float:
     """The time during which any of them ran."""
     total = reached = 0
     for start, end in sorted(stretches):
-        total += max(0, end - max(start, reached))
-        reached = max(reached, end)
+        if end > reached and end > start:
+            total += end - (start if start > reached else reached)
+            reached = end
     return total / 1e6
 
 

@@ -50,7 +50,7 @@ class ToolCall:
         self.guard: Callable[[RunTool], Awaitable[Any]] | None = None
         # Weak, or it would keep alive the context whose collection ends an abandoned turn.
         self._context = weakref.ref(context)
-        self._columns = {"content.arguments": turn.captured(arguments)}
+        self._columns = {"content.arguments": turn.captured(arguments)} if turn.captures else {}
         watched_tools[context] = self
 
     async def intercept(self, run: RunTool) -> Any:
@@ -109,7 +109,7 @@ class ToolCall:
             watched_tools.pop(context, None)
         if status != "cancelled":
             self.result_fingerprint = self._fingerprint(result)
-            if not isinstance(result, Exception):
+            if self.turn.captures and not isinstance(result, Exception):
                 self._columns["content.result"] = self.turn.captured(result)
         self._write()
         if self.asker and self.is_timed_after:

@@ -1,28 +1,28 @@
 """The ledger of one turn: its passes, tool calls, checks and branches, and their spans."""
 
 import time
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from google.adk.models.llm_request import LlmRequest
-from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.trace import SpanContext, Status, StatusCode, TraceFlags, get_current_span
+from opentelemetry.trace import SpanContext, get_current_span
 
 from turnscope_collector.connector.charges import Charge
 from turnscope_collector.connector.content import captured
 from turnscope_collector.connector.prompts import tools_fingerprint
-from turnscope_collector.connector.recorder import SCOPE, Recorder
+from turnscope_collector.connector.recorder import Recorder
 from turnscope_collector.connector.report import BranchReport, CheckReport
 from turnscope_collector.connector.timing import utc
 from turnscope_collector.export.recent_turns import Place, recent_turns
+from turnscope_collector.export.records import Record
 
 if TYPE_CHECKING:
     from turnscope_collector.connector.passes import Pass
     from turnscope_collector.connector.tool_calls import ToolCall
     from turnscope_collector.guards.limits import TurnGuard
 
-_SAMPLED = TraceFlags(TraceFlags.SAMPLED)
-_UNSET, _ERROR = Status(), Status(StatusCode.ERROR)
+_SPAN_NAMES = {
+    role: f"turnscope.{role}" for role in ("turn", "pass", "attempt", "tool", "check", "branch")
+}
 _FAILURES = frozenset({"error", "timeout", "failed", "budget_exceeded"})
 _MICROSECOND = 1000  # the store's resolution
 _MAX_REASON = 120
@@ -31,11 +31,12 @@ _MAX_REASON = 120
 class Turn:
     def __init__(self, recorder: Recorder, app_name: str) -> None:
         self.recorder = recorder
-        self.resource = recorder.resource(app_name)
+        self.resource, self._resource_json = recorder.resource(app_name)
         self.captures = recorder.options.capture_content
         self.started_ns = self.ended_ns = self.last_seen_ns = time.time_ns()
         self.host = get_current_span().get_span_context()
-        self.trace_id = self.host.trace_id or recorder.ids.generate_trace_id()
+        self.trace_id = f"{self.host.trace_id or recorder.ids.generate_trace_id():032x}"
+        self.new_span_id = recorder.ids.generate_span_id
         self.span_id = self.new_span_id()
         # Never written anywhere, so that nobody can test a guess against a fingerprint.
         self.fingerprint_key = recorder.ids.generate_trace_id().to_bytes(16)
@@ -60,9 +61,9 @@ class Turn:
     def identify(self, identity: dict[str, Any]) -> None:
         """Set the columns that every span carries, and release the spans that waited for them."""
         self.identity = identity
-        self._shared = _attributes(identity | {"turn_host_span_id": _hex(self.host.span_id)})
+        self._shared = identity | {"turn_host_span_id": _hex(self.host.span_id)}
         if recent_turns.is_wanted and not self._place:
-            span = SpanContext(self.trace_id, self.span_id, False)
+            span = SpanContext(int(self.trace_id, 16), self.span_id, False)
             self._place = Place(identity["session_id"], span, self.resource, self.started_ns)
             recent_turns.add(self._place)
         held, self._held = self._held, []
@@ -82,9 +83,6 @@ class Turn:
         self.write("turn", self.started_ns + shift, self.ended_ns + shift, self.columns, span_id)
         if self._place:
             self._place.ended_ns = self.ended_ns
-
-    def new_span_id(self) -> int:
-        return self.recorder.ids.generate_span_id()
 
     def next_pass(self) -> tuple[int, int]:
         """Its number and its start. Starts order the passes, so a coarse clock must not tie."""
@@ -168,38 +166,23 @@ class Turn:
         parent: int | None = None,
         host: int = 0,
     ) -> None:
-        """Built by hand: a Tracer costs several times as much, and obeys the host's limits."""
-        self.last_seen_ns = max(self.last_seen_ns, end)
+        if end > self.last_seen_ns:
+            self.last_seen_ns = end
         if self.identity is None:
             self._held.append((role, start, end, columns, span_id, parent, host))
         elif exporter := self.recorder.exporter:
-            attributes = self._shared | _attributes(columns)
-            if host:
-                attributes["turnscope.host_span_id"] = _hex(host)
-            parent = self.host.span_id if role == "turn" else parent or self.span_id
-            has_failed = columns.get("status", columns.get("outcome")) in _FAILURES
-            span = ReadableSpan(
-                f"turnscope.{role}",
-                SpanContext(self.trace_id, span_id or self.new_span_id(), False, _SAMPLED),
-                SpanContext(self.trace_id, parent, False, _SAMPLED) if parent else None,
-                self.resource,
-                attributes,
-                status=_ERROR if has_failed else _UNSET,
-                start_time=start,
-                end_time=max(start, end),
-                instrumentation_scope=SCOPE,
+            record = Record(
+                self.trace_id,
+                span_id or self.new_span_id(),
+                self.host.span_id if role == "turn" else parent or self.span_id,
+                _SPAN_NAMES[role],
+                start,
+                max(start, end),
+                self._resource_json,
+                {**self._shared, **columns, "host_span_id": _hex(host)},
+                columns.get("outcome" if role == "turn" else "status") in _FAILURES,
             )
-            exporter.on_end(span)
-
-
-@cache
-def _key(column: str) -> str:
-    """One string for all the queued spans that carry it."""
-    return f"turnscope.{column}"
-
-
-def _attributes(columns: dict[str, Any]) -> dict[str, Any]:
-    return {_key(name): value for name, value in columns.items() if value is not None}
+            exporter.add(record)
 
 
 def _timing(start: int, end: int) -> dict[str, Any]:

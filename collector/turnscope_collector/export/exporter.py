@@ -1,4 +1,4 @@
-"""The span processor that the connector writes to. It never blocks or fails the agent."""
+"""Takes the connector's finished spans. It never blocks or fails the agent."""
 
 import asyncio
 import atexit
@@ -10,18 +10,17 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
-
 from turnscope_collector.export import environment
 from turnscope_collector.export.config import ExportConfig
 from turnscope_collector.export.destination import Destination
+from turnscope_collector.export.records import Record
 from turnscope_collector.export.spill import Spill
 from turnscope_collector.export.tally import ExportCounters, Tally, logger
 from turnscope_collector.export.worker import Worker
 from turnscope_collector.settings import Settings
 
 
-class Exporter(SpanProcessor):
+class Exporter:
     """Reads the environment when it is built. A copy or a pickle reads it again where it lands."""
 
     def __init__(self, config: ExportConfig | None = None, settings: Settings | None = None):
@@ -34,6 +33,7 @@ class Exporter(SpanProcessor):
         self._open_destination = _opener(target, settings)
         folder = environment.spill_folder(self.config)
         self._spill = Spill(folder, self.config.max_spill_bytes) if folder else None
+        self._used_worker: Worker | None = None
         self._start_afresh()
         _exporters.add(self)
         if (platform := environment.serverless_platform()) and "://" not in self.destination:
@@ -48,10 +48,11 @@ class Exporter(SpanProcessor):
     def counters(self) -> ExportCounters:
         return self._tally.counters(self._worker.queued)
 
-    def on_end(self, span: ReadableSpan) -> None:
+    def add(self, span: Record) -> None:
         while not (worker := self._worker).add(span):
             self._replace(worker)
-        if worker not in _used_workers:
+        if worker is not self._used_worker:
+            self._used_worker = worker
             _close_at_exit(worker)
 
     def wake(self) -> None:
@@ -77,11 +78,11 @@ class Exporter(SpanProcessor):
             worker.is_overdue = worker.queued > 0
             return False
 
-    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+    def force_flush(self, timeout: float = 30.0) -> bool:
         """Try now, even during an outage. True when nothing is left to send."""
         done = self._worker.flush(must_try=True)
         try:
-            return done.result(timeout_millis / 1000)
+            return done.result(timeout)
         except TimeoutError:
             done.cancel()
             return False

@@ -1,6 +1,6 @@
 """OTLP's export request and its answer, which HTTP and gRPC share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -10,25 +10,29 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceResponse,
 )
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
-from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans
+from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Status
 
-from turnscope_collector.export.records import Record
+from turnscope_collector.export.records import (
+    INTERNAL,
+    SCOPE_NAME,
+    SCOPE_VERSION,
+    Record,
+    attribute_key,
+)
 
 
 def encode_request(records: Sequence[Record]) -> bytes:
     """Fills the message in place: the SDK's encoder copies each value, at several times the CPU."""
     request = ExportTraceServiceRequest()
-    resources: dict[str, ResourceSpans] = {}
-    scopes: dict[tuple[str, str | None, str | None], ScopeSpans] = {}
+    scopes: dict[str, ScopeSpans] = {}
     for record in records:
-        key = (record.resource, record.scope_name, record.scope_version)
-        if key not in scopes:
-            if record.resource not in resources:
-                group = resources[record.resource] = request.resource_spans.add()
-                _add_attributes(group.resource.attributes, msgspec.json.decode(record.resource))
-            scope = {"name": record.scope_name, "version": record.scope_version}
-            scopes[key] = resources[record.resource].scope_spans.add(scope=scope)
-        _add_span(scopes[key], record)
+        if record.resource not in scopes:
+            group = request.resource_spans.add()
+            for key, value in msgspec.json.decode(record.resource).items():
+                _set_value(group.resource.attributes.add(key=key).value, value)
+            scope = {"name": SCOPE_NAME, "version": SCOPE_VERSION}
+            scopes[record.resource] = group.scope_spans.add(scope=scope)
+        _add_span(scopes[record.resource], record)
     return request.SerializeToString()
 
 
@@ -43,33 +47,21 @@ def rejected_spans(response: bytes) -> tuple[int, str]:
 def _add_span(scope: ScopeSpans, record: Record) -> None:
     span = scope.spans.add(
         trace_id=bytes.fromhex(record.trace_id),
-        span_id=bytes.fromhex(record.span_id),
-        parent_span_id=bytes.fromhex(record.parent_span_id or ""),
+        span_id=record.span_id.to_bytes(8),
+        parent_span_id=record.parent_span_id.to_bytes(8) if record.parent_span_id else b"",
         name=record.name,
-        kind=record.kind,
+        kind=INTERNAL,
         start_time_unix_nano=record.start_ns,
         end_time_unix_nano=record.end_ns,
-        dropped_attributes_count=record.dropped_attributes,
     )
-    _add_attributes(span.attributes, record.attributes)
-    if record.status_code:
-        span.status.code = record.status_code  # type: ignore[assignment]
-        span.status.message = record.status_message or ""
-    for event in record.events:
-        added = span.events.add(name=event.name, time_unix_nano=event.time_unix_nano)
-        _add_attributes(added.attributes, event.attributes)
-    for link in record.links:
-        ids = {"trace_id": bytes.fromhex(link.trace_id), "span_id": bytes.fromhex(link.span_id)}
-        _add_attributes(span.links.add(**ids).attributes, link.attributes)
-
-
-def _add_attributes(pairs: Any, attributes: Mapping[str, Any]) -> None:
-    add = pairs.add
-    for key, value in attributes.items():
+    if record.has_failed:
+        span.status.code = Status.STATUS_CODE_ERROR
+    add = span.attributes.add
+    for column, value in record.columns.items():
         if isinstance(value, str):
-            add(key=key).value.string_value = value
-        else:
-            _set_value(add(key=key).value, value)
+            add(key=attribute_key(column)).value.string_value = value
+        elif value is not None:
+            _set_value(add(key=attribute_key(column)).value, value)
 
 
 def _set_value(target: AnyValue, value: Any) -> None:
@@ -79,14 +71,9 @@ def _set_value(target: AnyValue, value: Any) -> None:
         target.int_value = value
     elif isinstance(value, float):
         target.double_value = value
-    elif isinstance(value, bytes):
-        target.bytes_value = value
-    elif isinstance(value, list | tuple):
+    elif isinstance(value, list):  # of an app's resource
         target.array_value.SetInParent()
         for item in value:
             _set_value(target.array_value.values.add(), item)
-    elif isinstance(value, Mapping):
-        target.kvlist_value.SetInParent()
-        _add_attributes(target.kvlist_value.values, value)
-    elif value is not None:
+    else:
         target.string_value = str(value)

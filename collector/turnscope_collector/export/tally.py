@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from turnscope_collector.export.records import Record
 from turnscope_collector.text import counted, printable
 
-DROPPED_SPANS = "turnscope.dropped_spans"
+_DROPPED_SPANS = "dropped_spans"
 _QUIET_SECONDS = 60
 _MAX_REASON_LENGTH = 400
 
@@ -47,7 +47,7 @@ class Tally:
 
     def drop(self, count: int, reason: str, records: Sequence[Record] = ()) -> None:
         """`records` are those lost, when known: one of them may carry word of earlier losses."""
-        carried = sum(record.attributes.get(DROPPED_SPANS, 0) for record in records)
+        carried = sum(record.columns.get(_DROPPED_SPANS, 0) for record in records)
         with self._lock:
             self._counts["dropped"] += count
             self._unmarked += count + carried
@@ -57,12 +57,9 @@ class Tally:
 
     def mark(self, records: Sequence[Record]) -> None:
         """Note the losses on one new span. A resend repeats that span, so they count once."""
-        if not self._unmarked:
-            return
-        ours = (record for record in reversed(records) if record.name.startswith("turnscope."))
-        if carrier := next(ours, None):
+        if self._unmarked and records:
             with self._lock:
-                carrier.attributes[DROPPED_SPANS], self._unmarked = self._unmarked, 0
+                records[-1].columns[_DROPPED_SPANS], self._unmarked = self._unmarked, 0
 
     def log_drops(self, *, at_once: bool = False) -> None:
         with self._lock:

@@ -1,7 +1,6 @@
 """Writes spans to a store's inbox, with no server between."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import msgspec
 import pyarrow as pa
@@ -9,7 +8,14 @@ import pyarrow as pa
 from turnscope_collector.dialects import annotate
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.export.destination import Destination, UnavailableError
-from turnscope_collector.export.records import Record
+from turnscope_collector.export.records import (
+    ERROR,
+    INTERNAL,
+    SCOPE_NAME,
+    SCOPE_VERSION,
+    Record,
+    attribute_key,
+)
 from turnscope_collector.settings import Settings
 from turnscope_collector.spans.schema import SOURCE
 from turnscope_collector.storage.inbox import MergingInbox
@@ -49,27 +55,43 @@ def warm_up(settings: Settings) -> None:
 
 
 def source_table(records: Sequence[Record]) -> pa.Table:
-    columns: dict[str, Any] = {
+    """The rows that a receiver would decode from the same spans."""
+    constants = {
+        "kind": INTERNAL,
+        "status_message": None,
+        "scope_name": SCOPE_NAME,
+        "scope_version": SCOPE_VERSION,
+        "dropped_attributes": 0,
+        "events": None,
+    }
+    columns = {name: [value] * len(records) for name, value in constants.items()} | {
+        "trace_id": [record.trace_id for record in records],
+        "span_id": [_hex(record.span_id) for record in records],
+        "parent_span_id": [_hex(record.parent_span_id) for record in records],
+        "name": [record.name for record in records],
         "started_at": [record.start_ns // 1000 for record in records],
         "duration_ms": [max(record.end_ns - record.start_ns, 0) / 1e6 for record in records],
+        "status_code": [ERROR if record.has_failed else 0 for record in records],
         "attributes": _attribute_map(records),
-        "events": [_to_json(record.events) if record.events else None for record in records],
+        "resource": [record.resource for record in records],
     }
-    for name in SOURCE.names:
-        if name not in columns:
-            columns[name] = [getattr(record, name) for record in records]
     return pa.Table.from_pydict(columns, schema=SOURCE)
 
 
 def _attribute_map(records: Sequence[Record]) -> pa.Array:
     offsets = [0]
     keys: list[str] = []
-    values: list[Any] = []
+    texts: list[str | bytes] = []
     for record in records:
-        keys += record.attributes
-        values += record.attributes.values()
+        for column, value in record.columns.items():
+            if value is not None:
+                keys.append(attribute_key(column))
+                texts.append(value if isinstance(value, str) else _to_json(value))
         offsets.append(len(keys))
-    texts = [value if isinstance(value, str) else _to_json(value) for value in values]
     return pa.MapArray.from_arrays(
         pa.array(offsets, pa.int32()), pa.array(keys, pa.string()), pa.array(texts, pa.string())
     )
+
+
+def _hex(span_id: int) -> str | None:
+    return span_id.to_bytes(8).hex() if span_id else None

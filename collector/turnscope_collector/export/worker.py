@@ -6,11 +6,10 @@ from concurrent.futures import Future
 from contextlib import suppress
 
 from opentelemetry import context
-from opentelemetry.sdk.trace import ReadableSpan
 
 from turnscope_collector.export.config import ExportConfig
 from turnscope_collector.export.destination import Destination
-from turnscope_collector.export.records import Record, to_records
+from turnscope_collector.export.records import Record, repair
 from turnscope_collector.export.sender import Sender
 from turnscope_collector.export.spill import Spill
 from turnscope_collector.export.tally import Tally, logger
@@ -36,9 +35,10 @@ class Worker:
         self._config = config
         self._full_batch = min(destination.batch_spans, max(config.max_queue_spans // 2, 1))
         # Reentrant, because a finalizer may end a span in the middle of anything.
-        self._changed = threading.Condition(threading.RLock())
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
         self._thread: threading.Thread | None = None
-        self._queue: list[ReadableSpan] = []
+        self._queue: list[Record] = []
         self._held: list[Record] = []  # taken from the queue, and not yet delivered or spilled
         self._flushes: list[Future[bool]] = []
         self._due_at = 0.0
@@ -55,26 +55,26 @@ class Worker:
     def is_down(self) -> bool:
         return self.is_overdue or self._sender.failure is not None
 
-    def add(self, span: ReadableSpan) -> bool:
+    def add(self, span: Record) -> bool:
         """False when this worker is closed, so that the span needs another."""
-        with self._changed:
+        with self._lock:
             if self._closing_since is not None:
                 return False
-            if has_room := self.queued < self._config.max_queue_spans:
+            waiting = len(self._queue)
+            if waiting + len(self._held) < self._config.max_queue_spans:
                 self._queue.append(span)
-                if len(self._queue) == 1:
+                if not waiting:
                     self._due_at = time.monotonic() + self._config.flush_interval_seconds
+                if not waiting or waiting + 1 == self._full_batch:
                     self._wake()
-                if len(self._queue) == self._full_batch:
-                    self._wake()
-        if not has_room:
-            self._tally.drop(1, _SPILL_FULL if self._spill else _QUEUE_FULL)
+                return True
+        self._tally.drop(1, _SPILL_FULL if self._spill else _QUEUE_FULL)
         return True
 
     def flush(self, *, must_try: bool) -> Future[bool]:
         """Resolves to whether all that is queued now has been delivered."""
         done: Future[bool] = Future()
-        with self._changed:
+        with self._lock:
             if self._is_closed or not (self.queued or (must_try and self._may_have_spilled)):
                 done.set_result(not (must_try and self._may_have_spilled))
             else:
@@ -85,14 +85,14 @@ class Worker:
         return done
 
     def hurry(self) -> None:
-        with self._changed:
+        with self._lock:
             if self._queue:
                 self._due_at = 0.0
                 self._wake()
 
     def close(self) -> None:
         """Send for as long as the destination allows. What is left is spilled or dropped."""
-        with self._changed:
+        with self._lock:
             self._closing_since, self._must_try = time.monotonic(), True
             if self.queued:
                 self._wake()
@@ -102,11 +102,11 @@ class Worker:
             thread.join(self._sender.destination.close_timeout)
         elif self.queued:
             self._round()  # Python 3.12 starts no thread while it exits
-        with self._changed:
+        with self._lock:
             self._is_closed = True
-            spans, self._queue, records, self._held = self._queue, [], self._held, []
+            records, self._held, self._queue = self._held + self._queue, [], []
             flushes, self._flushes = self._flushes, []
-        records = records + self._converted(spans)
+        repair(records)
         if left := records[self._write_spill(records) :]:
             reason = self._sender.failure or "It did not answer in time."
             self._tally.drop(len(left), f"They were unsent at shutdown. {reason}", left)
@@ -135,7 +135,7 @@ class Worker:
 
     def _wait_for_round(self) -> bool:
         idle_at = time.monotonic() + _IDLE_SECONDS
-        with self._changed:
+        with self._lock:
             while not self._is_closed:
                 now, due_at = time.monotonic(), self._next_round_at()
                 if due_at is not None and due_at <= now:
@@ -161,22 +161,22 @@ class Worker:
         return min(times, default=None)
 
     def _round(self) -> None:
-        with self._changed:
+        with self._lock:
             flushes, self._flushes = self._flushes, []
             must_try, self._must_try = self._must_try, False
-            spans, self._due_at = (
+            records, self._due_at = (
                 list(self._queue),
                 time.monotonic() + self._config.flush_interval_seconds,
             )
         is_delivered = False
         try:
-            records = self._converted(spans)
+            repair(records)
             self._tally.mark(records)
-            with self._changed:
+            with self._lock:
                 if self._is_closed:
                     return
                 self._held += records
-                del self._queue[: len(spans)]
+                del self._queue[: len(records)]
                 held = list(self._held)
             may_send = must_try or time.monotonic() >= self._sender.retry_at
             is_delivered = may_send and self._sender.send(held, self._settle)
@@ -193,20 +193,8 @@ class Worker:
             self._replay()
         self._tally.log_drops()
 
-    def _converted(self, spans: list[ReadableSpan]) -> list[Record]:
-        try:
-            records = to_records(spans)
-        except Exception:
-            logger.debug("A span could not be read.", exc_info=True)
-            if len(spans) > 1:
-                return [record for span in spans for record in self._converted([span])]
-            records = []
-        if malformed := len(spans) - len(records):
-            self._tally.drop(malformed, "They were malformed.")
-        return records
-
     def _settle(self, count: int) -> bool:
-        with self._changed:
+        with self._lock:
             del self._held[:count]
             return not self._is_closed
 

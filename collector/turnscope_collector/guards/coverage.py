@@ -10,6 +10,7 @@ from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.tools.agent_tool import AgentTool
 from google.adk.workflow import BaseNode
 
+from turnscope_collector.connector.adk import invocation_of
 from turnscope_collector.connector.faults import warn_once
 from turnscope_collector.connector.open_runs import find_run
 from turnscope_collector.errors import TurnscopeError
@@ -37,7 +38,7 @@ def cover(root: BaseNode, policy: Policy) -> None:
 
 
 def require_checks(callback_context: CallbackContext) -> None:
-    run = find_run(callback_context)
+    run = find_run(invocation_of(callback_context))
     if not (run and run.guard and run.guard.policy.has_checks):
         raise TurnscopeError(
             f"The agent {callback_context.agent_name} has turnscope's checks, but is being run "

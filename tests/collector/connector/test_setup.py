@@ -89,7 +89,7 @@ def test_an_on_turn_that_raises_leaves_the_agent_answering(is_async, caplog):
 @pytest.mark.parametrize("method", ["__init__", "identify", "write", "next_pass", "captured"])
 def test_a_fault_in_the_observer_leaves_the_agent_answering(monkeypatch, caplog, method):
     monkeypatch.setattr(Turn, method, lambda *_, **__: 1 / 0)
-    assert texts(Chat(worker()).say()) == ["done"]
+    assert texts(Chat(worker(), capture_content=True).say()) == ["done"]
     assert "could not record part of a turn (ZeroDivisionError" in warnings_in(caplog)[0]
     assert not open_runs._runs
     assert not interception.watched_requests

@@ -15,6 +15,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
 from tests.support.adk import Chat, agent, call, lookup
 from tests.support.adk_scenarios import GUARDED, OBSERVED, play
+from tests.support.records import receive
 from turnscope_analysis.store import open_snapshot
 from turnscope_collector.export import ExportConfig, Exporter
 from turnscope_collector.settings import Settings
@@ -99,13 +100,13 @@ def host(monkeypatch):
 
 
 def keep_spans(chat, kept):
-    chat.connector._core.recorder.exporter.on_end = kept.append
+    chat.connector._core.recorder.exporter.add = kept.append
 
 
 def send(store, spans):
     exporter = Exporter(ExportConfig(store=store))
     for span in spans:
-        exporter.on_end(span)
+        exporter.add(span)
     exporter.shutdown()
 
 
@@ -121,10 +122,11 @@ def test_beside_adks_own_spans_each_turn_and_token_counts_once(monkeypatch, host
             play(name, chat)
         reports += chat.reports
 
-    batches = [ours, theirs.get_finished_spans()]
-    assert {span.context.trace_id for span in ours} == {s.context.trace_id for s in batches[1]}
-    for batch in batches if first == "connector" else reversed(batches):
-        send("store", batch)
+    adks = theirs.get_finished_spans()
+    assert {span.trace_id for span in ours} == {f"{s.context.trace_id:032x}" for s in adks}
+    batches = [(send, ours), (receive, adks)]
+    for deliver, batch in batches if first == "connector" else reversed(batches):
+        deliver("store", batch)
         stored = rows("store", f"select session_id, {TOTALS} from turns order by started_at")
     assert stored == [{name: getattr(report, name) for name in stored[0]} for report in reports]
 
@@ -135,12 +137,13 @@ def test_a_running_turn_counts_once_and_shows_its_loop(monkeypatch, host, schema
     (theirs, _), ours, so_far = host(), [], []
 
     def look(_):
-        so_far.extend([*ours, *theirs.get_finished_spans()])
+        so_far.extend([list(ours), theirs.get_finished_spans()])
         return "done"
 
     keep_spans(chat := Chat(agent(*[call("lookup")] * 3, look, tools=[lookup])), ours)
     chat.say()
-    send("store", so_far)
+    send("store", so_far[0])
+    receive("store", so_far[1])
     [row] = rows("store", f"select {TOTALS}, is_runaway from turns")
     assert list(row.values()) == [chat.report.turn_id, "running", 3, 3, 900, 30, True]
 

@@ -1,26 +1,17 @@
 import pytest
-from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import TracerProvider
 
 from tests.support.otlp_servers import HttpReceiver
+from tests.support.records import record
 from turnscope_collector.export import ExportConfig, Exporter
 
 
-class Traced(Exporter):
-    """An exporter behind a real SDK provider."""
-
+class Emitting(Exporter):
     def __init__(self, **options):
         super().__init__(ExportConfig(**options))
-        provider = TracerProvider(
-            resource=Resource({"service.name": "shop"}), shutdown_on_exit=False
-        )
-        provider.add_span_processor(self)
-        self.tracer = provider.get_tracer("turnscope", "1")
 
-    def emit(self, count=1, **attributes):
-        attributes = {f"turnscope.{key}": value for key, value in attributes.items()}
+    def emit(self, count=1, **columns):
         for _ in range(count):
-            self.tracer.start_span("turnscope.pass", attributes=attributes).end()
+            self.add(record(**columns))
 
 
 @pytest.fixture
@@ -35,7 +26,7 @@ def exporting(receiver):
     made = []
 
     def make(**options):
-        made.append(Traced(**{"flush_interval_seconds": 600, **options}))
+        made.append(Emitting(**{"flush_interval_seconds": 600, **options}))
         return made[-1]
 
     yield make

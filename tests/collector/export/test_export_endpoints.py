@@ -17,31 +17,62 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
     ExportTraceServiceResponse,
 )
+from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
+import turnscope
 from tests.support.otlp_servers import GrpcReceiver, HttpReceiver, Reply, wait_until
 from turnscope_collector.export import ExportCounters
-from turnscope_collector.export.records import to_records
+from turnscope_collector.export.messages import encode_request
+from turnscope_collector.export.records import Record, resource_json
 from turnscope_collector.export.to_store import source_table
 from turnscope_collector.otlp import decode_protobuf
 
+VALUES = {"text": "é", "flag": False, "count": 0, "share": 0.5}
+RESOURCE = Resource({"service.name": "shop", "zones": ("a", "b")})
+VARIED = [
+    Record(
+        "0a" * 16,
+        2**64 - 1,
+        7,
+        "inner",
+        10**18,
+        10**18 + 1500,
+        resource_json(RESOURCE),
+        VALUES | {"unknown": None},
+        True,
+    ),
+    Record("0a" * 16, 7, 0, "outer", 10**18, 10**18 + 2000, resource_json(RESOURCE), {}),
+]
 
-def varied_spans(tracer):
-    values = {"text": "é", "flag": False, "count": 0, "share": 0.5, "list": ("a", "b"), "none": ()}
-    with tracer.start_as_current_span("outer", kind=trace.SpanKind.SERVER) as outer:
-        links = [trace.Link(outer.get_span_context(), {"why": "resume"})]
-        with tracer.start_as_current_span("inner", attributes=values, links=links) as inner:
-            inner.add_event("said", {"times": 2})
-            inner.set_status(trace.StatusCode.ERROR, "broke")
-    return [inner, outer]
+
+def as_the_sdk_has_it(record):
+    def context(span_id):
+        return trace.SpanContext(int(record.trace_id, 16), span_id, False) if span_id else None
+
+    return ReadableSpan(
+        record.name,
+        context(record.span_id),
+        context(record.parent_span_id),
+        RESOURCE,
+        {f"turnscope.{key}": value for key, value in record.columns.items() if value is not None},
+        status=trace.Status(
+            trace.StatusCode.ERROR if record.has_failed else trace.StatusCode.UNSET
+        ),
+        start_time=record.start_ns,
+        end_time=record.end_ns,
+        instrumentation_scope=InstrumentationScope("turnscope", turnscope.__version__),
+    )
 
 
 def test_the_request_is_what_the_sdk_would_send(exporting, receiver):
     exporter = exporting(endpoint=receiver.url)
-    expected = encode_spans(varied_spans(exporter.tracer))
+    for record in VARIED:
+        exporter.add(record)
+    expected = encode_spans([as_the_sdk_has_it(record) for record in VARIED])
     for span in expected.resource_spans[0].scope_spans[0].spans:
-        for part in (span, *span.links):
-            part.ClearField("flags")
+        span.ClearField("flags")
         if not span.status.code:
             span.ClearField("status")
     assert exporter.force_flush()
@@ -50,12 +81,9 @@ def test_the_request_is_what_the_sdk_would_send(exporting, receiver):
     assert ExportTraceServiceRequest.FromString(request.body) == expected
 
 
-def test_a_store_gets_the_rows_that_a_receiver_would_decode(exporting, receiver):
-    exporter = exporting(endpoint=receiver.url)
-    spans = varied_spans(exporter.tracer)
-    exporter.force_flush()
-    decoded = decode_protobuf(receiver.requests[0].body).spans
-    assert source_table(to_records(spans)).to_pylist() == decoded.to_pylist()
+def test_a_store_gets_the_rows_that_a_receiver_would_decode():
+    decoded = decode_protobuf(encode_request(VARIED)).spans
+    assert source_table(VARIED).to_pylist() == decoded.to_pylist()
 
 
 @pytest.mark.parametrize("server", [HttpReceiver, GrpcReceiver])
@@ -234,11 +262,10 @@ def test_values_that_cannot_be_encoded_are_repaired(exporting, receiver):
     exporter = exporting(endpoint=receiver.url)
     exporter.emit(session_id="half \ud83d", input_tokens=10**30)
     exporter.emit(input_tokens=2**63)
-    exporter.on_end(ReadableSpan("no ids"))
     exporter.force_flush()
     values = [pair.value.string_value for span in receiver.spans for pair in span.attributes]
     assert values[:3] == ["half ?", str(10**30), str(2**63)]
-    assert exporter.counters == ExportCounters(exported=2, dropped=1)
+    assert exporter.counters == ExportCounters(exported=2)
 
 
 @pytest.fixture

@@ -1,28 +1,29 @@
 """Exits and forks, each in a process of its own."""
 
+import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 from tests.support.stores import query
 
 PRELUDE = """
 import multiprocessing, os, sys
-from opentelemetry.sdk.trace import TracerProvider
+from tests.support.records import record
 from turnscope_collector.export import ExportConfig, Exporter
 
 exporter = Exporter(ExportConfig(endpoint=sys.argv[1] or None, flush_interval_seconds=600))
-provider = TracerProvider(shutdown_on_exit=False)
-provider.add_span_processor(exporter)
 
 def emit(name):
-    provider.get_tracer("test").start_span(name).end()
+    exporter.add(record(name))
 """
 
 
 def run(script, url=""):
     command = [sys.executable, "-c", PRELUDE + textwrap.dedent(script), url]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
+    env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[3])}
+    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=120, check=True)
 
 
 def test_each_process_sends_its_own_spans_once_by_the_time_it_exits(receiver):
@@ -52,11 +53,11 @@ def test_a_store_is_written_with_no_slow_import_and_by_a_forked_child_too():
         """
         before = set(sys.modules)
         emit("parent")
-        assert exporter.force_flush(60_000)
+        assert exporter.force_flush(60)
         assert "pandas" in before or "pandas" not in sys.modules
         if os.fork() == 0:
             emit("child")
-            os._exit(0 if exporter.force_flush(60_000) else 1)
+            os._exit(0 if exporter.force_flush(60) else 1)
         assert os.wait()[1] == 0
         """
     )
