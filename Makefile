@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := -m pytest -q -n 2
 
-.PHONY: install demo test test-slow test-oldest lint format docs bench eval samples constraints
+.PHONY: install demo test test-slow test-oldest lint format docs bench eval samples promise constraints
 
 install: .venv/.installed
 
@@ -51,6 +51,9 @@ eval: install
 
 samples: install
 	$(BIN)/python -m turnscope_examples.record
+
+promise: install
+	$(BIN)/python -m tests.promises
 
 constraints:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev \

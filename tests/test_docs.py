@@ -9,16 +9,9 @@ import click
 import pytest
 
 from docs.generate import PAGES
+from tests.support.manual import MANUAL, ROOT, blocks
 from turnscope.cli import main
 from turnscope_collector.settings import Settings
-
-ROOT = Path(__file__).parents[1]
-MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("[es]*/README.md")]
-
-
-def blocks(*languages):
-    fence = re.compile(rf"^```(?:{'|'.join(languages)})\n(.*?)^```", re.M | re.S)
-    return [(page, block) for page in MANUAL for block in fence.findall(page.read_text())]
 
 
 @pytest.mark.parametrize("name", PAGES)

@@ -24,7 +24,8 @@ from turnscope_collector.storage.inbox import Inbox
 START = datetime(2026, 3, 2, 9, 0)
 MODEL = "gemini-2.5-flash"  # $0.30 in, $0.03 cached and $2.50 out per million tokens
 ADK = "gcp.vertex.agent"
-_ids = random.Random(0)
+KEY = b"test" * 8  # of the fingerprints
+IDS = random.Random(0)
 
 
 def _attributes(values):
@@ -44,7 +45,7 @@ class Trace:
 
     @staticmethod
     def new_id():
-        return f"{_ids.getrandbits(64):016x}"
+        return f"{IDS.getrandbits(64):016x}"
 
     def span(self, name, start, end, attributes=None, *, parent=None, scope="app", **more):
         """`more` takes `error` (a message), `events` (name and attributes) and OTLP's fields."""
@@ -128,7 +129,7 @@ class Trace:
 
 def spans(*traces, settings=None):
     source = pa.concat_tables(decode_json(trace.otlp().encode()).spans for trace in traces)
-    return annotate(source, key=b"test", settings=settings or Settings())
+    return annotate(source, key=KEY, settings=settings or Settings())
 
 
 def fill(store, *traces, settings=None):

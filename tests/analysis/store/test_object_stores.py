@@ -6,7 +6,7 @@ import pytest
 from tests.support import object_stores, store_crashes
 from tests.support.object_stores import BUCKET
 from tests.support.stores import LOOKUP, NO_SETTINGS, contents, query
-from tests.support.traces import Trace, fill, spans
+from tests.support.traces import KEY, Trace, fill, spans
 from turnscope_analysis.query.sandbox import Limits, run_sandboxed
 from turnscope_analysis.store import lock, maintain, open_snapshot, remote
 from turnscope_collector.errors import TurnscopeError
@@ -50,7 +50,7 @@ def test_a_bucket_gives_the_same_tables_as_a_folder(kind, request, cli, monkeypa
     for part in (rows[:7], rows[5:]):
         Inbox(bucket).put(part)
         assert query(bucket, "select count(*) from turns") == [(2,)]
-    open_files(bucket).write(layout.FINGERPRINT_KEY, b"test")  # the key that `spans` used
+    open_files(bucket).write(layout.FINGERPRINT_KEY, KEY)
     assert cli("maintain", "--store", bucket, "--rebuild").exit_code == 0
     removed = cli("forget", "--store", bucket, "--session", "private", "--now")
     assert removed.stdout.startswith("Removed 1 trace")

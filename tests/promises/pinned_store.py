@@ -1,0 +1,78 @@
+"""A small store with every kind of file, packed with the rows that it held."""
+
+import shutil
+import tempfile
+from datetime import timedelta
+from pathlib import Path
+
+import pyarrow.parquet as pq
+from click.testing import CliRunner
+
+from tests.support.traces import IDS, KEY, MODEL, START, Trace, fill
+from tests.support.turn_rows import LOOP, progress, steady, turn
+from turnscope.cli import main
+from turnscope_analysis.catalog import DERIVED_TABLES
+from turnscope_analysis.store import maintain, open_snapshot
+from turnscope_collector.settings import Settings
+from turnscope_collector.storage.inbox import Inbox
+
+STORES = Path(__file__).parent / "stores"
+TABLES = ("spans", *DERIVED_TABLES)
+# The store remembers its prices, so the spans in its inbox cost the same under any price list.
+_SETTINGS = Settings({"prices": {"models": [{"model": MODEL, "input": 1, "output": 4}]}})
+_EVERY = timedelta(minutes=10)
+
+
+def unpack(archive, folder):
+    """The store, and each table's rows as they were."""
+    shutil.unpack_archive(archive, folder)
+    rows = {file.stem: pq.read_table(file) for file in (folder / "expected").iterdir()}
+    return folder / "store", rows
+
+
+def pack(name):
+    IDS.seed(name)  # so that no trace of a test has the id of one of these
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "pinned")
+        _write(str(folder / "store"))
+        (folder / "expected").mkdir()
+        # Reading would empty the inbox.
+        copy = shutil.copytree(folder / "store", Path(scratch, "copy"))
+        with open_snapshot(copy, Settings()) as snapshot:
+            for table in TABLES:
+                rows = snapshot.connection.sql(f"from {table}").to_arrow_table()
+                pq.write_table(rows, folder / "expected" / f"{table}.parquet", compression="zstd")
+        shutil.make_archive(str(STORES / name), "zip", folder)
+
+
+def _write(store):
+    Inbox(store).fingerprint_key()
+    Path(store, "fingerprint.key").write_bytes(KEY)
+    maintain(fill(store, turn(user_id="forgotten")), _SETTINGS)
+    assert (
+        CliRunner().invoke(main, ["forget", "--store", store, "--user", "forgotten"]).exit_code == 0
+    )
+
+    who = {"user_id": "ada", "labels": {"tenant": "acme"}, "calls": progress(2)}
+    verdict = {"name": "card", "stage": "output", "verdict": "regenerate"}
+    fanned_out = turn(release="1.0", checks=[verdict])
+    fanned_out.own("branch", 1, 50, branch="news", status="timeout")
+    late, running = Trace(service="stock adk"), Trace(START + _EVERY, service="stock adk")
+    for trace in (late, running):
+        trace.adk_turn([[("get_order", {"id": 1}, "late")], []])
+    whole = late.spans
+    traces = [
+        *steady(START - timedelta(days=1), 40, _EVERY, release="1.0", **who),
+        *steady(START, 40, _EVERY, release="1.0", **who),
+        *steady(START + 40 * _EVERY, 40, _EVERY, release="2.0", input_tokens=9000, **who),
+        turn(START + 50 * _EVERY, LOOP, release="2.0"),
+        turn(service="unpriced", model="home-made"),
+        fanned_out,
+        late.without("invoke_"),
+        running.without("invoke_"),
+    ]
+    maintain(fill(store, *traces), _SETTINGS)
+    # The rest of a trace, and a resend, replace rows that stay in their files.
+    late.spans = whole
+    maintain(fill(store, late), _SETTINGS)
+    fill(store, turn(service="still in the inbox"), late)
