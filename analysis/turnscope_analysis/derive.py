@@ -116,6 +116,8 @@ class Models:
             final_answer_tools=sorted(FINAL_ANSWER_TOOLS),
             ending_tools=sorted(ENDING_TOOLS),
         )
+        # Arrow and DuckDB each keep what they have freed, and neither can use the other's.
+        pa.default_memory_pool().release_unused()
         self._con.register("trace_spans", spans)
         try:
             self._run(_COUNTING)
@@ -190,6 +192,7 @@ class Models:
                 del self._stored[model.stored_name]
             else:
                 self._con.execute(f"drop table {model.name}")
+        self._con.execute("reset memory_limit")  # which makes DuckDB hand its free memory back
 
 
 def _is_cost(column: str) -> bool:

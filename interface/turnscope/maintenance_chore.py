@@ -10,8 +10,9 @@ from turnscope_collector.receiver.logs import log
 from turnscope_collector.settings import Settings
 from turnscope_collector.text import printable
 
-# A batch takes about 5 kB a span while it is derived. This keeps `serve` within 500 MB.
-_BATCH_ROWS = 30_000
+# Few enough to keep `serve` within 500 MB, and just enough that a full batch makes segments which
+# need no merge while their day is written.
+_BATCH_ROWS = 63_000
 
 
 @dataclass

@@ -18,7 +18,7 @@ import requests
 from tests.support.otlp import agent_turn, as_protobuf, request
 from tests.support.receiver import PROTOBUF, wait_for
 from turnscope.cli import main
-from turnscope_analysis.store import open_snapshot
+from turnscope_analysis.store import lock, open_snapshot
 from turnscope_collector.settings import Settings
 from turnscope_collector.storage.inbox import Inbox
 
@@ -36,6 +36,7 @@ PRELOADED = [
 def run_command(arguments, log, environment):
     os.environ.clear()
     os.environ.update(environment)
+    lock.LEASE_SECONDS = 2  # in a bucket, each kill leaves a lease to run out
     descriptor = os.open(log, os.O_WRONLY | os.O_APPEND)
     os.dup2(descriptor, 1)
     os.dup2(descriptor, 2)
@@ -47,9 +48,9 @@ def run_command(arguments, log, environment):
 class CrashTest:
     """`store` is any new location, local or not."""
 
-    def __init__(self, store, *, kills, seed=1):
+    def __init__(self, store, *, kills, seed=1, receivers=1):
         self.store, self.kills, self.seed = str(store), kills, seed
-        self.counts, self.acknowledged, self.url = Counter(), [], None
+        self.counts, self.acknowledged, self.urls = Counter(), [], [None] * receivers
         self.is_over = threading.Event()
         self.processes = multiprocessing.get_context("forkserver")
         self.processes.set_forkserver_preload(PRELOADED)
@@ -57,10 +58,11 @@ class CrashTest:
     def run(self):
         """Fails on the first wrong read. Returns what was done."""
         Inbox(self.store).create()
-        with ThreadPoolExecutor(5) as pool:
+        with ThreadPoolExecutor(4 + len(self.urls)) as pool:
             others = [pool.submit(self.write, number) for number in (1, 2)]
             others.append(pool.submit(self.read))
-            killers = [pool.submit(self.kill_receivers), pool.submit(self.kill_maintainers)]
+            killers = [pool.submit(self.kill_receivers, slot) for slot in range(len(self.urls))]
+            killers.append(pool.submit(self.kill_maintainers))
             for task in others + killers:
                 task.add_done_callback(lambda done: done.exception() and self.is_over.set())
             try:
@@ -89,24 +91,25 @@ class CrashTest:
                 yield output
                 output()
             finally:
-                self.url = None if name == "serve" else self.url
                 process.kill()
                 process.join()
         self.counts[f"{name} kills"] += 1
 
-    def kill_receivers(self):
-        rng = random.Random(f"{self.seed} serve")
+    def kill_receivers(self, slot):
+        rng = random.Random(f"{self.seed} serve {slot}")
         while self.counts["serve kills"] < self.kills // 2 and not self.is_over.is_set():
             with self.doomed("serve", "--http-port", "0", "--no-grpc", "--no-maintain") as output:
                 before = len(self.acknowledged)
-                self.url = wait_for(lambda: re.search(r"HTTP on (\S+) ", output()))[1]
+                self.urls[slot] = wait_for(lambda: re.search(r"HTTP on (\S+) ", output()))[1]
                 wait_for(lambda n=before: len(self.acknowledged) > n or self.is_over.is_set())
                 time.sleep(rng.uniform(0, 0.3))
+                self.urls[slot] = None
             # In step with the other killer, so that maintainers always have work.
             wait_for(self.is_next_receiver_due, 600)
 
     def is_next_receiver_due(self):
-        return self.counts["maintain kills"] >= self.counts["serve kills"] or self.is_over.is_set()
+        due = min(self.counts["serve kills"], self.kills // 2)
+        return self.counts["maintain kills"] >= due or self.is_over.is_set()
 
     def kill_maintainers(self):
         rng, round_seconds = random.Random(f"{self.seed} maintain"), None
@@ -132,13 +135,13 @@ class CrashTest:
                 if len(pending) > 40:
                     rng.shuffle(pending)
                     spans = [span for _ in range(15) for span in pending.pop()]
-                    while not self.send(session, spans):
+                    while not self.send(session, rng.choice(self.urls), spans):
                         if self.is_over.wait(0.02):
                             return
                     self.acknowledged += [(span["traceId"], span["spanId"]) for span in spans]
 
-    def send(self, session, spans):
-        if url := self.url:
+    def send(self, session, url, spans):
+        if url:
             with suppress(requests.RequestException):
                 body = as_protobuf(request(*spans))
                 response = session.post(f"{url}/v1/traces", body, headers=PROTOBUF, timeout=60)

@@ -1,7 +1,7 @@
 """Adds a batch of spans to the tables. Absorbing the same spans again changes nothing."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 import duckdb
@@ -21,15 +21,18 @@ from turnscope_analysis.store.derivation import (
     without_traces,
 )
 from turnscope_analysis.store.duplicates import best_positions, distinct_spans
-from turnscope_analysis.store.history import History, drop_traces, stored_copies
+from turnscope_analysis.store.history import History, drop_traces, find, stored_copies
 from turnscope_analysis.store.manifest import Manifest
-from turnscope_analysis.store.segments import row_keys
+from turnscope_analysis.store.segments import DamagedSegmentError, row_keys
 from turnscope_analysis.store.tally import Maintained
 from turnscope_analysis.store.workshop import Workshop
+from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.settings import Settings
 from turnscope_collector.storage.inbox import encode
 
-_SORTED_ROWS = 8192
+# Derived at once. That takes about 600 MB, however the traces were cut into batches.
+MOST_SPANS = 250_000
+_SORTED_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -39,10 +42,49 @@ class Absorbed:
     rejects: list[Reject] = field(default_factory=list)
 
 
+class _TooLargeError(Exception):
+    """The traces of a batch have too many spans, with those stored already."""
+
+
 def absorb(shop: Workshop, manifest: Manifest, arrived: pa.Table) -> Absorbed:
+    """Traces that cannot be taken become rejects, and never hold up the others."""
+    trace_ids = pc.unique(arrived["trace_id"])
+    try:
+        return _absorb(shop, manifest, arrived)
+    except DamagedSegmentError as error:
+        held = shop.segments.index.held(error.segment, trace_ids.to_pylist())
+        chosen, reason = pa.array(held, pa.string()), f"their traces are stored, but {error.fault}"
+        if not held:
+            raise
+    except (_TooLargeError, MemoryError, duckdb.OutOfMemoryException) as error:
+        chosen, reason = trace_ids[: len(trace_ids) // 2], None
+        if len(trace_ids) == 1 and isinstance(error, _TooLargeError):
+            chosen, reason = trace_ids, f"trace {trace_ids[0]} has over {MOST_SPANS:,} spans"
+        elif not len(chosen):
+            raise TurnscopeError(
+                f"There is not enough memory to analyse trace {trace_ids[0]}. Nothing was lost. "
+                "Run `turnscope maintain` with more."
+            ) from None
+    some, rest = of_traces(arrived, chosen), without_traces(arrived, chosen)
+    first = (
+        Absorbed(manifest, rejects=[Reject.of_spans(encode(some), reason)])
+        if reason
+        else absorb(shop, manifest, some)
+    )
+    if not rest.num_rows:
+        return first
+    second = absorb(shop, first.manifest, rest)
+    second.counts.add(first.counts)
+    return replace(second, rejects=first.rejects + second.rejects)
+
+
+def _absorb(shop: Workshop, manifest: Manifest, arrived: pa.Table) -> Absorbed:
     con, segments, settings = shop.connection, shop.segments, manifest.effective(shop.settings)
     arrived = distinct_spans(con, arrived)
-    history = History.load(segments, manifest, pc.unique(arrived["trace_id"]))
+    known = list(find(segments, manifest, "derived", pc.unique(arrived["trace_id"])))
+    if arrived.num_rows + sum(pc.sum(rows["span_count"]).as_py() for _, rows in known) > MOST_SPANS:
+        raise _TooLargeError
+    history = History.of(segments, manifest, known)
     manifest, erased = forgotten.exclude(segments, manifest, history, arrived)
     wanted = without_traces(arrived, pa.concat_arrays([erased, history.frozen_traces()]))
     ignored = arrived.num_rows - wanted.num_rows
@@ -115,12 +157,17 @@ def _derive(
 def _by_trace(spans: pa.Table) -> Iterator[tuple[str, pa.Table]]:
     """Spans of one trace share most values, so side by side they take far less room.
 
-    They arrive close together, so sorting a part at a time does that without a copy of the batch.
+    Some traces at a time, in their order of arrival, since a sort copies its rows twice.
     """
-    for start in range(0, spans.num_rows, _SORTED_ROWS):
-        part = spans.slice(start, _SORTED_ROWS)
-        used = [name for name in part.column_names if part[name].null_count < part.num_rows]
-        yield "spans", as_spans([part.select(used).sort_by("trace_id")])
+    used = spans.select([c for c in spans.column_names if spans[c].null_count < spans.num_rows])
+    traces = spans["trace_id"].combine_chunks().dictionary_encode()
+    step = max(1, len(traces.dictionary) * _SORTED_BYTES // used.nbytes)
+    parts = pc.divide(traces.indices, step)
+    for part in pc.unique(parts):
+        is_wanted = pc.equal(parts, part)
+        first, last = pc.min_max(pc.indices_nonzero(is_wanted)).as_py().values()
+        rows = used[first : last + 1].filter(is_wanted[first : last + 1])
+        yield "spans", as_spans([rows.take(pc.sort_indices(traces.indices.filter(is_wanted)))])
 
 
 def _by_day(tables: Tables, history: History) -> Iterator[tuple[date, Tables]]:

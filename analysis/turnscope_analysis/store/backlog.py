@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -9,17 +10,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnscope_analysis.store.damaged import Reject
+from turnscope_analysis.store.lock import LOCKS
 from turnscope_collector.spans.schema import SPANS
-from turnscope_collector.storage import Files
+from turnscope_collector.storage import Entry, Files
 from turnscope_collector.storage.inbox import DamagedFileError, decode, encode
 
-# Just enough that a full batch makes segments which need no merge while their day is written.
-BATCH_ROWS = 70_000
+# Each batch has a fixed cost in planning, and takes about 3 kB a span while it is derived.
+BATCH_ROWS = 120_000
 BATCH_BYTES = 80 << 20
 BATCH_FILES = 2_000
 # An Arrow table of one row weighs far more than its row, so tiny ones are joined as they come.
 _JOIN_EVERY = 100
 _PARALLEL_READS = 16
+_ATTEMPTS = f"{LOCKS}/attempts"  # a byte for each one that began and did not end
+_RISKY_BYTES = 1 << 20
+_MOST_HALVINGS = 4
 
 
 @dataclass
@@ -30,8 +35,10 @@ class Batch:
     rejects: list[Reject] = field(default_factory=list)
 
 
-def read_batch(files: Files, names: Sequence[str], most_rows: int = BATCH_ROWS) -> Batch:
-    """As many of the first files as fit in a batch."""
+def read_batch(
+    files: Files, names: Sequence[str], most_rows: int = BATCH_ROWS, share: float = 1
+) -> Batch:
+    """As many of the first files as fit in that share of a batch."""
     batch = Batch(SPANS.empty_table())
     joined: list[pa.Table] = []
     loose: list[pa.Table] = []
@@ -50,11 +57,28 @@ def read_batch(files: Files, names: Sequence[str], most_rows: int = BATCH_ROWS) 
         size += loose[-1].get_total_buffer_size()
         if len(loose) == _JOIN_EVERY:
             joined, loose = [*joined, as_spans(loose).combine_chunks()], []
-        if rows >= most_rows or size >= BATCH_BYTES or len(batch.read) >= BATCH_FILES:
+        if max(rows / most_rows, size / BATCH_BYTES, len(batch.read) / BATCH_FILES) >= share:
             break
     batch.spans = as_spans([*joined, *loose])
     _reject_unplaceable(batch)
     return batch
+
+
+@contextmanager
+def batch_share(files: Files, waiting: Sequence[Entry]) -> Iterator[float]:
+    """Half as much after each attempt that was killed, as happens when memory runs out."""
+    if sum(entry.size for entry in waiting) < _RISKY_BYTES:
+        yield 1
+        return
+    killed = b""
+    with suppress(FileNotFoundError):
+        killed = files.read(_ATTEMPTS)[:_MOST_HALVINGS]
+    files.write(_ATTEMPTS, killed + b".")
+    try:
+        yield 0.5 ** len(killed)
+    finally:
+        with suppress(OSError):
+            files.delete([_ATTEMPTS])
 
 
 def read_ahead(files: Files, names: Sequence[str]) -> Iterator[tuple[str, bytes | None]]:

@@ -29,6 +29,10 @@ class DamagedFile:
     reason: str
 
 
+def first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0].rstrip(".")
+
+
 def set_aside(files: Files, reject: Reject) -> DamagedFile:
     name = f"{layout.DAMAGED}/{reject.name}"
     files.write(name + _REASON, reject.reason.encode(errors="replace"))

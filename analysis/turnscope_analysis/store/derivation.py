@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnscope_analysis.derive import Models, Tables
+from turnscope_analysis.store.damaged import first_line
 from turnscope_collector.fingerprints import fingerprint
 from turnscope_collector.settings import Settings
 from turnscope_collector.spans.schema import SPANS
@@ -37,7 +38,7 @@ def underivable_traces(attempt: Callable[[pa.Table], object], spans: pa.Table) -
         if len(trace_ids) == 0:
             raise
         if len(trace_ids) == 1:
-            return {trace_ids[0].as_py(): str(error).partition("\n")[0]}
+            return {trace_ids[0].as_py(): first_line(error)}
         first = trace_ids[: len(trace_ids) // 2]
         halves = of_traces(spans, first), without_traces(spans, first)
         return underivable_traces(attempt, halves[0]) | underivable_traces(attempt, halves[1])

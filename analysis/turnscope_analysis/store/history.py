@@ -20,10 +20,6 @@ class History:
     spans: Found  # their spans, without the large columns
 
     @classmethod
-    def load(cls, segments: Segments, manifest: Manifest, trace_ids: pa.Array) -> "History":
-        return cls.of(segments, manifest, list(find(segments, manifest, "derived", trace_ids)))
-
-    @classmethod
     def of(cls, segments: Segments, manifest: Manifest, traces: Found) -> "History":
         if not traces:
             return cls([], [])

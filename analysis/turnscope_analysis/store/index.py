@@ -32,6 +32,9 @@ class TraceIndex:
         wanted = trace_keys(trace_ids)
         return [segment for segment in segments if len(wanted) and self._holds(segment, wanted)]
 
+    def held(self, segment: Segment, trace_ids: Iterable[str]) -> list[str]:
+        return [id_ for id_ in trace_ids if self._holds(segment, trace_keys([id_]))]
+
     def keep_only(self, segments: Iterable[Segment]) -> None:
         live = {f"{segment.id}.keys" for segment in segments}
         for copy in self._cache.glob("*.keys"):
@@ -39,10 +42,20 @@ class TraceIndex:
                 copy.unlink()
 
     def _holds(self, segment: Segment, wanted: Keys) -> bool:
-        path = self._directory.local_path(segment.index_file)
-        if path is None:
-            path = self._cache / f"{segment.id}.keys"
-            if not path.exists():
-                path.write_bytes(self._directory.store.read(segment.index_file))
-        keys = np.memmap(path, _KEY, mode="r")
+        try:
+            keys = np.memmap(self._path(segment), _KEY, mode="r")
+        except (FileNotFoundError, ValueError):
+            return True  # without its index, a segment has to be read
+        if segment.kind == "derived" and len(keys) != segment.keys:
+            return True
         return bool((keys.take(keys.searchsorted(wanted), mode="clip") == wanted).any())
+
+    def _path(self, segment: Segment) -> Path:
+        if path := self._directory.local_path(segment.index_file):
+            return path
+        copy = self._cache / f"{segment.id}.keys"
+        if not copy.exists():
+            draft = copy.with_suffix(".draft")  # a full disk must not leave a part of it
+            draft.write_bytes(self._directory.store.read(segment.index_file))
+            draft.replace(copy)
+        return copy

@@ -53,7 +53,8 @@ def _leased(files: Files, timeout: float) -> Iterator[None]:
     """An object that its holder keeps rewriting, and that anyone may remove once that stops."""
     deadline = time.monotonic() + timeout
     while not files.create(_LEASE, b""):
-        if any(time.time() - entry.modified > LEASE_SECONDS for entry in files.scan(LOCKS)):
+        renewed = [entry.modified for entry in files.scan(LOCKS) if entry.name == _LEASE]
+        if renewed and time.time() - renewed[0] > LEASE_SECONDS:
             files.delete([_LEASE])
         if time.monotonic() >= deadline:
             raise TimeoutError

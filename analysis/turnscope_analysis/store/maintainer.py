@@ -7,7 +7,7 @@ from itertools import islice
 from turnscope_analysis.incidents.settings import IncidentSettings
 from turnscope_analysis.store import cleanup, compaction, restate
 from turnscope_analysis.store.absorb import Absorbed, absorb
-from turnscope_analysis.store.backlog import BATCH_FILES, BATCH_ROWS, Batch, read_batch
+from turnscope_analysis.store.backlog import BATCH_FILES, BATCH_ROWS, Batch, batch_share, read_batch
 from turnscope_analysis.store.damaged import set_aside
 from turnscope_analysis.store.lock import maintainer_lock
 from turnscope_analysis.store.manifest import (
@@ -16,12 +16,15 @@ from turnscope_analysis.store.manifest import (
     Manifest,
     Segment,
     latest_manifest,
+    live_keys,
     publish,
 )
-from turnscope_analysis.store.retention import RetentionSettings, expire
+from turnscope_analysis.store.retention import RetentionSettings, expire, expired_segments
+from turnscope_analysis.store.segments import DamagedSegmentError
 from turnscope_analysis.store.tally import Maintained
 from turnscope_analysis.store.workshop import Workshop
 from turnscope_collector.dialects.origin import AttributeSettings
+from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.loops import LoopSettings
 from turnscope_collector.prices import PriceBook
 from turnscope_collector.settings import Settings
@@ -60,6 +63,7 @@ class Maintainer(Workshop):
         self.manifest, self.done, self.progress = Manifest(), Maintained(), progress
         self.grace_minutes: float | None = None  # overrides the settings
         self._batch_rows = batch_rows
+        self._damaged: list[Segment] = []
         self._is_checked = False
 
     def run(self, *, timeout: float = LOCK_TIMEOUT) -> Maintained:
@@ -67,7 +71,7 @@ class Maintainer(Workshop):
         with self.session(timeout):
             self.drain()
             self.expire()
-            self.clean_up_if_due()  # first, since a damaged file can make every merge fail
+            self.clean_up_if_due()  # first, since merging may end by naming a damaged file
             self.compact()
         return self.done
 
@@ -100,34 +104,53 @@ class Maintainer(Workshop):
 
     def drain(self) -> None:
         inbox = self.segments.directory.writable
-        waiting = dict.fromkeys(entry.name for entry in layout.waiting_files(inbox))
-        taken = 0
-        while waiting:
-            self.progress("Reading the inbox", taken, taken + len(waiting))
-            batch = read_batch(inbox, list(islice(waiting, BATCH_FILES)), self._batch_rows)
-            self._absorb(inbox, batch)
-            taken += len(batch.read)
-            for name in batch.read + batch.missing:
-                del waiting[name]
-            if batch.missing:
-                waiting |= dict.fromkeys(entry.name for entry in layout.merged_files(inbox))
-            del batch  # or two would be in memory at once
+        entries = layout.waiting_files(inbox)
+        waiting, taken = dict.fromkeys(entry.name for entry in entries), 0
+        with batch_share(inbox, entries) as share:
+            while waiting:
+                self.progress("Reading the inbox", taken, taken + len(waiting))
+                names = list(islice(waiting, BATCH_FILES))
+                batch = read_batch(inbox, names, self._batch_rows, share)
+                self._absorb(inbox, batch)
+                taken += len(batch.read)
+                for name in batch.read + batch.missing:
+                    del waiting[name]
+                if batch.missing:
+                    waiting |= dict.fromkeys(entry.name for entry in layout.merged_files(inbox))
+                del batch  # or two would be in memory at once
 
     def expire(self) -> None:
-        before = len(self.manifest.segments)
-        self.commit(lambda manifest: expire(manifest, self.retention))
-        self.done.expired_segments += max(0, before - len(self.manifest.segments))
+        expired: list[Segment] = []
+
+        def change(manifest: Manifest) -> Manifest:
+            expired[:] = expired_segments(manifest, self.retention)
+            return expire(manifest, expired)
+
+        self.commit(change)
+        self.done.expired_spans += live_keys(expired, "spans")
+        self.done.expired_traces += live_keys(expired, "derived")
 
     def compact(self, *, fully: bool = False) -> None:
+        """A damaged segment is left as it is. Its error comes once, after the other merges."""
+
+        def next_merge(manifest: Manifest) -> list[Segment]:
+            return compaction.next_merge(manifest.replacing(self._damaged), fully=fully)
+
         def merge(manifest: Manifest) -> Manifest:
-            sources = compaction.next_merge(manifest, fully=fully)
-            if not sources:
+            if not (sources := next_merge(manifest)):
                 return manifest
             return manifest.replacing(sources, self.segments.merge(manifest.new_id(), sources))
 
-        while sources := compaction.next_merge(self.manifest, fully=fully):
-            self.commit(merge)
-            self.done.merged_segments += len(sources)
+        faults = []
+        while sources := next_merge(self.manifest):
+            try:
+                self.commit(merge)
+                self.done.merged_segments += len(sources)
+            except DamagedSegmentError as error:
+                self._damaged.append(error.segment)
+                faults.append(str(error))
+        if faults:
+            raise TurnscopeError("\n".join(faults))
 
     def clean_up(self, grace_seconds: float) -> None:
         self.done.deleted_files += cleanup.clean_up(self.files, grace_seconds)
@@ -142,16 +165,21 @@ class Maintainer(Workshop):
         retention = self.manifest.effective(self.settings).section("retention", RetentionSettings)
         return 60 * (retention.grace_minutes if self.grace_minutes is None else self.grace_minutes)
 
-    def remember_settings(self) -> None:
-        """Record the settings for processes that have none, even if no span has arrived."""
+    def remember_settings(self) -> set[str]:
+        """Record the settings for processes that have none. Returns the sections that changed."""
+        before = self.manifest.settings
         self.commit(lambda manifest: manifest.with_settings(self.settings))
+        after = self.manifest.settings
+        return {name for name in before | after if before.get(name) != after.get(name)}
 
     def rebuild(self) -> None:
         self._restate("Decoding spans", "spans", restate.decode_again)
         self._restate("Deriving turns", "derived", restate.derive_again)
+        self.done.restated_traces = live_keys(self.manifest.segments, "derived")
 
     def reprice(self) -> None:
         self._restate("Pricing turns", "derived", restate.price_again)
+        self.done.restated_traces = live_keys(self.manifest.segments, "derived")
 
     def _absorb(self, inbox: Files, batch: Batch) -> None:
         result = Absorbed(self.manifest)
@@ -186,7 +214,6 @@ class Maintainer(Workshop):
         while left := len(stale(self.manifest)):
             self.progress(label, max(0, total - left), total)
             self.commit(change)
-        self.done.restated_segments += total
 
 
 def maintain(

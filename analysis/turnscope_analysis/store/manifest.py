@@ -1,5 +1,6 @@
 """The manifest: the one file that says which files are the store's tables."""
 
+import errno
 import re
 from collections.abc import Iterable
 from datetime import date, datetime
@@ -132,6 +133,11 @@ class _Versioned(msgspec.Struct):
     format: int
 
 
+def live_keys(segments: Iterable[Segment], kind: Kind) -> int:
+    """How many spans, or how many derived traces, they hold."""
+    return sum(segment.keys - segment.dropped_keys for segment in segments if segment.kind == kind)
+
+
 def table_file(table: str, file_id: str) -> str:
     return f"{layout.TABLES}/{table}/{file_id}.parquet"
 
@@ -177,6 +183,9 @@ def publish(files: Files, changed: Manifest) -> Manifest:
     """Make `changed` the successor of the manifest that it was made from."""
     successor = msgspec.structs.replace(changed, number=changed.number + 1)
     if not files.create(manifest_file(successor.number), msgspec.json.encode(successor)):
+        # S3 also refuses a write while a rival's is under way, and that one may yet fail.
+        if max(list_manifests(files), default=0) < successor.number:
+            raise OSError(errno.EBUSY, "another process was writing the same manifest")
         raise LostRaceError
     # A stalled maintainer can find its number free because it was pruned. No reader will take
     # that manifest, so the work counts as done only if nothing newer exists.

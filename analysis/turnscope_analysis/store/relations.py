@@ -1,6 +1,5 @@
 """The SQL that presents a manifest's files as tables."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import datetime
@@ -9,19 +8,20 @@ from turnscope_analysis import catalog
 from turnscope_analysis.store.manifest import Manifest, Segment, table_file
 
 # Each branch of a view states its time range, and DuckDB skips the files of a branch that a
-# filter rules out. Each also costs planning time, which is why there is not one for every file.
-_BRANCHES = 16
+# filter rules out. Each also costs planning time, so they grow with age: most queries are recent.
+_NEWEST_FILES, _OLDER_FILES, _MOST_FULL_BRANCHES = 8, 32, 12
 
 
 def stored_select(manifest: Manifest, table: str, url: Callable[[str], str]) -> str:
     """The live rows of one stored table. `url` says where DuckDB finds a file."""
     holders = [segment for segment in manifest.segments if table in segment.tables]
     holders.sort(key=lambda segment: (segment.tables[table].latest or datetime.max, segment.id))
-    per_branch = max(4, math.ceil(len(holders) / _BRANCHES))
+    most = max(_OLDER_FILES, len(holders) // _MOST_FULL_BRANCHES)
     branches = defaultdict(list)
     for position, segment in enumerate(holders):
-        key = position // per_branch, segment.tables[table].shape, segment.dropped_id is None
-        branches[key].append(segment)
+        newer = len(holders) - 1 - position
+        age = (min(newer, most - 1) // _NEWEST_FILES).bit_length() + newer // most
+        branches[age, segment.tables[table].shape, segment.dropped_id is None].append(segment)
     # Matching by name lets files from a release with fewer columns read as NULL there.
     selects = (_branch(segments, table, url) for segments in branches.values())
     return "\nunion all by name\n".join([empty_select(table), *selects])

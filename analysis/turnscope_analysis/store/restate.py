@@ -107,6 +107,6 @@ def price_again(shop: Workshop, manifest: Manifest, segment: Segment) -> list[Se
 def _in_batches(segments: Segments, segment: Segment) -> Iterator[pa.Table]:
     """Its rows of `traces`, cut so that each part has about a batch of spans."""
     traces = pa.concat_tables(segments.read(segment, "traces"))
-    parts = pc.divide(pc.cumulative_sum(traces["span_count"]), 2 * BATCH_ROWS)
+    parts = pc.divide(pc.cumulative_sum(traces["span_count"]), BATCH_ROWS)
     for part in pc.unique(parts):
         yield traces.filter(pc.equal(parts, part))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import msgspec
 
-from turnscope_analysis.store.manifest import Manifest
+from turnscope_analysis.store.manifest import Manifest, Segment
 from turnscope_collector.settings import Section
 
 _Days = Annotated[int, msgspec.Meta(ge=1)]
@@ -22,16 +22,17 @@ class RetentionSettings(Section, frozen=True):
             raise ValueError("`span_days` cannot be more than `days`")
 
 
-def expire(manifest: Manifest, retention: RetentionSettings) -> Manifest:
+def expired_segments(manifest: Manifest, retention: RetentionSettings) -> list[Segment]:
     today = datetime.now(UTC).date()
     limits = {"spans": retention.span_days or retention.days, "derived": retention.days}
-    expired = [
+    return [
         segment
         for segment in manifest.segments
         if (limit := limits[segment.kind]) and (today - segment.day).days > limit
     ]
-    if not expired:
-        return manifest
+
+
+def expire(manifest: Manifest, expired: list[Segment]) -> Manifest:
     through = dict(manifest.expired_through)
     for segment in expired:
         through[segment.kind] = max(segment.day, through.get(segment.kind, segment.day))

@@ -1,8 +1,10 @@
 """Reads and writes the Parquet files of segments."""
 
+import math
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 
@@ -11,20 +13,50 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from turnscope_analysis.store.damaged import first_line
 from turnscope_analysis.store.directory import Directory, RangedFile
 from turnscope_analysis.store.index import TraceIndex, trace_keys
-from turnscope_analysis.store.manifest import Kind, Manifest, Segment, TableFile, table_file
+from turnscope_analysis.store.manifest import (
+    Kind,
+    Manifest,
+    Segment,
+    TableFile,
+    latest_manifest,
+    table_file,
+)
 from turnscope_collector.errors import TurnscopeError
 
 # Each file repeats its segment's id in this column, so that SQL can leave out dropped rows.
 SEGMENT_COLUMN = "_segment"
 
-_GROUP_ROWS = 64_000
-_GROUP_BYTES = 32 << 20
+_GROUP_ROWS = 80_000
+_GROUP_BYTES = 24 << 20
 # From a bucket, one request for a small file is quicker and cheaper than several for its parts.
 _FETCHED_WHOLE_BYTES = 2 << 20
 # Nearly every value of these is new, so a dictionary only costs time.
-_UNIQUE_COLUMNS = ("span_id", "response_id", "tool_call_id", "events", "started_at")
+_UNIQUE_COLUMNS = (
+    "span_id",
+    "parent_span_id",
+    "response_id",
+    "tool_call_id",
+    "args_fingerprint",
+    "result_fingerprint",
+    "events",
+    "started_at",
+)
+# No filter can use their least and greatest values.
+_JSON_COLUMNS = ("attributes", "resource", "events", "labels")
+
+
+class DamagedSegmentError(TurnscopeError):
+    """A file of the segment is missing, or is not what was written."""
+
+    def __init__(self, segment: Segment, fault: str) -> None:
+        super().__init__(segment, fault)
+        self.segment, self.fault = segment, fault
+
+    def __str__(self) -> str:
+        return f"{self.fault}. Restore it from a backup."
 
 
 class Segments:
@@ -45,26 +77,19 @@ class Segments:
         """A table's live rows, a row group at a time. `where` is a column and its wanted values."""
         if table not in segment.tables:
             return
+        with self._blaming(segment, segment.dropped_file):
+            dropped = self._dropped(segment)
         name = table_file(table, segment.id)
-        dropped = self._dropped(segment)
-        try:
-            with self._open(name, segment.tables[table].size) as file:
-                present = [c for c in file.schema_arrow.names if c != SEGMENT_COLUMN]
-                chosen = present if columns is None else [c for c in columns if c in present]
-                for group in range(file.num_row_groups):
-                    rows = _read_group(file, group, chosen, where)
-                    if rows is not None and dropped is not None:
-                        keys = row_keys(rows, segment.key_columns)
-                        rows = rows.filter(pc.invert(pc.is_in(keys, dropped)))
-                    if rows is not None and rows.num_rows:
-                        yield rows
-        except (pa.ArrowInvalid, OSError) as error:
-            if isinstance(error, OSError) and (error.errno or error.__cause__):
-                raise  # the storage failed, which says nothing about the file
-            raise TurnscopeError(
-                f"{self.directory.store.location}/{name} is damaged: {error}. "
-                "Restore it from a backup."
-            ) from None
+        with self._blaming(segment, name), self._open(name, segment.tables[table].size) as file:
+            present = [c for c in file.schema_arrow.names if c != SEGMENT_COLUMN]
+            chosen = present if columns is None else [c for c in columns if c in present]
+            for group in range(file.num_row_groups):
+                rows = _read_group(file, group, chosen, where)
+                if rows is not None and dropped is not None:
+                    keys = row_keys(rows, segment.key_columns)
+                    rows = rows.filter(pc.invert(pc.is_in(keys, dropped)))
+                if rows is not None and rows.num_rows:
+                    yield rows
 
     def drop(self, manifest: Manifest, segment: Segment, rows: pa.Table) -> Manifest:
         """The manifest with these rows left out of `segment`, and no table rewritten."""
@@ -121,12 +146,28 @@ class Segments:
         return [msgspec.structs.replace(segment, written_at=written_at) for segment in merged]
 
     def read_small(self, name: str) -> pa.Table:
-        return pq.ParquetFile(pa.BufferReader(self.directory.holder(name).read(name))).read()
+        data = pa.BufferReader(self.directory.holder(name).read(name))
+        return pq.ParquetFile(data, page_checksum_verification=True).read()
 
     def write_small(self, name: str, rows: pa.Table) -> None:
         sink = pa.BufferOutputStream()
-        pq.write_table(rows, sink, compression="zstd", store_schema=False)
+        pq.write_table(rows, sink, compression="zstd", store_schema=False, write_page_checksum=True)
         self.directory.writable.write(name, sink.getvalue().to_pybytes())
+
+    @contextmanager
+    def _blaming(self, segment: Segment, name: str | None) -> Iterator[None]:
+        store = self.directory.store
+        try:
+            yield
+        except FileNotFoundError:
+            if name not in latest_manifest(store).file_names():
+                raise  # it was replaced since the manifest in hand was read
+            raise DamagedSegmentError(segment, f"{store.location}/{name} is missing") from None
+        except (pa.ArrowInvalid, OSError) as error:
+            if isinstance(error, OSError) and (error.errno or error.__cause__):
+                raise  # the storage failed, which says nothing about the file
+            fault = f"{store.location}/{name} is damaged: {first_line(error)}"
+            raise DamagedSegmentError(segment, fault) from None
 
     def _dropped(self, segment: Segment) -> pa.Array | None:
         if segment.dropped_file is None:
@@ -186,6 +227,7 @@ class _TableWriter:
                 *(f"{name}.key_value.key" for name in ("attributes", "labels")),
             ],
             column_encoding={"started_at": "DELTA_BINARY_PACKED"},
+            write_statistics=[name for name in schema.names if name not in _JSON_COLUMNS],
             store_schema=False,
             write_page_checksum=True,
         )
@@ -216,9 +258,9 @@ class _TableWriter:
         if not self._waiting:
             return
         rows = pa.concat_tables(chunk.cast(self._schema) for chunk in self._waiting)
-        fitting = rows.num_rows * _GROUP_BYTES // max(self._waiting_bytes, 1)
+        groups = math.ceil(max(rows.num_rows / _GROUP_ROWS, self._waiting_bytes / _GROUP_BYTES))
         self._writer.write_table(
-            _stamped(rows, self._segment_id), max(1, min(_GROUP_ROWS, fitting))
+            _stamped(rows, self._segment_id), math.ceil(rows.num_rows / groups)
         )
         self._rows += rows.num_rows
         self._waiting, self._waiting_rows, self._waiting_bytes = [], 0, 0

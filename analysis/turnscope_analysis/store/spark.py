@@ -70,7 +70,6 @@ class SparkMaintainer(Maintainer):
             new = self._map(restatement, manifest, old)
             return manifest.replacing(old, new).remembering(self.settings)
 
-        self.done.restated_segments += len(self.manifest.of_kind(kind))
         self.commit(change)
 
     def _map(
@@ -153,7 +152,6 @@ def _executor(location: str, settings: Settings) -> Iterator[Workshop]:
     with Workshop(location, settings) as shop:
         # An executor that cannot see the store must not take its files for consumed ones.
         layout.require_store(shop.files)
-        shop.connection.execute("set threads = 1")  # Spark runs one task on each core
         yield shop
 
 

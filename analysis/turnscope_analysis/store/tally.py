@@ -14,8 +14,9 @@ class Maintained:
     turns: int = 0  # how many more the store has
     ignored_spans: int = 0  # of traces that were forgotten, or frozen by retention
     merged_segments: int = 0
-    expired_segments: int = 0
-    restated_segments: int = 0
+    expired_spans: int = 0
+    expired_traces: int = 0  # whose derived rows went
+    restated_traces: int = 0
     deleted_files: int = 0
     damaged: list[DamagedFile] = field(default_factory=list)
 

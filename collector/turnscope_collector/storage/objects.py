@@ -19,6 +19,9 @@ from turnscope_collector.storage.files import Entry
 # The client's default is three minutes. Our callers retry or report by themselves.
 _RETRY_TIMEOUT = timedelta(seconds=15)
 _RETRIES = 4
+# A request has 30 s, its body included, so a large file goes in parts. A small one does not, since
+# the parts of an interrupted upload stay in the bucket unseen.
+_ONE_REQUEST_BYTES, _PART_BYTES = 32 << 20, 16 << 20
 _ENDPOINT_VARIABLES = ("AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "GOOGLE_BASE_URL")
 _URL = re.compile(r"(s3|gs)://([\w.-]+)(?:/(.*))?", re.IGNORECASE)
 
@@ -61,8 +64,15 @@ class ObjectFiles:
         return True
 
     def adopt(self, name: str, source: Path) -> None:
-        # One request, since the parts of an interrupted upload stay in the bucket unseen.
-        self.write(name, source.read_bytes())
+        with _as_os_errors(), source.open("rb") as file:
+            obstore.put(
+                self._client,
+                name,
+                file,
+                use_multipart=source.stat().st_size > _ONE_REQUEST_BYTES,
+                chunk_size=_PART_BYTES,
+                max_concurrency=2,
+            )
         source.unlink()
 
     def scan(self, folder: str) -> list[Entry]:

@@ -71,7 +71,9 @@ def command(
     with _open(store, settings, engine, spark_master) as maintainer:
         maintainer.grace_minutes = grace_minutes
         with maintainer.session():
-            maintainer.remember_settings()
+            changed = maintainer.remember_settings()
+            if maintainer.manifest.segments and not rebuild:
+                _offer_restating(changed - {"prices"} if reprice else changed)
             maintainer.drain()
             maintainer.expire()
             if rebuild:
@@ -118,6 +120,15 @@ def _watch(maintainer: "Maintainer", interval: float, format_: str) -> None:
                 _report(done, format_)
 
 
+def _offer_restating(changed: set[str]) -> None:
+    for section in sorted(changed & {"attributes", "loops", "prices"}):
+        flag = "--reprice" if section == "prices" else "--rebuild"
+        click.echo(
+            f"The new [{section}] settings apply from now on. Pass {flag} to restate the past.",
+            err=True,
+        )
+
+
 def _show_progress(doing: str, done: int, total: int) -> None:
     if done:  # what takes one step is over too soon to need any
         click.echo(f"{doing}: {done:,} of {total:,}", err=True)
@@ -140,8 +151,9 @@ def _sentences(done: "Maintained") -> list[str]:
             done.ignored_spans,
             f"Ignored {counted(done.ignored_spans, 'span')} of forgotten or expired traces.",
         ),
-        (done.expired_segments, f"Expired {counted(done.expired_segments, 'segment')}."),
-        (done.restated_segments, f"Restated {counted(done.restated_segments, 'segment')}."),
+        (done.expired_spans, f"Expired {counted(done.expired_spans, 'span')}."),
+        (done.expired_traces, f"Expired the turns of {counted(done.expired_traces, 'trace')}."),
+        (done.restated_traces, f"Restated {counted(done.restated_traces, 'trace')}."),
         (done.merged_segments, f"Merged {counted(done.merged_segments, 'segment')}."),
         (done.deleted_files, f"Deleted {counted(done.deleted_files, 'replaced file')}."),
     ]

@@ -213,7 +213,7 @@ def test_prices_are_remembered_and_the_past_is_restated_only_when_asked(cli):
     costs = "select round(cost_usd, 5) from turns order by started_at"
     maintain(fill("store", turn(start=days_ago(3))), NO_SETTINGS)
     Path("own.toml").write_text(DOLLAR_A_PASS)
-    cli("maintain", "--store", "store", "--config", "own.toml")
+    assert "Pass --reprice" in cli("maintain", "--store", "store", "--config", "own.toml").stderr
     fill("store", turn(start=days_ago(2)))
     assert query("store", costs) == [(0.00055,), (1.0,)]
     assert "+" in latest_manifest(open_files("store")).price_table
@@ -226,7 +226,7 @@ def test_a_rebuild_reads_the_spans_with_the_new_settings(cli):
     Path("turnscope.toml").write_text('[attributes]\nservice = ["team"]\n')
     assert query("store", "select service, pass_count from turns") == [("shop", 2)]
     result = cli("maintain", "--store", "store", "--rebuild", "--format", "json")
-    assert json.loads(result.stdout)["restated_segments"] == 2
+    assert json.loads(result.stdout)["restated_traces"] == 1
     assert query("store", "select service, pass_count from turns") == [("parcels", 2)]
 
 
@@ -256,7 +256,8 @@ def test_retention_keeps_turns_longer_than_spans_and_freezes_them(cli):
     counts = "select count(*), sum(pass_count), (select count(*) from spans) from turns"
     fill("store", old, middle, new)
     assert query("store", counts, Settings.load()) == [(3, 6, 15)]  # a read deletes nothing
-    cli("maintain", "--store", "store")
+    said = cli("maintain", "--store", "store").stdout
+    assert said == "Expired 10 spans. Expired the turns of 1 trace.\n"
     assert query("store", counts) == [(2, 4, 5)]
 
     Inbox("store").put(spans(middle)[-1:])

@@ -1,10 +1,16 @@
+import os
+import time
 from uuid import uuid4
 
 import duckdb
 import pytest
 
 from tests.support import object_stores, store_crashes
+from tests.support.crash import CrashTest
 from tests.support.object_stores import BUCKET
+from tests.support.otlp import agent_turn
+from tests.support.otlp import request as otlp_request
+from tests.support.receiver import Receiver, wait_for
 from tests.support.stores import LOOKUP, NO_SETTINGS, contents, query
 from tests.support.traces import KEY, Trace, fill, spans
 from turnscope_analysis.query.sandbox import Limits, run_sandboxed
@@ -96,6 +102,35 @@ def test_read_only_keys_see_the_backlog_and_wrong_keys_are_explained(s3, monkeyp
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "mistyped")
     with pytest.raises(StorageError, match=r"SignatureDoesNotMatch.*the credentials"):
         open_snapshot(s3, NO_SETTINGS)
+
+
+@pytest.mark.slow
+def test_a_large_file_is_uploaded_in_parts(s3, tmp_path):
+    data, files = os.urandom(33 << 20), open_files(s3)
+    (tmp_path / "large").write_bytes(data)
+    files.adopt("large", tmp_path / "large")
+    assert files.read("large") == data
+
+
+@pytest.mark.slow
+def test_killed_receivers_and_maintainers_of_a_bucket_lose_nothing(s3):
+    done = CrashTest(s3, kills=8, receivers=2).run()
+    assert done["serve kills"] >= 4 and done["acknowledged spans"] and done["reads"] > 1
+
+
+@pytest.mark.slow
+def test_receivers_that_maintain_one_bucket_store_each_span_once(s3):
+    turns = [agent_turn(trace, tool_calls=2) for trace in range(1, 21)]
+    with Receiver(s3) as first, Receiver(s3) as second:
+        for each in turns:  # both get the third span
+            assert (
+                first.post(otlp_request(*each[:3])).ok and second.post(otlp_request(*each[2:])).ok
+            )
+            time.sleep(0.2)
+        wait_for(lambda: not layout.waiting_files(open_files(s3)))
+        assert "failed" not in first.log + second.log
+    assert query(s3, "select count(*) from spans") == [(sum(map(len, turns)),)]
+    assert query(s3, "select count(*), sum(tool_call_count) from turns") == [(20, 40)]
 
 
 @pytest.mark.slow
