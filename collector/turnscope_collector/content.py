@@ -1,4 +1,4 @@
-"""What is kept of prompts, replies, tool arguments and results: the `[content]` settings.
+"""What is kept of prompts, replies, tool arguments and results.
 
 The policy runs after the dialects have taken their counts and fingerprints, so the analysis is
 the same under each, and before anything is written.
@@ -6,21 +6,21 @@ the same under each, and before anything is written.
 
 from collections.abc import Callable
 from fnmatch import fnmatchcase
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from turnscope_collector.content_settings import ContentSettings, Mode
 from turnscope_collector.dialects import is_content
 from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.fingerprints import fingerprint
 from turnscope_collector.otlp.rows import to_json
 from turnscope_collector.redaction import Redactor
-from turnscope_collector.settings import Section, Settings
+from turnscope_collector.settings import Settings
 
-Mode = Literal["keep", "fingerprints", "redact"]
 # A resource attribute on spans that lost content. Their fingerprints cannot be taken again.
 POLICY_ATTRIBUTE = "turnscope.content"
 
@@ -36,12 +36,6 @@ _NAMES = (
 )
 # What frameworks send in place of content when its capture is off.
 PLACEHOLDERS = ("", "{}", "[]", "N/A", "<elided>", "__REDACTED__", "<not specified>")
-
-
-class ContentSettings(Section, frozen=True):
-    mode: Mode | None = None  # "redact" if there are patterns, else "keep"
-    patterns: tuple[str, ...] = ()
-    attributes: tuple[str, ...] = ()  # more attributes that hold content; * is a wildcard
 
 
 class ContentPolicy:

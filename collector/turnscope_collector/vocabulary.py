@@ -30,7 +30,7 @@ REFUSAL_REASONS = frozenset(
 
 def is_error_result(result: object) -> bool:
     """Whether a tool that did not raise reports a failure, in either of the usual ways."""
-    if not isinstance(result, Mapping):
+    if not isinstance(result, (dict, Mapping)):  # a dict is much the quicker to tell
         return False
     status = result.get("status")
     return bool(result.get("error")) or (isinstance(status, str) and status.lower() == "error")

@@ -5,7 +5,7 @@ from typing import get_args
 import click
 
 from turnscope_analysis.store.manifest import latest_manifest
-from turnscope_collector.content import Mode
+from turnscope_collector.content_settings import Mode
 from turnscope_collector.settings import Settings
 from turnscope_collector.storage import layout, open_files
 from turnscope_collector.storage.files import explained

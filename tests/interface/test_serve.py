@@ -6,6 +6,7 @@ import ipaddress
 import os
 import signal
 import socket
+import subprocess
 import sys
 import time
 from contextlib import ExitStack
@@ -147,6 +148,11 @@ def test_more_senders_than_it_keeps_connections_for_are_all_served(tmp_path):
             response = connection.getresponse()
             answers.append((response.status, response.getheader("connection")))
     assert answers == [(200, None)] * 50 + [(200, "close")] * 70
+
+
+def test_the_command_loads_without_arrow_so_that_it_can_choose_the_allocator():
+    code = "import sys, turnscope.cli, turnscope.commands.serve; print('pyarrow' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
 @pytest.mark.slow

@@ -49,6 +49,9 @@ class _Message(msgspec.Struct):
     finish_reason: str | None = None
 
 
+_MESSAGES, _UNREAD_MESSAGES = list[_Message], list[msgspec.Raw]
+
+
 def _classify(span: Span) -> Facts | None:
     operation = span.attributes.get("gen_ai.operation.name", "")
     role = _ROLE_OF_OPERATION.get(operation) or _ROLE_OF_NAME.get(span.name)
@@ -80,7 +83,7 @@ def _value(span: Span, key: str) -> Any:
 def _inspect(span: Span) -> Facts:
     if span.role == "tool":
         return _inspect_tool(span)
-    replies = parsed(_value(span, "gen_ai.output.messages"), list[_Message])
+    replies = parsed(_value(span, "gen_ai.output.messages"), _MESSAGES)
     if span.role != "model":
         if parsed(span.attributes.get("final_result"), _DeferredRequests):
             return {"outcome": "paused"}
@@ -90,14 +93,13 @@ def _inspect(span: Span) -> Facts:
         return {"outcome": outcome} if outcome else {}
     facts: Facts = {}
     if replies:
-        parts = (part for reply in replies for part in reply.parts)
-        names = [part.name for part in parts if part.type == "tool_call"]
+        names = [part.name for reply in replies for part in reply.parts if part.type == "tool_call"]
         if names and (offered := parsed(span.attributes.get(_PARAMETERS), _RequestParameters)):
             answers = {tool.name for tool in offered.output_tools}
             names = [name for name in names if name not in answers]
         facts |= requested_tools(names)
     history = _value(span, "gen_ai.input.messages")
-    if isinstance(history, list) or (history := parsed(history, list[msgspec.Raw])):
+    if isinstance(history, list) or (history := parsed(history, _UNREAD_MESSAGES)):
         facts["history_length"] = len(history)
     elif sent := sum(bool(_MESSAGE_EVENT.match(str(event.get("name")))) for event in span.events):
         facts["history_length"] = sent

@@ -6,7 +6,7 @@ The envelopes hold ids that differ for every call, which would make a loop look 
 import re
 from collections.abc import Iterable
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -26,7 +26,8 @@ def parsed(text: Any, shape: type[T]) -> T | None:
     """JSON text of the expected shape; None for anything else, such as text that was cut short."""
     try:
         if isinstance(text, str):
-            return cast("T", _decoder(shape).decode(text))
+            value: T = _decoder(shape).decode(text)
+            return value
         return None if text is None else msgspec.convert(text, shape)
     except (msgspec.DecodeError, msgspec.ValidationError, RecursionError):
         return None

@@ -1,10 +1,11 @@
-"""Keeps the processes of `serve` small. It changes them for good, so no library call uses it."""
+"""Tunes the processes of `serve`. It changes them for good, so no library call uses it."""
 
+import ctypes
 import gc
 import os
 import sys
 
-import pyarrow as pa
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 class _NoPandas:
@@ -13,13 +14,23 @@ class _NoPandas:
             raise ModuleNotFoundError("turnscope serve does without pandas", name=name)
 
 
+def choose_allocator() -> None:
+    """Call this before Arrow is imported, which is when it chooses. A child inherits it."""
+    # Arrow's own allocator keeps 40 to 70 MB more between batches.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+
+
 def shrink_process() -> None:
-    """Call this before the process builds an array, or starts a child."""
+    """Call this before the process builds an array."""
     # Wherever pandas is installed, pyarrow spends 40 MB on it, to see that a list is no Series.
     sys.meta_path.insert(0, _NoPandas())
-    # Arrow's own allocator keeps 40 to 70 MB more between batches. A child reads the variable.
-    if os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system") == "system":
-        pa.set_memory_pool(pa.system_memory_pool())
     # A batch makes thousands of short-lived objects, and hardly a cycle.
     gc.freeze()
     gc.set_threshold(20_000)
+
+
+def keep_working_memory() -> None:
+    """Else glibc hands back each batch's memory, and the next pays to have it mapped again."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 8 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 32 << 20)

@@ -15,7 +15,7 @@ from turnscope_collector.intake import Intake
 from turnscope_collector.receiver.chores import Chore
 from turnscope_collector.receiver.committer import Committer
 from turnscope_collector.receiver.config import ServeSettings, check_tls, resolve_address
-from turnscope_collector.receiver.footprint import shrink_process
+from turnscope_collector.receiver.footprint import keep_working_memory, shrink_process
 from turnscope_collector.receiver.gate import Gate
 from turnscope_collector.receiver.logs import configure_logging, log
 from turnscope_collector.receiver.monitor import Backlog, Monitor
@@ -68,6 +68,7 @@ async def _run(
         endpoints += f" and OTLP/gRPC on {_url(config, address, grpc_port)}"
     intake.open()
     shrink_process()
+    keep_working_memory()
     configure_logging()
     http = _http_server(gate, config)
     # uvicorn takes these signals while it runs, and raises them again when it has drained.

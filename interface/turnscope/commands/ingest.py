@@ -14,7 +14,8 @@ from turnscope.options import store_options
 from turnscope.output import format_option, print_json
 from turnscope_analysis.doctor import double_counting
 from turnscope_analysis.store import maintain, open_snapshot
-from turnscope_collector.content import ContentPolicy, Mode
+from turnscope_collector.content import ContentPolicy
+from turnscope_collector.content_settings import Mode
 from turnscope_collector.settings import Settings
 from turnscope_collector.text import counted, printable
 from turnscope_collector.tracefiles import Ingested, ingest

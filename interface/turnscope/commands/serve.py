@@ -12,12 +12,11 @@ from turnscope.maintenance_chore import Maintenance
 from turnscope.options import store_options
 from turnscope_analysis.notify import IncidentWatch
 from turnscope_analysis.store.retention import RetentionSettings
-from turnscope_collector.content import ContentPolicy, Mode
+from turnscope_collector.content_settings import Mode
 from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.intake import Intake
 from turnscope_collector.receiver.chores import Chore
 from turnscope_collector.receiver.config import ServeSettings
-from turnscope_collector.receiver.server import serve
+from turnscope_collector.receiver.footprint import choose_allocator
 from turnscope_collector.settings import Settings
 from turnscope_collector.storage import layout
 
@@ -69,6 +68,11 @@ def command(
         turnscope serve --store traces
         OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318 adk web
     """
+    choose_allocator()
+    from turnscope_collector.content import ContentPolicy
+    from turnscope_collector.intake import Intake
+    from turnscope_collector.receiver.server import serve
+
     config = _config(settings, {name: value for name, value in flags.items() if value is not None})
     policy = ContentPolicy(settings, content)
     intake = Intake(store, with_remembered(settings, store), policy)
