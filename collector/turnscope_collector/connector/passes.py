@@ -71,7 +71,6 @@ class Pass:
         self.is_open = True
         self._requests: list[LlmRequest] = []
         self.is_intercepted = False
-        self.is_models_reply = False  # what ADK passes on came from its own call, by the guard
         self._callbacks: list[Stretch] = []
         self._callbacks_since: int | None = None
 
@@ -88,8 +87,8 @@ class Pass:
                 attempt.charge.provider, attempt.charge.model = provider_of(model), model.model
             return generate(request)
         self.callbacks_end()
-        self.is_models_reply = not self.is_intercepted and is_ready_to_send(request)
-        if not self.is_models_reply:  # a callback sends the request itself, as to a backup model
+        if self.is_intercepted or not is_ready_to_send(request):
+            # A callback sends the request itself, as to a backup model.
             return self._attempt(model, generate, request)
         self.is_intercepted = True
         return self._call(model, request, generate)
@@ -148,7 +147,6 @@ class Pass:
                     self.callbacks_end()
         except Exception:
             has_failed = True  # an error callback may still reply, and ask for tools
-            self.is_models_reply = False
             raise
         finally:
             if not has_failed:

@@ -110,13 +110,15 @@ def _endpoint(config: ExportConfig, source: str, text: str, prefixes: tuple[str,
     def choice(name: str, *allowed: str) -> str | None:
         given = getattr(config, name)
         found = (f"`{name}`", given) if given else _variable(prefixes, name.upper())
-        if found and found[1] not in allowed:
+        value = found and str(found[1]).lower()  # the specification ignores case
+        if found and value not in allowed:
             raise TurnscopeError(f"{found[0]} is {found[1]!r}. Use {' or '.join(allowed)}.")
-        return found and found[1]
+        return value
 
     # A receiver of http/json takes protobuf on the same port.
     protocol = choice("protocol", "http/protobuf", "grpc", "http/json")
-    if "://" not in text and protocol == "grpc":
+    has_grpc_port = protocol is None and text.endswith(f":{_GRPC_PORT}")
+    if "://" not in text and (protocol == "grpc" or has_grpc_port):
         insecure = _variable(prefixes, "INSECURE")
         text = f"{'http' if insecure and insecure[1].lower() == 'true' else 'https'}://{text}"
     url = _parse_url(text, source)

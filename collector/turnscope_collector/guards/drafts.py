@@ -5,9 +5,11 @@ import json
 from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from typing import Self
 
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
+from google.genai.types import Content
 
 from turnscope_collector.connector.adk import visible_text
 from turnscope_collector.connector.current_turn import held_chunk_listeners
@@ -17,6 +19,30 @@ from turnscope_collector.guards.chain import run_checks
 from turnscope_collector.guards.checks import Check, CheckContext
 from turnscope_collector.guards.limits import Halt, TurnGuard
 from turnscope_collector.guards.policy import Policy
+
+_STRUCTURED_ANSWER = "set_model_response"
+
+
+@dataclass(frozen=True)
+class AcceptedDraft:
+    """Taken before any callback can edit it."""
+
+    text: str
+    is_structured: bool
+
+    @classmethod
+    def of(cls, responses: list[LlmResponse]) -> Self:
+        calls = (call.name for each in responses for call in each.get_function_calls())
+        text = "".join(visible_text(each.content) for each in responses)
+        return cls(text, _STRUCTURED_ANSWER in calls)
+
+    def covers(self, content: Content) -> bool:
+        """Part by part, since ADK's planners and code executors cut a reply up."""
+        pieces = [part.text for part in content.parts or () if part.text and not part.thought]
+        if all(piece in self.text for piece in pieces):
+            return True
+        # ADK writes a structured answer out again, in an event of its own.
+        return self.is_structured and _is_json("".join(pieces))
 
 
 @dataclass(frozen=True)
@@ -29,6 +55,7 @@ class ModelGuard:
     checks: list[Check]
     context: CheckContext
     reply: Callable[[Halt], LlmResponse]
+    on_accepted: Callable[[AcceptedDraft], None]
 
     async def __call__(self, request: LlmRequest, generate: Generate) -> Responses:
         source = self._checked if self.checks else self._in_time
@@ -86,6 +113,7 @@ class ModelGuard:
                 can_regenerate=can_regenerate,
             )
             if not objection:
+                self.on_accepted(AcceptedDraft.of(responses))
                 for response in responses:
                     yield response
                 return
@@ -115,7 +143,7 @@ def _draft_text(responses: list[LlmResponse]) -> str:
     pieces = [text] if chunks in text else [chunks] if text in chunks else [chunks, text]
     for response in whole:
         for call in response.get_function_calls():
-            if call.name == "set_model_response":
+            if call.name == _STRUCTURED_ANSWER:
                 pieces.append(json.dumps(call.args, ensure_ascii=False, default=str))
     return "\n".join(map(_unescaped, filter(None, pieces)))
 
@@ -126,6 +154,14 @@ def _unescaped(text: str) -> str:
         return json.dumps(json.loads(text), ensure_ascii=False) if "\\u" in text else text
     except (ValueError, RecursionError):
         return text
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _copy(request: LlmRequest) -> LlmRequest:

@@ -1,5 +1,6 @@
 """Applies a policy to one run, callback by callback."""
 
+from collections import defaultdict
 from functools import partial
 from typing import Any
 
@@ -21,7 +22,7 @@ from turnscope_collector.guards.budget import for_tool
 from turnscope_collector.guards.chain import check_context, run_checks
 from turnscope_collector.guards.checks import Check, checks_on
 from turnscope_collector.guards.coverage import require_guarded_tool
-from turnscope_collector.guards.drafts import ModelGuard
+from turnscope_collector.guards.drafts import AcceptedDraft, ModelGuard
 from turnscope_collector.guards.limits import Halt, TurnGuard
 from turnscope_collector.guards.policy import Policy
 from turnscope_collector.guards.timeouts import ToolGuard
@@ -37,7 +38,7 @@ class RunGuard:
         self._guidance: list[str] = []
         self._model_words_refusal = False
         self._output_keys: dict[str, str | None] = {}  # of the LlmAgents that have begun
-        self._latest_passes: dict[tuple[str | None, str], Pass] = {}  # by branch and agent
+        self._accepted: defaultdict[str, list[AcceptedDraft]] = defaultdict(list)  # by agent
         # An agent tool's reply goes to its caller's model, unless that is told to pass it on.
         is_read = not run.caller or getattr(run.caller.tool, "skip_summarization", False)
         self._output_checks = policy.output_checks if is_read else ()
@@ -112,10 +113,11 @@ class RunGuard:
             request.append_instructions(instructions)
         checks = self._checks_on(name)
         if begun and (checks or self._guard.halt or self._guard.seconds_left is not None):
-            self._latest_passes[invocation.branch, name] = begun
             message = invocation.user_content
             about = check_context(invocation, stage="output", agent=name, message=message)
-            begun.guard = ModelGuard(begun, self._guard, self.policy, checks, about, reply)
+            begun.guard = ModelGuard(
+                begun, self._guard, self.policy, checks, about, reply, self._accepted[name].append
+            )
         return None
 
     def after_model(self, context: InvocationContext) -> None:
@@ -142,6 +144,7 @@ class RunGuard:
 
     async def on_event(self, context: InvocationContext, event: Event) -> None:
         """Events are changed in place, since returning one would hide it from later plugins."""
+        self._wind_down.break_cycle(context, event)
         halt = self._guard.halt
         if halt and self._wind_down.finish_event(halt, event):
             if event.author == "model" and self._run.root:
@@ -150,11 +153,12 @@ class RunGuard:
             await self._check_event(context, event, checks)
 
     def _is_unchecked(self, event: Event) -> bool:
-        """From a remote or custom agent or a function node, or a callback in the model's place."""
+        """From a remote or custom agent, a function node, or a callback that replies or edits."""
         if event.author not in self._output_keys:
             return True
-        latest = self._latest_passes.get((event.branch, event.author))
-        return latest is not None and not latest.is_models_reply
+        if event.content is None or event.get_function_responses():
+            return False
+        return not any(draft.covers(event.content) for draft in self._accepted[event.author])
 
     async def _check_event(
         self, context: InvocationContext, event: Event, checks: list[Check]

@@ -8,11 +8,15 @@ so a loop around that agent would spin for ever. Each step here is for what outl
 3. Under a Workflow the node is cancelled, which the Runner takes as the end of the run.
 4. An agent that starts in a loop escalates again, in an event with no text.
 5. If it starts yet again the run is aborted or, where ADK cannot do that, an error is raised.
+
+A cycle of function nodes has no callback but its events, so one of those carries the reply.
 """
 
 import asyncio
+import re
 import time
-from collections import Counter
+from collections import Counter, defaultdict
+from typing import NoReturn
 
 from google.adk.agents import BaseAgent, LlmAgent, LoopAgent, ParallelAgent
 from google.adk.agents.callback_context import CallbackContext
@@ -30,6 +34,7 @@ from turnscope_collector.guards.coverage import require_checks
 from turnscope_collector.guards.limits import Halt, TurnGuard
 
 _SIBLING_SECONDS = 30
+_RUN_NUMBER = re.compile(r"@[^/]*")  # a node's path reads flow@1/step@7
 
 
 class WindDown:
@@ -38,6 +43,7 @@ class WindDown:
         self._run, self._guard = run, guard
         self._is_workflow = not isinstance(run.root, BaseAgent)
         self._starts: Counter[str] = Counter()
+        self._late_runs: defaultdict[str, set[str]] = defaultdict(set)  # by node
 
     def reply(self, halt: Halt, agent: object, actions: EventActions) -> LlmResponse:
         """In place of the model's response."""
@@ -93,6 +99,28 @@ class WindDown:
         if self.has_replied and not self._run.interruption():
             await self._end_workflow(agent, context)
 
+    def break_cycle(self, context: InvocationContext, event: Event) -> None:
+        """Steps in once a node has run twice since the turn's time was up, or it was halted."""
+        left = self._guard.seconds_left
+        is_late = self._guard.halt or (left is not None and left <= 0)
+        if not (is_late and self._is_workflow and event.node_info.path) or event.partial:
+            return
+        node = _RUN_NUMBER.sub("", event.node_info.path)
+        (runs := self._late_runs[node]).add(event.node_info.path)
+        if len(runs) < 2:
+            return
+        self._guard.check_time(event.author)
+        if not (halt := self._guard.halt):
+            return
+        if not self.has_replied:
+            self.has_replied = True
+            event.content, event.output = say(halt.reply), None
+            mark(event, halt)
+        elif len(runs) > 3:
+            self._raise(halt, "Make its nodes route out of the cycle.")
+        else:
+            context.abort()
+
     async def _end_workflow(self, agent: BaseAgent, context: InvocationContext) -> None:
         """Else the next nodes would take the reply for a result."""
         is_node = agent.parent_agent is None and running_call.get() is self._run.caller
@@ -105,14 +133,16 @@ class WindDown:
 
     def _force_end(self, halt: Halt, context: InvocationContext, *, has_tried: bool) -> None:
         if has_tried:
-            self._guard.has_raised = True
-            raise TurnscopeError(
-                f"The guard {halt.guard} ended this turn, but a loop kept starting agents. Make "
-                "that loop end on an event whose `actions.escalate` is set."
-            )
+            self._raise(halt, "Make that loop end on an event whose `actions.escalate` is set.")
         if runs_in_own_task(context):
             raise asyncio.CancelledError
         context.abort()
+
+    def _raise(self, halt: Halt, advice: str) -> NoReturn:
+        self._guard.has_raised = True
+        raise TurnscopeError(
+            f"The guard {halt.guard} ended this turn, but a loop went on. {advice}"
+        )
 
 
 def _escalate(agent: object, actions: EventActions) -> None:

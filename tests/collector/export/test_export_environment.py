@@ -54,6 +54,12 @@ def setenv(monkeypatch):
             "http://localhost:1/v1/traces",
         ),
         ({"endpoint": "http://localhost:1/v1/traces"}, {}, "http://localhost:1/v1/traces"),
+        ({}, {OTEL + "ENDPOINT": "localhost:4317"}, "grpcs://localhost:4317"),
+        (
+            {},
+            {OTEL + "ENDPOINT": "http://localhost:1", OTEL + "PROTOCOL": "GRPC"},
+            "grpc://localhost:1",
+        ),
         ({"endpoint": "http://localhost:4317"}, {}, "grpc://localhost:4317"),
         ({"endpoint": "https://localhost", "protocol": "grpc"}, {}, "grpcs://localhost"),
         ({"endpoint": "https://me:secret@localhost?key=secret"}, {}, "https://localhost/v1/traces"),

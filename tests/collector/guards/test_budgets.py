@@ -132,7 +132,7 @@ def test_the_reply_is_marked_and_later_nodes_do_not_take_it_for_a_result():
 )
 def test_a_stop_lets_a_siblings_running_tool_finish(fan_out):
     async def pay(tool_context):
-        while not is_stopped(tool_context):
+        while not is_stopped(tool_context.get_invocation_context()):
             await asyncio.sleep(0.001)
         await asyncio.sleep(0.05)
 
@@ -156,7 +156,7 @@ def test_a_hand_written_loop_is_aborted_or_else_raises():
     if ADK_VERSION >= (2, 17):
         assert chat.say()[-1].error_code == "INVOCATION_ABORTED"
     else:
-        with pytest.raises(RuntimeError, match="a loop kept starting agents"):
+        with pytest.raises(RuntimeError, match="a loop went on"):
             chat.say()
     assert (chat.report.outcome, chat.report.pass_count) == ("stopped", 2)
 

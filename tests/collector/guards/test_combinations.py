@@ -1,19 +1,22 @@
 """Guards beside each other, and beside the rest of ADK."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import aclosing, nullcontext, suppress
 
 import pytest
 from google.adk.agents import BaseAgent, LlmAgent, ParallelAgent, RunConfig
 from google.adk.agents.run_config import StreamingMode
 from google.adk.events import Event
 from google.adk.models import LlmResponse
+from google.adk.planners import PlanReActPlanner
 from google.adk.tools import FunctionTool
 from google.adk.tools.agent_tool import AgentTool
-from google.adk.workflow import START, JoinNode, Workflow
+from google.adk.workflow import START, JoinNode, Workflow, node
 from google.genai import types
+from pydantic import BaseModel
 
 from tests.support.adk import (
+    ADK_VERSION,
     ROOTS,
     Chat,
     Script,
@@ -301,3 +304,88 @@ def test_an_error_that_reaches_the_caller_after_a_stop_is_a_failure():
     with pytest.raises(KeyError):
         chat.say()
     assert (chat.report.outcome, chat.report.error_type) == ("failed", "KeyError")
+
+
+def replace_it(callback_context, llm_response):
+    return LlmResponse(content=types.ModelContent("It is SECRET."))
+
+
+def edit_it(callback_context, llm_response):
+    llm_response.content.parts[0].text += " It is SECRET."
+
+
+def say_it(callback_context):
+    return types.ModelContent("It is SECRET.")
+
+
+@ROOTS
+@pytest.mark.parametrize(
+    "callback",
+    [
+        {"after_model_callback": replace_it},
+        {"after_model_callback": edit_it},
+        {"before_agent_callback": say_it},
+    ],
+    ids=["replaces", "edits", "before_agent"],
+)
+def test_what_a_callback_writes_is_checked(root, callback):
+    helper = agent("Fine.", output_key="out", **callback)
+    chat = Chat(root(helper), output_checks=[PatternCheck("SECRET")])
+    events = chat.say(run_config=RunConfig(streaming_mode=StreamingMode.SSE))
+    assert "SECRET" not in str(events) + chat.session().model_dump_json()
+    assert (texts(events)[-1], chat.report.outcome) == (REFUSAL_REPLY, "refused")
+
+
+@pytest.mark.parametrize("root", [lambda a: a, sequence])  # a Workflow's node has one output
+def test_so_is_what_a_callback_adds_after_the_answer(root):
+    helper = agent("Fine.", after_agent_callback=say_it)
+    chat = Chat(root(helper), output_checks=[PatternCheck("SECRET")])
+    assert texts(chat.say()) == ["Fine.", REFUSAL_REPLY]
+    assert "SECRET" not in chat.session().model_dump_json()
+
+
+class Answer(BaseModel):
+    city: str
+    country: str = "unknown"
+
+
+@ROOTS
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: agent("It is Oslo.", after_model_callback=lambda **_: None),
+        lambda: agent("/*PLANNING*/ Think. /*FINAL_ANSWER*/ Oslo.", planner=PlanReActPlanner()),
+        lambda: agent(
+            call("set_model_response", city="Oslo"), output_schema=Answer, tools=[lookup]
+        ),
+    ],
+    ids=["unedited", "planner", "structured"],
+)
+def test_a_draft_that_only_adk_reshapes_is_checked_once(root, build):
+    chat = Chat(root(build()), output_checks=[PatternCheck("SECRET")])
+    assert "Oslo" in texts(chat.say(run_config=RunConfig(streaming_mode=StreamingMode.SSE)))[-1]
+    assert [check.verdict for check in chat.report.checks] == ["allow"]
+
+
+def test_a_cycle_of_function_nodes_ends_when_its_time_is_up():
+    async def poll():
+        await asyncio.sleep(0.01)
+        return Event(route="again")
+
+    def rest():
+        return "not yet"
+
+    first, second = node(poll), node(rest)
+    flow = Workflow(
+        name="flow", edges=[(START, first), (first, {"again": second}), (second, first)]
+    )
+    chat, events = Chat(flow, budget=Budget(max_seconds=0.05)), []
+
+    async def read():
+        async with asyncio.timeout(30), aclosing(chat.stream()) as stream:
+            async for event in stream:
+                events.append(event)
+
+    with pytest.raises(RuntimeError, match="cycle") if ADK_VERSION < (2, 17) else nullcontext():
+        asyncio.run(read())
+    assert (texts(events), chat.report.outcome) == ([STOP_REPLY], "stopped")
