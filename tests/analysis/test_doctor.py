@@ -23,6 +23,8 @@ def faulty_traces():
     for scope, start, end in [("framework", 0, 50), ("client", 1, 49)]:
         yield (trace := service("two_instrumentors"))
         trace.model(start, end, scope=scope)
+        yield (trace := service("healthy"))  # two agents that happen to use as much
+        trace.model(start, end, scope=scope, parent=trace.agent(0, 60))
     yield (trace := service("dropped_records"))
     trace.own("turn", 0, 10, dropped_spans=12)
     yield (trace := service("incomplete_turns"))

@@ -6,7 +6,9 @@ with recorded as (
         passes.started_at,
         epoch_us(passes.started_at) + passes.model_latency_ms * 1000 as ended_us,
         spans.scope_name,
-        lag({'scope_name': spans.scope_name, 'ended_us': ended_us}) over (
+        trace_id,
+        passes.agent,
+        lag(struct_pack(spans.scope_name, ended_us := ended_us, trace_id, passes.agent)) over (
             partition by passes.service, passes.input_tokens, passes.output_tokens
             order by passes.started_at, ended_us desc
         ) as earlier
@@ -23,4 +25,6 @@ select
     'turn ' || arg_max(turn_id, started_at) as example
 from recorded
 where earlier.scope_name <> scope_name and earlier.ended_us >= ended_us
+    -- Two agents in their own traces may happen to use as much. A client's copy has no agent.
+    and (earlier.trace_id = trace_id or agent is null or earlier.agent is null)
 group by all
