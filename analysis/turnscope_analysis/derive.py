@@ -118,8 +118,8 @@ class Models:
         )
         # Arrow and DuckDB each keep what they have freed, and neither can use the other's.
         pa.default_memory_pool().release_unused()
-        self._con.register("trace_spans", spans)
         try:
+            self._con.register("trace_spans", self._with_keys(spans))
             self._run(_COUNTING)
             return self._price(settings)
         finally:
@@ -129,14 +129,23 @@ class Models:
     def reprice(self, stored: Tables, settings: Settings) -> Tables:
         """The same tables, at today's prices."""
         with self._con.cursor() as con:  # with a temporary schema of its own
+            models = Models(con)
             for name in _PRICED_TABLES:
                 kept = [c.name for c in catalog.table(name).columns if not _is_cost(c.name)]
                 con.register(f"stored_{name}", stored[name].select(kept))
                 con.execute(
-                    f"create temp view unpriced_{name} as "
-                    f"select *, hash(trace_id, turn_id) as turn from stored_{name}"
+                    f"create temp view unpriced_{name} as select *, "
+                    f"hash(text_key(trace_id), text_key(turn_id)) as turn from stored_{name}"
                 )
-            return stored | Models(con)._price(settings)
+            return stored | models._price(settings)
+
+    def _with_keys(self, spans: pa.Table) -> pa.Table:
+        self._con.register("given_spans", spans)
+        try:
+            keys = self._con.sql(_text("calls/span_keys")).to_arrow_table()
+        finally:
+            self._con.unregister("given_spans")
+        return pa.table([*spans.columns, *keys.columns], spans.column_names + keys.column_names)
 
     def _price(self, settings: Settings) -> Tables:
         prices = PriceBook(settings)

@@ -1,7 +1,11 @@
 -- Small expressions that the models share.
--- Joins on 64-bit keys take a fraction of the time that joins on two hex ids do.
-create or replace temp macro span_key(trace_id, span_id) as
-if(span_id is null, null, hash(trace_id, span_id));
+-- Joins on 64-bit keys take a fraction of the time that joins on hex ids do. Never hash text
+-- directly: DuckDB reads it 8 bytes at a time, and texts that differ only near the ends of those
+-- blocks, as counters do, often collide. A second reading, half a block on, tells them apart.
+create or replace temp macro text_key(text) as hash(text, '....' || text);
+
+create or replace temp macro span_key(trace, span_id) as
+if(span_id is null, null, hash(trace, text_key(span_id)));
 
 -- Sort keys that never tie, so that no result depends on how the spans were batched.
 create or replace temp macro in_order(started_at, depth, id) as

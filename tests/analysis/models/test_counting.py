@@ -192,3 +192,16 @@ def test_history_growth_follows_the_first_agent_and_the_session():
 
 def test_no_spans_give_empty_tables():
     assert tables(Trace()).rows("select count(*) from turns, passes, sessions") == [(0,)]
+
+
+def test_ids_that_count_up_stay_apart():
+    """They differ only in every eighth character, which DuckDB's own hash all but ignores."""
+    ids = [f"{a:08x}{b:08x}" for a in range(1, 9) for b in range(1, 9)]
+    traces, one_trace = [Trace() for _ in ids], Trace()
+    for trace, id_ in zip(traces, ids, strict=True):
+        trace.trace_id = id_ * 2
+        trace.model(1, 2, parent=trace.agent(0, 3, spanId=ids[0]), spanId=ids[1])
+        one_trace.own("pass", 0, 1, turn_id=id_, input_tokens=1000)
+        one_trace.spans[-1][1]["spanId"] = id_
+    totals = "select count(*), sum(pass_count), sum(input_tokens) from turns"
+    assert tables(*traces, one_trace).rows(totals) == [(128, 128, 128_000)]

@@ -4,8 +4,8 @@ with described as (
         turn,
         arg_max(
             columns([
-                'trace_id', 'turn_id', 'turn_host_span_id', 'session_id', 'user_id', 'labels',
-                'service', 'environment', 'release'
+                'trace', 'trace_id', 'turn_id', 'turn_host_span_id', 'session_id', 'user_id',
+                'labels', 'service', 'environment', 'release'
             ]),
             report_last
         ),
@@ -36,8 +36,7 @@ reports as (
 
 select
     * exclude (report_id, turn_host_span_id),
-    hash(trace_id) as trace,
-    span_key(trace_id, turn_host_span_id) as host_id,
+    span_key(trace, turn_host_span_id) as host_id,
     outcome is null as is_open
 from described
 left join reports using (report_id)

@@ -12,7 +12,10 @@ with judged as (
         -- A call that cannot be seen is like no other, and so counts as progress.
         if(
             is_visible,
-            hash(agent, tool, args_fingerprint, result_fingerprint, is_failed),
+            hash(
+                text_key(agent), text_key(tool), text_key(args_fingerprint),
+                text_key(result_fingerprint), is_failed
+            ),
             hash(call_index)
         ) as same
     from tool_requests

@@ -23,7 +23,7 @@ latest_in_scope as (
         from pass_order
         where not is_own
         union all
-        select id, turn, hash(turn, scope_id, agent), started_at, null, true
+        select id, turn, hash(turn, scope_id, text_key(agent)), started_at, null, true
         from members
         join piece_turns using (piece)
         where role = 'tool' and not is_tool_copy

@@ -4,22 +4,19 @@
 -- copy starts within the other's time, and has its response id, or its usage, or failed as it did.
 with calls as materialized (
     select
-        span_key(trace_id, span_id) as id,
-        span_key(trace_id, parent_span_id) as parent_id,
-        started_at,
-        end_of(started_at, duration_ms) as ended_at,
-        role, scope_name, response_id,
+        id, parent_id, started_at, ended_at, role, scope_name, response_id,
         -- Within one service, so that both times are from one clock.
         unnest([
-            if(response_id is null, null, hash(trace_id, service, response_id)),
+            if(response_id is null, null, hash(trace, text_key(service), text_key(response_id))),
             case
                 when input_tokens is not null
-                    then hash(trace_id, service, input_tokens, output_tokens)
-                when status = 'error' then hash(trace_id, service, model, status)
+                    then hash(trace, text_key(service), input_tokens, output_tokens)
+                when status = 'error'
+                    then hash(trace, text_key(service), text_key(model), status)
             end
         ]) as likeness
     from trace_spans
-    semi join twice_traced on trace = hash(trace_id)
+    semi join twice_traced using (trace)
     where is_model(role)
 ),
 

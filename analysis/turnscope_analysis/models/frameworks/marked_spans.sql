@@ -1,6 +1,6 @@
 -- One row per span that may say how a framework's turn ended. Most spans do not.
 select
-    span_key(trace_id, span_id) as id,
+    id,
     if(role = 'step', name, null) as step_name,
     role, dialect, turn_id, outcome, error_type, step_limit, verdict
 from trace_spans

@@ -5,25 +5,22 @@
 with recursive
 nodes as materialized (
     select
-        span_key(trace_id, span_id) as id,
-        coalesce(original_id, span_key(trace_id, parent_span_id)) as parent_id,
-        hash(trace_id) as trace,
+        id,
+        coalesce(original_id, trace_spans.parent_id) as parent_id,
         coalesce(role, '') as role,
-        started_at,
-        end_of(started_at, duration_ms) as ended_at,
-        duration_ms, agent, tool, session_id, user_id, labels,
+        trace, started_at, ended_at, duration_ms, agent, tool, session_id, user_id, labels,
         -- Old ADK spans say `{}` both for an empty payload and, with content off, for every one.
         history_length is not null or args_fingerprint <> '{}' or result_fingerprint <> '{}'
             as has_content,
         coalesce(is_nested, false) as is_nested,
         coalesce(dialect = 'adk', false) as is_adk,
         -- The parent of a server's or a consumer's span is in another process, which may never export.
-        parent_span_id is not null and kind not in (2, 5) as expects_parent,
+        trace_spans.parent_id is not null and kind not in (2, 5) as expects_parent,
         -- ADK puts a run above every agent, and a step or a nested run is inside something.
         is_nested is not true and coalesce(role = 'run' or (role = 'agent' and not is_adk), false)
             as can_be_whole
     from trace_spans
-    left join call_copies as copy on copy.id = span_key(trace_id, span_id)
+    left join call_copies using (id)
     where dialect is distinct from 'turnscope'
 ),
 

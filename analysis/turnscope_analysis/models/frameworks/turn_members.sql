@@ -1,7 +1,6 @@
 -- One row per framework span in a turn, with every column that it came with.
 select
-    span.* exclude (role, agent, user_id, labels),
-    member.* exclude (started_at, duration_ms, is_nested, session_id)
+    span.* exclude (id, parent_id, role, agent, user_id, labels),
+    member.* exclude (trace, started_at, ended_at, duration_ms, is_nested, session_id)
 from trace_spans as span
-join (from members join piece_turns using (piece)) as member
-    on member.id = span_key(span.trace_id, span.span_id)
+join (from members join piece_turns using (piece)) as member on member.id = span.id
