@@ -17,6 +17,7 @@ from tests.support import traces
 from tests.support.otlp_servers import HttpReceiver
 from tests.support.records import decoded
 from turnscope_collector.chatomon import ChatomonSink
+from turnscope_collector.connector.recorder import SystemIds
 from turnscope_collector.dialects import annotate
 from turnscope_collector.export import ExportConfig
 from turnscope_collector.otlp import decode_protobuf
@@ -80,7 +81,9 @@ class App:
     def __init__(self, receiver):
         self.receiver = receiver
         self.recorded = InMemorySpanExporter()
-        provider = TracerProvider(resource=Resource({"service.name": "shop"}))
+        # Once a test has seeded `random`, the SDK's ids would repeat those of `traces`.
+        resource = Resource({"service.name": "shop"})
+        provider = TracerProvider(resource=resource, id_generator=SystemIds())
         provider.add_span_processor(SimpleSpanProcessor(self.recorded))
         self.tracer = provider.get_tracer("chatomon")
         self.sink = ChatomonSink(endpoint=receiver.url, tracer_provider=provider)

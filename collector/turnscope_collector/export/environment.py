@@ -35,6 +35,7 @@ class Endpoint:
     headers: Mapping[str, str] = field(repr=False)
     credential: Credential | None = field(repr=False)
     certificate: Path | None
+    client_identity: tuple[Path, Path] | None  # a certificate chain and its key, for mutual TLS
     is_compressed: bool
     timeout: float
 
@@ -132,7 +133,8 @@ def _endpoint(config: ExportConfig, source: str, text: str, prefixes: tuple[str,
         is_grpc=is_grpc,
         headers=_variable_headers(prefixes) | checked_headers(config.headers or {}, "`headers`"),
         credential=config.credential,
-        certificate=_certificate(config, prefixes),
+        certificate=_pem_file(config.certificate, prefixes, "certificate"),
+        client_identity=_client_identity(prefixes),
         is_compressed=choice("compression", "gzip", "none", "deflate") in ("gzip", "deflate"),
         timeout=config.request_timeout,
     )
@@ -164,15 +166,21 @@ def _variable_headers(prefixes: tuple[str, ...]) -> dict[str, str]:
     return headers
 
 
-def _certificate(config: ExportConfig, prefixes: tuple[str, ...]) -> Path | None:
-    given = config.certificate
-    found = ("`certificate`", given) if given else _variable(prefixes, "CERTIFICATE")
+def _pem_file(given: object, prefixes: tuple[str, ...], name: str) -> Path | None:
+    found = (f"`{name}`", str(given)) if given else _variable(prefixes, name.upper())
     if not found:
         return None
     path = Path(found[1]).expanduser().absolute()
     if not path.is_file():
         raise TurnscopeError(f"{found[0]} names {path}, which is not a file. Give a PEM file.")
     return path
+
+
+def _client_identity(prefixes: tuple[str, ...]) -> tuple[Path, Path] | None:
+    chain, key = (_pem_file(None, prefixes, f"client_{each}") for each in ("certificate", "key"))
+    if key and not chain:
+        raise TurnscopeError(f"A client key needs {prefixes[-1]}CLIENT_CERTIFICATE too. Set it.")
+    return (chain, key or chain) if chain else None
 
 
 def _variable(prefixes: tuple[str, ...], suffix: str) -> tuple[str, str] | None:

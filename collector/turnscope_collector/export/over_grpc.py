@@ -69,7 +69,10 @@ class GrpcDestination(Destination):
         if not is_secure:
             return grpc.insecure_channel(address, **options)
         roots = endpoint.certificate.read_bytes() if endpoint.certificate else None
-        return grpc.secure_channel(address, grpc.ssl_channel_credentials(roots), **options)
+        identity = endpoint.client_identity
+        chain, key = (path.read_bytes() for path in identity) if identity else (None, None)
+        credentials = grpc.ssl_channel_credentials(roots, key, chain)
+        return grpc.secure_channel(address, credentials, **options)
 
     def _explained(self, error: Any) -> Exception:
         code = error.code().name

@@ -58,7 +58,7 @@ class HttpDestination(Destination):
         self._session.close()
 
     def _post(self, body: bytes) -> tuple[requests.Response, bytes]:
-        endpoint = self._endpoint
+        endpoint, identity = self._endpoint, self._endpoint.client_identity
         headers = {"user-agent": "turnscope", **self._authorization.headers()}
         headers["content-type"] = _PROTOBUF
         if endpoint.is_compressed:
@@ -71,6 +71,7 @@ class HttpDestination(Destination):
                 # With no `auth`, requests lets a .netrc file overwrite the header.
                 auth=(lambda request: request) if "authorization" in headers else None,
                 verify=str(endpoint.certificate) if endpoint.certificate else True,
+                cert=(str(identity[0]), str(identity[1])) if identity else None,
                 timeout=endpoint.timeout,
                 allow_redirects=False,  # a redirect turns the POST into a GET that succeeds
                 stream=True,

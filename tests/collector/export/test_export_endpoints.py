@@ -305,3 +305,24 @@ def test_tls_trusts_the_given_certificate_and_no_other(protocol, certificate, ex
             assert exporter.force_flush() is bool(trusted)
             exporter.shutdown()
     assert len(receiver.spans) == 1
+
+
+@pytest.mark.parametrize("protocol", ["http", "grpc"])
+def test_mutual_tls_by_the_standard_variables(protocol, certificate, exporting, monkeypatch):
+    if protocol == "http":
+        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificate)
+        tls.load_cert_chain(certificate)
+        tls.verify_mode = ssl.CERT_REQUIRED
+        server = HttpReceiver(tls=tls)
+    else:
+        pem = certificate.read_bytes()
+        server = GrpcReceiver(credentials=grpc.ssl_server_credentials([(pem, pem)], pem, True))
+    with server as receiver:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.url)
+        for name in ("CERTIFICATE", "CLIENT_CERTIFICATE"):
+            monkeypatch.setenv(f"OTEL_EXPORTER_OTLP_{name}", str(certificate))
+            exporter = exporting()
+            exporter.emit()
+            assert exporter.force_flush() is (name == "CLIENT_CERTIFICATE")
+            exporter.shutdown()
+    assert len(receiver.spans) == 1
