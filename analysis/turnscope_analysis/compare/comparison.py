@@ -108,7 +108,9 @@ def _sided(snapshot: Snapshot, before: Filter, after: Filter) -> Iterator[Worksp
         space.con.execute(f"create temp view after_turns as {picked(after)}")
         space.con.execute("""
             create temp view sided_turns as
-            select *, hash(service, coalesce(session_id, turn_id)) as conversation
+            select
+                *,
+                md5_number_lower(to_json([service, coalesce(session_id, turn_id)])) as conversation
             from (
                 select 'before' as side, * from before_turns
                 union all select 'after', * from after_turns

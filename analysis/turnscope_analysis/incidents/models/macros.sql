@@ -1,8 +1,11 @@
 -- Arithmetic that several models share.
 
+-- `hash` alone gives names that differ in a few characters the same number too often.
+create or replace temp macro text_key(text) as hash(text, '....' || text);
+
 -- Changes are judged per service, environment and agent. Any of the three may be NULL.
 create or replace temp macro scope_of(service, environment, agent) as
-    hash(service, environment, agent);
+    hash(text_key(service), text_key(environment), text_key(agent));
 
 create or replace temp macro incident_id_of(identity) as left(md5(to_json(identity)), 16);
 
@@ -16,7 +19,7 @@ create or replace temp macro largest_factor(split) as
 -- Sessions are counted by the bits that their hashes set ("linear counting"). That is within about
 -- 2% up to 10,000 an hour, and quicker than `count(distinct)`. `approx_count_distinct` is off by 13%.
 create or replace temp macro session_bits(session_id) as
-    bitstring_agg(if(session_id is null, null, hash(session_id) % 4096)::int, 0, 4095);
+    bitstring_agg(if(session_id is null, null, text_key(session_id) % 4096)::int, 0, 4095);
 
 create or replace temp macro sessions_in(bits) as
     round(4096 * ln(4096 / greatest(4096 - coalesce(bit_count(bits), 0), 0.5)));

@@ -1,7 +1,10 @@
 -- One row per place in a session, up to the 30th, for the 8 busiest releases: the history sent.
 with earlier as (
     -- Places count from a week before the range. session_turns would read the whole store.
-    select hash(session_id, service, environment) as session, count(*) as earlier_turns
+    -- The id is hashed at two alignments, for the reason that the macro text_key gives.
+    select
+        hash(session_id, '....' || session_id, service, environment) as session,
+        count(*) as earlier_turns
     from turns
     where started_at < $since::timestamp and started_at >= $since::timestamp - interval 7 day
     group by session
@@ -9,7 +12,7 @@ with earlier as (
 
 placed as (
     select
-        hash(session_id, service, environment) as session,
+        hash(session_id, '....' || session_id, service, environment) as session,
         service,
         release,
         first_input_tokens,
