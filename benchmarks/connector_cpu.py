@@ -1,20 +1,21 @@
 """The connector's CPU per pass, export included, as a share of ADK's own with an instant model.
 
-A machine's speed drifts from second to second, so turns with and without the connector alternate
-one by one. Each pays for collecting its own garbage, and the connector for exporting each batch.
-The clock is the process's CPU time, so the export thread counts. A round gives one ratio of the two
-sums, and the median round is reported.
+A machine's speed drifts from second to second, so an app with the connector and one without take
+turns every three passes, each on its own event loop. Each pays for collecting its own garbage, and
+the connector for exporting each batch. The clock is the process's CPU time, so the export thread
+counts. A round gives one ratio of the two sums, and the median round is reported.
 """
 
 import asyncio
 import gc
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from itertools import count
 from statistics import median, quantiles
-
-from google.adk.runners import InMemoryRunner
 
 from benchmarks.instant_agent import instant_runner, run_turn
 from benchmarks.results import require_equal
@@ -22,6 +23,7 @@ from turnscope import ExportConfig, GuardedConnector
 
 TARGET = 0.15
 ROUNDS = 11
+_EVENTS_AT_A_TIME = 6  # a call and its result for each of three passes
 
 
 @dataclass(frozen=True)
@@ -39,46 +41,74 @@ def run(rounds: int = ROUNDS) -> list[Result]:
         ("100-pass turns, full batches", 100, 2),
         ("3-pass turns, one turn a batch", 3, 1),
     )
-    return [asyncio.run(_measure(*case, rounds)) for case in cases]
+    return [_measure(*case, rounds) for case in cases]
 
 
-async def _measure(case: str, passes: int, turns_per_batch: int, rounds: int) -> Result:
-    batches = 40 if turns_per_batch == 1 else 1
+class _Side:
+    def __init__(self, passes: int, connector: GuardedConnector | None) -> None:
+        self.runner = instant_runner(passes, connector)
+        self.loop = asyncio.new_event_loop()
+        self.cpu_seconds = 0.0
+
+    def pay_for(self, work: Callable[[], object]) -> None:
+        began = time.process_time()
+        work()
+        self.cpu_seconds += time.process_time() - began
+
+    def begin_turn(self) -> asyncio.Task[None]:
+        events = count(1)
+
+        def pause_now_and_then() -> None:
+            if next(events) % _EVENTS_AT_A_TIME == 0:
+                self.loop.stop()
+
+        turn = self.loop.create_task(run_turn(self.runner, on_event=pause_now_and_then))
+        turn.add_done_callback(lambda _: self.loop.stop())
+        return turn
+
+    def close(self) -> None:
+        self.loop.close()
+
+
+def _turn_on_each(sides: Sequence[_Side]) -> None:
+    turns = {side: side.begin_turn() for side in sides}
+    while turns:
+        for side, turn in list(turns.items()):
+            side.pay_for(side.loop.run_forever)
+            if turn.done():
+                turns.pop(side).result()
+                side.pay_for(partial(gc.collect, 1))
+
+
+def _measure(case: str, passes: int, turns_per_batch: int, rounds: int) -> Result:
+    turns = 40 if turns_per_batch == 1 else turns_per_batch
     # No timer, or a busy machine would cut the batches short.
     export = ExportConfig(flush_interval_seconds=3600)
+    pairs = []
     with (
         tempfile.TemporaryDirectory() as store,
         GuardedConnector(store, export=export) as connector,
+        closing(_Side(passes, None)) as bare_side,
+        closing(_Side(passes, connector)) as observed,
     ):
-        runners = instant_runner(passes, None), instant_runner(passes, connector)
-        measured = [
-            await _round(runners, connector, batches, turns_per_batch) for _ in range(rounds + 1)
-        ]
-        require_equal("Dropped spans", connector.counters.dropped, 0)
-    to_ms_a_pass = 1000 / (batches * turns_per_batch * passes)
-    # The first round pays for imports and caches.
-    pairs = [(bare * to_ms_a_pass, (seen - bare) * to_ms_a_pass) for bare, seen in measured[1:]]
+        for _ in range(rounds + 1):
+            # Else a scan of all that was imported lands on one side by chance, and outweighs all.
+            gc.collect()
+            gc.freeze()
+            bare_side.cpu_seconds = observed.cpu_seconds = 0.0
+            for turn in range(1, turns + 1):
+                _turn_on_each((bare_side, observed) if turn % 2 else (observed, bare_side))
+                if turn % turns_per_batch == 0:
+                    observed.pay_for(connector.flush)
+            own, added = bare_side.cpu_seconds, observed.cpu_seconds - bare_side.cpu_seconds
+            pairs.append((own * 1000 / (turns * passes), added * 1000 / (turns * passes)))
+        spans = (rounds + 1) * turns * 2 * passes
+        require_equal("Exported spans", connector.counters.exported, spans)
+    gc.unfreeze()
+    del pairs[0]  # it paid for imports and caches
     low, share, high = quantiles([extra / bare for bare, extra in pairs], n=4)
     bare, extra = (median(column) for column in zip(*pairs, strict=True))
     return Result(case, bare, extra, share, (low, high))
-
-
-async def _round(
-    runners: Sequence[InMemoryRunner], connector: GuardedConnector, batches: int, turns: int
-) -> list[float]:
-    """The CPU seconds of the bare runner, and of the observed one."""
-    spent = [0.0, 0.0]
-    for batch in range(batches):
-        for turn in range(turns):
-            for side in (0, 1) if (batch + turn) % 2 else (1, 0):
-                began = time.process_time()
-                await run_turn(runners[side])
-                gc.collect(1)
-                spent[side] += time.process_time() - began
-        began = time.process_time()
-        connector.flush()
-        spent[1] += time.process_time() - began
-    return spent
 
 
 if __name__ == "__main__":

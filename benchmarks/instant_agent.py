@@ -1,7 +1,7 @@
 """A real ADK app whose model answers at once, for the connector's benchmarks."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 
 from google.adk.agents import LlmAgent
@@ -47,7 +47,9 @@ def instant_runner(passes: int, connector: GuardedConnector | None) -> InMemoryR
     return InMemoryRunner(app=connector.attach(app) if connector else app)
 
 
-async def run_turn(runner: InMemoryRunner, *, read_all: bool = True) -> None:
+async def run_turn(
+    runner: InMemoryRunner, *, read_all: bool = True, on_event: Callable[[], None] | None = None
+) -> None:
     """In a session of its own, deleted afterwards so that ADK keeps nothing."""
     sessions = runner.session_service
     session = await sessions.create_session(app_name="bench", user_id="user")
@@ -56,6 +58,8 @@ async def run_turn(runner: InMemoryRunner, *, read_all: bool = True) -> None:
     try:
         async with aclosing(events):
             async for _ in events:
+                if on_event:
+                    on_event()
                 if not read_all:
                     break
     finally:
