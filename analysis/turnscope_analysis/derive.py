@@ -79,6 +79,7 @@ _PRICING = (
     _Model("costs/derived_checks", "stored", ("unpriced_checks",)),
     _Model("costs/derived_turns", "stored"),
 )
+_KEYED = ("trace_id", "span_id", "parent_span_id", "started_at", "duration_ms")
 _PRICED_TABLES = ("charges", "passes", "checks", "turns")
 # The other passes cost more time than they save. Those that order joins do harm: the models put the
 # wide side of each first, and with no statistics they would often build the hash table from it.
@@ -116,8 +117,6 @@ class Models:
             final_answer_tools=sorted(FINAL_ANSWER_TOOLS),
             ending_tools=sorted(ENDING_TOOLS),
         )
-        # Arrow and DuckDB each keep what they have freed, and neither can use the other's.
-        pa.default_memory_pool().release_unused()
         try:
             self._con.register("trace_spans", self._with_keys(spans))
             self._run(_COUNTING)
@@ -140,7 +139,7 @@ class Models:
             return stored | models._price(settings)
 
     def _with_keys(self, spans: pa.Table) -> pa.Table:
-        self._con.register("given_spans", spans)
+        self._con.register("given_spans", spans.select(_KEYED))
         try:
             keys = self._con.sql(_text("calls/span_keys")).to_arrow_table()
         finally:
@@ -201,7 +200,6 @@ class Models:
                 del self._stored[model.stored_name]
             else:
                 self._con.execute(f"drop table {model.name}")
-        self._con.execute("reset memory_limit")  # which makes DuckDB hand its free memory back
 
 
 def _is_cost(column: str) -> bool:

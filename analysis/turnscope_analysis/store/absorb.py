@@ -32,7 +32,7 @@ from turnscope_collector.storage.inbox import encode
 
 # Derived at once. That takes about 600 MB, however the traces were cut into batches.
 MOST_SPANS = 250_000
-_SORTED_BYTES = 8 << 20
+_SORTED_BYTES = 6 << 20
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,9 @@ def _absorb(shop: Workshop, manifest: Manifest, arrived: pa.Table) -> Absorbed:
     if not spans.num_rows:
         return Absorbed(manifest, Maintained(ignored_spans=ignored))
 
+    shop.release_memory()
     spans, tables, rejects = _derive(shop.models, spans, history, settings)
+    shop.release_memory()
     touched, keys = pc.unique(spans["trace_id"]), row_keys(spans)
     replaced_spans = 0
     for segment, rows in history.spans:

@@ -16,7 +16,7 @@ from turnscope_collector.storage import Entry, Files
 from turnscope_collector.storage.inbox import DamagedFileError, decode, encode
 
 # Each batch has a fixed cost in planning, and takes about 3 kB a span while it is derived.
-BATCH_ROWS = 120_000
+BATCH_ROWS = 110_000
 BATCH_BYTES = 80 << 20
 BATCH_FILES = 2_000
 # An Arrow table of one row weighs far more than its row, so tiny ones are joined as they come.

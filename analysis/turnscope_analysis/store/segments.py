@@ -30,7 +30,7 @@ from turnscope_collector.errors import TurnscopeError
 SEGMENT_COLUMN = "_segment"
 
 _GROUP_ROWS = 80_000
-_GROUP_BYTES = 24 << 20
+_GROUP_BYTES = 16 << 20
 # From a bucket, one request for a small file is quicker and cheaper than several for its parts.
 _FETCHED_WHOLE_BYTES = 2 << 20
 # Nearly every value of these is new, so a dictionary only costs time.

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Self
 
 import duckdb
+import pyarrow as pa
 
 from turnscope_analysis.derive import Models
 from turnscope_analysis.store.directory import Directory
@@ -50,3 +51,8 @@ class Workshop:
     @cached_property
     def models(self) -> Models:
         return Models(self.connection)
+
+    def release_memory(self) -> None:
+        """Arrow and DuckDB each keep what they have freed, and neither can use the other's."""
+        pa.default_memory_pool().release_unused()
+        self.connection.execute("reset memory_limit")  # any change of it flushes the allocator

@@ -3,7 +3,6 @@ select * replace (
     coalesce(
         outcome,
         if(last_seen_at > make_timestamp(epoch_us(now())) - interval 15 minute, 'running', 'unknown')
-    ) as outcome,
-    coalesce(is_priced, cost_usd is not null and unpriced_passes = 0) as is_priced
+    ) as outcome
 )
 from stored_turns

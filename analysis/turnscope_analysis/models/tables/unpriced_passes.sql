@@ -36,7 +36,7 @@ working_passes as (
 
 -- Some instrumentors show that tools were asked for, and record none.
 turns_with_tools as (
-    select distinct turn, true as has_tool_spans from tool_requests
+    select turn, true as has_tool_spans from tool_requests where call_index = 1
 ),
 
 measured as (
