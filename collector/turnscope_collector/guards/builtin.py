@@ -16,6 +16,7 @@ from turnscope_collector.errors import TurnscopeError
 from turnscope_collector.guards.budget import require_positive
 from turnscope_collector.guards.checks import Check, CheckContext, OnError, Verdict
 
+_JSON_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 _JUDGE_INSTRUCTION = """You check text against this policy:
 
 {policy}
@@ -79,7 +80,10 @@ class PatternCheck(Check):
         self._verdict = Verdict.block(reason, guidance=guidance, reply=reply)
 
     async def _read(self, text: str) -> Verdict | None:
-        return self._verdict if any(pattern.search(text) for pattern in self._patterns) else None
+        # In JSON's "Card:\n4111…" no word starts at the 4, though one does for whoever parses it.
+        readings = {text, _JSON_ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text)}
+        is_found = any(pattern.search(each) for pattern in self._patterns for each in readings)
+        return self._verdict if is_found else None
 
 
 class Judgement(BaseModel):

@@ -145,10 +145,10 @@ def _draft_text(responses: list[LlmResponse]) -> str:
         for call in response.get_function_calls():
             if call.name == _STRUCTURED_ANSWER:
                 pieces.append(json.dumps(call.args, ensure_ascii=False, default=str))
-    return "\n".join(map(_unescaped, filter(None, pieces)))
+    return "\n".join(map(unescaped, filter(None, pieces)))
 
 
-def _unescaped(text: str) -> str:
+def unescaped(text: str) -> str:
     """A structured answer is parsed before it is read, so its escapes must hide nothing."""
     try:
         return json.dumps(json.loads(text), ensure_ascii=False) if "\\u" in text else text

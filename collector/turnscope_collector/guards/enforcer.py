@@ -22,7 +22,7 @@ from turnscope_collector.guards.budget import for_tool
 from turnscope_collector.guards.chain import check_context, run_checks
 from turnscope_collector.guards.checks import Check, checks_on
 from turnscope_collector.guards.coverage import require_guarded_tool
-from turnscope_collector.guards.drafts import AcceptedDraft, ModelGuard
+from turnscope_collector.guards.drafts import AcceptedDraft, ModelGuard, unescaped
 from turnscope_collector.guards.limits import Halt, TurnGuard
 from turnscope_collector.guards.policy import Policy
 from turnscope_collector.guards.timeouts import ToolGuard
@@ -144,7 +144,8 @@ class RunGuard:
 
     async def on_event(self, context: InvocationContext, event: Event) -> None:
         """Events are changed in place, since returning one would hide it from later plugins."""
-        self._wind_down.break_cycle(context, event)
+        if event.author not in self._output_keys:  # an LlmAgent is stopped at its next pass
+            self._wind_down.break_cycle(context, event)
         halt = self._guard.halt
         if halt and self._wind_down.finish_event(halt, event):
             if event.author == "model" and self._run.root:
@@ -172,7 +173,7 @@ class RunGuard:
         about = check_context(
             context, stage="output", agent=event.author, message=context.user_content, draft=1
         )
-        if objection := await run_checks(checks, text, about, self._turn):
+        if objection := await run_checks(checks, unescaped(text), about, self._turn):
             halt = self._guard.halt = self._guard.halt or objection.halt(self.policy)
             event.content, event.output = say(halt.reply), None
             written, output_key = event.actions.state_delta, self._output_keys.get(event.author)

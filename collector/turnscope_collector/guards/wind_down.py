@@ -35,6 +35,7 @@ from turnscope_collector.guards.limits import Halt, TurnGuard
 
 _SIBLING_SECONDS = 30
 _RUN_NUMBER = re.compile(r"@[^/]*")  # a node's path reads flow@1/step@7
+_IN_PARALLEL_WORKER = re.compile(r"/([^/]+)/\1(/|$)")  # which names its runs after itself
 
 
 class WindDown:
@@ -106,6 +107,8 @@ class WindDown:
         if not (is_late and self._is_workflow and event.node_info.path) or event.partial:
             return
         node = _RUN_NUMBER.sub("", event.node_info.path)
+        if _IN_PARALLEL_WORKER.search(node):
+            return  # its runs are side by side, and as many as its items
         (runs := self._late_runs[node]).add(event.node_info.path)
         if len(runs) < 2:
             return

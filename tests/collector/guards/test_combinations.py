@@ -389,3 +389,82 @@ def test_a_cycle_of_function_nodes_ends_when_its_time_is_up():
     with pytest.raises(RuntimeError, match="cycle") if ADK_VERSION < (2, 17) else nullcontext():
         asyncio.run(read())
     assert (texts(events), chat.report.outcome) == ([STOP_REPLY], "stopped")
+
+
+def in_parallel_worker(helper):
+    return node(helper, parallel_worker=True)
+
+
+def gathered(helper):
+    async def each(ctx, node_input):
+        return await asyncio.gather(
+            *(ctx.run_node(helper, item, use_sub_branch=True) for item in node_input)
+        )
+
+    return node(each, rerun_on_resume=True)
+
+
+@pytest.mark.parametrize("side_by_side", [in_parallel_worker, gathered])
+@pytest.mark.parametrize(
+    ("budget", "tools_run"), [(Budget(max_passes=8), 6), (Budget(max_calls_per_tool=3), 3)]
+)
+def test_runs_of_one_node_side_by_side_are_no_cycle(side_by_side, budget, tools_run):
+    def items():
+        return list("abcdef")
+
+    async def slow() -> str:
+        await asyncio.sleep(0.02)
+        return "done"
+
+    workers = side_by_side(agent(call("slow"), tools=[slow]))
+    chat = Chat(Workflow(name="flow", edges=[(START, items, workers)]), budget=budget)
+    events = chat.say()
+    assert (texts(events), chat.report.outcome) == ([STOP_REPLY], "stopped")
+    assert not [event.error_code for event in events if event.error_code]
+    assert [each.status for each in chat.report.tool_calls].count("ok") == tools_run
+    assert_every_call_is_answered(chat)
+
+
+def test_a_parallel_worker_of_functions_that_ends_late_is_no_cycle():
+    def items():
+        return list("abcdef")
+
+    async def slow(node_input):
+        await asyncio.sleep(0.05)
+        return node_input
+
+    flow = Workflow(name="flow", edges=[(START, items, in_parallel_worker(slow), agent("never"))])
+    chat = Chat(flow, budget=Budget(max_seconds=0.02))
+    assert (texts(chat.say()), chat.report.outcome) == ([STOP_REPLY], "stopped")
+
+
+CARD = r'{"city": "Card:\n4111 1111 1111 1111"}'
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: agent(CARD, output_schema=Answer),
+        lambda: agent(f"```json\n{CARD}\n```"),
+        lambda: agent(
+            call("set_model_response", city="Card:\n4111 1111 1111 1111"),
+            output_schema=Answer,
+            tools=[lookup],
+        ),
+    ],
+    ids=["schema", "fenced", "call"],
+)
+def test_an_escaped_line_break_hides_no_word_from_a_pattern(build):
+    chat = Chat(build(), output_checks=[PatternCheck(r"\b(?:\d[ -]?){15}\d\b")])
+    assert texts(chat.say()) == [REFUSAL_REPLY]
+
+
+def test_escapes_in_a_callbacks_json_hide_nothing():
+    def cached(**_):
+        return LlmResponse(content=types.ModelContent(r'{"city": "Troms\u00f8"}'))
+
+    def no_city(text):
+        return Verdict.block() if "Tromsø" in text else None
+
+    chat = Chat(agent("never", before_model_callback=cached), output_checks=[no_city])
+    assert texts(chat.say()) == [REFUSAL_REPLY]
