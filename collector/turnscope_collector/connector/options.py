@@ -44,3 +44,5 @@ class Options:
             )
         if not isinstance(self.hash_user_ids, bool | str):
             raise TurnscopeError("`hash_user_ids` must be True, False, or a secret key as text.")
+        if self.hash_user_ids == "":  # an unset variable, which must not switch hashing off
+            raise TurnscopeError("`hash_user_ids` is empty. Give a secret key, True or False.")

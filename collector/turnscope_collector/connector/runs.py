@@ -46,7 +46,6 @@ class Run:
         self.calls = Calls(self.turn, context, plugin)
         self.ending = ending.Ending()
         self.guard: RunGuard | None = None
-        self.has_started = False
         self.has_message = False
         self._is_open = True
         self._is_named = False
@@ -75,7 +74,6 @@ class Run:
     @contained
     def start(self, context: InvocationContext) -> None:
         """By now the message is stored, its state applied, and the agent chosen."""
-        self.has_started = True
         if self.caller:
             return
         # A later plugin may have made an answer to a paused call out of the message.

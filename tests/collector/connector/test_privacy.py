@@ -9,7 +9,7 @@ from google.adk.tools.agent_tool import AgentTool
 
 from tests.support.adk import Chat, agent, call, lookup
 from tests.support.otlp_servers import HttpReceiver
-from turnscope import PatternCheck
+from turnscope import PatternCheck, TurnscopeError
 
 SECRET = "hunter2-sesame"
 
@@ -126,3 +126,8 @@ def test_labels_are_bounded_and_a_broken_function_costs_only_its_own():
     chat.say(run_config=RunConfig(labels={f"{n}{'k' * 99}": "v" * 999 for n in range(99)}))
     sizes = [(len(key), len(value)) for key, value in chat.report.labels.items()]
     assert sizes == [(64, 128)] * 16
+
+
+def test_an_empty_key_for_user_ids_is_refused_and_not_taken_for_off():
+    with pytest.raises(TurnscopeError, match="`hash_user_ids` is empty"):
+        Chat(agent("ok"), hash_user_ids="")
