@@ -68,9 +68,11 @@ class GrpcDestination(Destination):
         }
         if not is_secure:
             return grpc.insecure_channel(address, **options)
-        roots = endpoint.certificate.read_bytes() if endpoint.certificate else None
-        identity = endpoint.client_identity
-        chain, key = (path.read_bytes() for path in identity) if identity else (None, None)
+        files = (endpoint.certificate, *(endpoint.client_identity or (None, None)))
+        try:
+            roots, chain, key = (path and path.read_bytes() for path in files)
+        except OSError as error:  # it is being renewed, say
+            raise UnavailableError(f"Cannot read {error.filename}: {error.strerror}.") from None
         credentials = grpc.ssl_channel_credentials(roots, key, chain)
         return grpc.secure_channel(address, credentials, **options)
 

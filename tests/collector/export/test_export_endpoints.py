@@ -326,3 +326,15 @@ def test_mutual_tls_by_the_standard_variables(protocol, certificate, exporting, 
             assert exporter.force_flush() is (name == "CLIENT_CERTIFICATE")
             exporter.shutdown()
     assert len(receiver.spans) == 1
+
+
+def test_spans_outlast_a_certificate_that_is_away_for_renewal(certificate, exporting):
+    pem = certificate.read_bytes()
+    with GrpcReceiver(credentials=grpc.ssl_server_credentials([(pem, pem)])) as receiver:
+        exporter = exporting(endpoint=receiver.url, certificate=certificate)
+        certificate.unlink()
+        exporter.emit()
+        assert not any(exporter.force_flush() for _ in range(8))
+        certificate.write_bytes(pem)
+        assert exporter.force_flush()
+    assert exporter.counters == ExportCounters(exported=1)
