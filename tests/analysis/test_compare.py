@@ -47,6 +47,18 @@ def test_a_dearer_release_is_found_with_its_cause(compare):
     assert verdicts == {"acme": "worse", HOSTILE: "unclear"}
 
 
+def test_groups_by_a_label_stay_within_the_chosen_label(cli):
+    traces = [
+        turn(release=release, labels={"tenant": tenant, "feature": "search"}, input_tokens=size)
+        for release in "12"
+        for tenant, size in (("acme", 1000), ("globex", 9000))
+    ]
+    fill(".turnscope", *traces)
+    arguments = "1", "2", "--label", "tenant=acme", "--by", "label:feature", "--format", "json"
+    (group,) = json.loads(cli("compare", *arguments).stdout)["groups"]
+    assert (group["after_turns"], group["changes"][0]["after"]) == (1, approx(PASS_USD))
+
+
 def test_periods_of_different_lengths_split_traffic_too(compare):
     arguments = "2026-03-01..2026-03-02", "2026-03-03", "--service", "shop", "--format", "json"
     split = json.loads(compare(*arguments).stdout)["split"]

@@ -11,6 +11,7 @@ _TURN_CONDITIONS = {
     "agent": "agent = $agent",
     "release": "release = $release",
     "label": "labels[$label_key] = $label_value",
+    "second_label": "labels[$second_label_key] = $second_label_value",
     "session": "session_id = $session",
 }
 # Calls carry these columns of their turn. An incident has no one release, and a call's agent may
@@ -37,11 +38,14 @@ class Filter:
     agent: str | None = None
     release: str | None = None
     label: tuple[str, str] | None = None
+    second_label: tuple[str, str] | None = None  # of a group within `label`
     session: str | None = None
 
     def parameters(self) -> dict[str, object]:
-        key, value = self.label or (None, None)
-        return asdict(self) | {"label_key": key, "label_value": value}
+        values = asdict(self)
+        for name in ("label", "second_label"):
+            values[f"{name}_key"], values[f"{name}_value"] = values[name] or (None, None)
+        return values
 
     def condition(self) -> str:
         """True for a row of `turns` that is picked."""

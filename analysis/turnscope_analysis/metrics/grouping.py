@@ -33,7 +33,9 @@ def group_key(dimensions: Sequence[str]) -> tuple[str, dict[str, object]]:
 def narrowed(chosen: Filter, dimension: str, value: str) -> Filter:
     change: dict[str, Any] = {dimension: value}
     if dimension not in COLUMNS:
-        change = {"label": (dimension.removeprefix(LABEL), value)}
+        change = {
+            "second_label" if chosen.label else "label": (dimension.removeprefix(LABEL), value)
+        }
     return replace(chosen, **change)
 
 
@@ -46,5 +48,5 @@ def filter_values(chosen: Filter) -> dict[str, object]:
 def scope_words(chosen: Filter) -> str:
     """Such as `service shop, tenant acme`. Empty when only time is chosen."""
     pairs = [(name, getattr(chosen, name)) for name in COLUMNS]
-    pairs += [chosen.label] if chosen.label else []
+    pairs += filter(None, [chosen.label, chosen.second_label])
     return ", ".join(f"{name} {value}" for name, value in pairs if value is not None)
