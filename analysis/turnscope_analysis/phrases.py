@@ -21,6 +21,14 @@ def whose(row: Row) -> str:
     return (" / ".join(names) or "an unnamed service") + environment
 
 
+def incident_heading(incident: Row) -> str:
+    """Its title, and where it is. The title of a silence names its service already."""
+    if incident["kind"] != "silence":
+        return f"{incident['title']}, in {whose(incident)}"
+    environment = incident["environment"]
+    return f"{incident['title']}{f', in {named(environment)}' if environment else ''}"
+
+
 def figure_text(value: float | None, unit: str) -> str:
     """`format_value`, and the unit `ratio`, whose second decimal matters."""
     return f"{value:.2f}" if unit == "ratio" and value is not None else format_value(value, unit)

@@ -8,7 +8,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from turnscope_analysis.metrics import PAGES, Filter, Query, question
-from turnscope_analysis.metrics.cautions import cautions
+from turnscope_analysis.metrics.cautions import cautions, expiry
 from turnscope_analysis.metrics.filters import step_for
 from turnscope_analysis.periods import parse_period, time_zone
 from turnscope_analysis.rows import Row
@@ -59,12 +59,14 @@ class Scope:
         return address.link("sql", q=self.query(name).text)
 
     def caution(self, totals: Row) -> None:
-        """Says so when `totals` count some calls twice."""
-        if totals["agentless_turns"]:
-            with self.source.snapshot() as snapshot:
-                texts = cautions(snapshot, self.filter)
-            for text in texts:
-                notice(text, tone="problem", link=("Data health", address.link("health")))
+        """Says so when `totals` count some calls twice, or lack some days."""
+        with self.source.snapshot() as snapshot:
+            doubled = cautions(snapshot, self.filter) if totals["agentless_turns"] else []
+            expired = expiry(snapshot, self.filter)
+        for text in doubled:
+            notice(text, tone="problem", link=("Data health", address.link("health")))
+        for text in expired:
+            notice(text)
 
     def say_nothing_matches(self) -> None:
         newest = self.source.rows(question("extent"))[0]["last_at"]

@@ -11,6 +11,7 @@ from streamlit.testing.v1 import AppTest
 from tests.support.traces import START, Trace, fill
 from turnscope_collector.settings import Settings
 from turnscope_collector.storage.inbox import Inbox
+from turnscope_collector.times import utc_now
 from turnscope_dashboard import scope
 from turnscope_dashboard.pages.metrics import VIEWS
 from turnscope_dashboard.source import Source
@@ -141,6 +142,18 @@ def test_calls_that_count_twice_are_named_beside_the_totals(cli, tmp_path):
         assert warning in Page(source, "metrics", view="cost").text
         assert warning not in Page(source, "metrics", view="cost", agent="support").text
     assert warning in cli("report", "--store", store, "--day", "2026-03-02").stdout
+    assert warning in cli("backtest", "--store", store).stdout
+
+
+def test_a_range_that_retention_has_cut_says_so(cli, tmp_path):
+    traces = [Trace(utc_now() - timedelta(days=age)) for age in (1, 9)]
+    for trace in traces:
+        trace.adk_turn([[]])
+    store = fill(tmp_path / "store", *traces)
+    (tmp_path / "kept.toml").write_text("[retention]\ndays = 3")
+    cli("maintain", "--store", store, "--config", tmp_path / "kept.toml")
+    with opened(store) as source:
+        assert "Retention has taken" in Page(source, "metrics", view="cost", period="30d").text
 
 
 def test_a_large_store_shows_its_newest_week_and_says_so(tmp_path, monkeypatch):

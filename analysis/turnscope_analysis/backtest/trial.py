@@ -7,6 +7,7 @@ from typing import Any
 
 from turnscope_analysis.backtest.loops import first_refused_pass
 from turnscope_analysis.metrics import Filter
+from turnscope_analysis.metrics.cautions import cautions, expiry
 from turnscope_analysis.metrics.workspace import Workspace, workspace
 from turnscope_analysis.rows import Row
 from turnscope_analysis.store import Snapshot
@@ -83,7 +84,11 @@ def backtest(
             ],
             by_agent=_of_grain(effects, "agent", "guard"),
             examples=space.rows("examples"),
-            notes=list(_notes(space.rows("blind_spots")[0], overall, budget, on_loop)),
+            notes=[
+                *cautions(snapshot, chosen),
+                *expiry(snapshot, chosen),
+                *_notes(space.rows("blind_spots")[0], overall, budget, on_loop),
+            ],
         )
 
 

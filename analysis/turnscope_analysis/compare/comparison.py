@@ -9,7 +9,7 @@ from turnscope_analysis.compare.intervals import Estimate
 from turnscope_analysis.compare.measures import FEWEST_UNITS, MEASURES, Change, change
 from turnscope_analysis.incidents import FACTORS, CostSplit, split_cost
 from turnscope_analysis.metrics import Filter
-from turnscope_analysis.metrics.cautions import cautions
+from turnscope_analysis.metrics.cautions import cautions, expiry
 from turnscope_analysis.metrics.grouping import group_key, scope_words
 from turnscope_analysis.metrics.workspace import Workspace, picked, workspace
 from turnscope_analysis.periods import covers
@@ -89,7 +89,8 @@ def compare(
         changes[0] = replace(changes[0], low=None, high=None, verdict="unknown")
     turns = sides["before"]["turns"], sides["after"]["turns"]
     doubled = dict.fromkeys([*cautions(snapshot, before), *cautions(snapshot, after)])
-    notes = [*doubled, *scale_notes, *_notes(sides, by_session)]
+    expired = expiry(snapshot, before) or expiry(snapshot, after)
+    notes = [*doubled, *expired, *scale_notes, *_notes(sides, by_session)]
     if _growth_only_seems_better(changes):
         notes.insert(0, "History growth fell, but from a larger first pass, so that is no gain.")
     return Comparison(*turns, changes, split, _basis(scale), notes)

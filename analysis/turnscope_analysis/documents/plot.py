@@ -9,6 +9,7 @@ from turnscope_analysis.incidents import format_value
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 68, 772, 10, 140
 _ROOM_FOR_A_LABEL = 105
+_LEAST_MARKED = 3  # the height of a marked bar
 _LETTER = 7  # wide enough for a digit of an axis label
 
 
@@ -49,8 +50,10 @@ def plot(chart: Chart) -> Plot:
         if point.usual is not None:
             tip += f", usually {format_value(point.usual, chart.unit)}"
             usual += f"{'L' if usual else 'M'}{x} {level(point.usual)}h{slot:.1f}"
-        if point.value:
-            y, width = level(point.value), round(max(slot * 0.85, 0.8), 1)
+        if point.value is not None and (point.value or point.is_marked):
+            # A silence is all zeros, which would leave nothing to mark.
+            y = min(level(point.value), _BOTTOM - _LEAST_MARKED * point.is_marked)
+            width = round(max(slot * 0.85, 0.8), 1)
             bars.append(Bar(x, y, width, round(_BOTTOM - y, 1), point.is_marked, tip))
         last_label_at = _RIGHT - _LETTER * len(point.label)
         if (not times or x - times[-1][0] >= _ROOM_FOR_A_LABEL) and x <= last_label_at:

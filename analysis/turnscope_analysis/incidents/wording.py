@@ -54,8 +54,15 @@ def format_value(value: float | None, unit: str) -> str:
     if unit == "ms":
         return duration(value)
     if unit == "share":
-        return f"{value:.1%}" if 0 < value < 0.095 else f"{value:.0%}"
+        return _percent(round(value, 9))  # sums of doubles miss 0 and 1
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.1f}".removesuffix(".0")
+
+
+def _percent(share: float) -> str:
+    """Only none reads 0%, and only all reads 100%."""
+    if 0 < share < 0.0005 or 0.9995 <= share < 1:
+        return "<0.1%" if share < 0.5 else ">99.9%"
+    return f"{share:.1%}" if 0 < share < 0.095 or 0.995 <= share < 1 else f"{share:.0%}"
 
 
 def describe(finding: Row) -> dict[str, str]:

@@ -12,3 +12,11 @@ def cautions(snapshot: Snapshot, chosen: Filter) -> list[str]:
         return []
     found = double_counting(snapshot, chosen.since or datetime.min, chosen.until or datetime.max)
     return [text for service, text in found.items() if chosen.service in (None, service)]
+
+
+def expiry(snapshot: Snapshot, chosen: Filter) -> list[str]:
+    """Says so when retention has cut into the period that was asked for."""
+    through = snapshot.expired_through("turns")
+    if through is None or chosen.since is None or chosen.since.date() > through:
+        return []
+    return [f"Retention has taken the days through {through}, so their turns are left out."]

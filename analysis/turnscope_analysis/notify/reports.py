@@ -7,7 +7,7 @@ from turnscope_analysis.incidents import SEVERITIES
 from turnscope_analysis.metrics.grouping import COLUMNS
 from turnscope_analysis.notify.delivery import DeliveryError, Message
 from turnscope_analysis.notify.routes import Route
-from turnscope_analysis.phrases import whose
+from turnscope_analysis.phrases import incident_heading
 from turnscope_analysis.report import wording
 from turnscope_analysis.report.build import Report
 from turnscope_analysis.report.incident_words import grouped
@@ -37,13 +37,17 @@ def _address(report: Report) -> dict[str, str]:
 
 
 def _message(report: Report, route: Route, links: ReportSettings) -> Message:
-    report = replace(report, incidents=list(filter(route.covers, report.incidents)))
+    report = replace(
+        report,
+        incidents=list(filter(route.covers, report.incidents)),
+        senders=list(filter(route.covers, report.senders)),
+    )
     lines = [wording.headline(report)]
     if route.covers_all:  # else they would tell of other teams' services
         lines.append(wording.totals(report))
     groups = grouped(report.incidents)
     for number, (lead, *_) in enumerate(groups[:_MOST_INCIDENTS], 1):
-        heading = f"{number}. [{lead['severity']}] {lead['title']}, in {whose(lead)}"
+        heading = f"{number}. [{lead['severity']}] {incident_heading(lead)}"
         lines += ["", heading, lead["summary"]]
     if groups[_MOST_INCIDENTS:]:
         lines += ["", f"{len(groups) - _MOST_INCIDENTS} more are in the full report."]
@@ -53,7 +57,7 @@ def _message(report: Report, route: Route, links: ReportSettings) -> Message:
     tone = max(severities, key=SEVERITIES.index, default="good")
     return Message(
         "critical" if report.status == "no_data" else tone,
-        wording.title(report),
+        ", ".join(filter(None, [wording.title(report), route.scope])),
         lines,
         links.link("", **_address(report)),
     )

@@ -40,7 +40,14 @@ class Route(Section, frozen=True):
         if self.url_env:
             return f"${self.url_env}"
         scheme, is_url, _ = self.address.partition("://")
-        return f"the {scheme}:// route" if is_url else "a route"
+        name = f"the {scheme}:// route" if is_url else "a route"
+        return f"{name} for {self.scope}" if self.scope else name
+
+    @property
+    def scope(self) -> str:
+        """Such as `service shop or desk, environment prod`. Empty when it covers all."""
+        lists = {"service": self.services, "environment": self.environments}
+        return ", ".join(f"{what} {' or '.join(names)}" for what, names in lists.items() if names)
 
     @property
     def key(self) -> str:

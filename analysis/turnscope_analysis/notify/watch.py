@@ -10,7 +10,7 @@ from turnscope_analysis.incidents import SEVERITIES
 from turnscope_analysis.notify.delivery import DeliveryError, Message
 from turnscope_analysis.notify.ledger import Ledger
 from turnscope_analysis.notify.routes import NotifySettings, Route, load_routes
-from turnscope_analysis.phrases import whose
+from turnscope_analysis.phrases import incident_heading
 from turnscope_analysis.report.incident_words import grouped
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.rows import Row
@@ -99,7 +99,7 @@ class IncidentWatch:
                     by_news.setdefault(news.what, []).append((row, news))
             for what, members in by_news.items():
                 entries = {
-                    f"{row['incident_id']}.{event}": _title(row)
+                    f"{row['incident_id']}.{event}": incident_heading(row)
                     for row, news in members
                     for event in news.events
                 }
@@ -117,7 +117,7 @@ class IncidentWatch:
     def _message(self, what: str, members: list[Row]) -> Message:
         lead, *others = members
         severity = max((row["severity"] for row in members), key=SEVERITIES.index)
-        title, lines = _HEADINGS[what].format(_title(lead)), [lead["summary"]]
+        title, lines = _HEADINGS[what].format(incident_heading(lead)), [lead["summary"]]
         if what != "ended":
             title = f"[{severity}] {title}"
             lines += [] if lead["is_ongoing"] else ["It has already ended."]
@@ -151,7 +151,3 @@ def _bout(told: set[str]) -> tuple[int, bool]:
 
 def _is_news(incident: Row, now: datetime) -> bool:
     return bool(incident["is_ongoing"] or incident["ended_at"] >= now - _NEWS)
-
-
-def _title(incident: Row) -> str:
-    return f"{incident['title']}, in {whose(incident)}"

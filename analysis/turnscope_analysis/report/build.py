@@ -39,13 +39,14 @@ class Report:
     course: list[Row]
     by: Sequence[str]  # empty when the reader asked for no grouping
     groups: list[Row]
+    senders: list[Row]  # each service and environment with turns
     coverage: list[Row]
     advice: list[Advice]
     cautions: list[str]
 
     @property
     def status(self) -> Literal["no_data", "incidents", "quiet"]:
-        if not self.figures["turns"]["value"]:
+        if not self.senders:
             return "no_data"
         return "incidents" if self.incidents else "quiet"
 
@@ -88,10 +89,13 @@ def build_report(
         )
     key, labels = group_key(by or DEFAULT_GROUPS)
     bounds = {"since": period.since, "until": period.until}
+    hours = {f"{name}_rounded_up": at + (datetime.min - at) % _HOUR for name, at in bounds.items()}
     with workspace(snapshot, _MODELS, "incidents") as space:
         space.pick(chosen)
         (extent,) = space.rows("extent", **bounds)
         earlier, baseline = _compared_with(period, extent["first_at"])
+        if baseline and present < period.until:
+            baseline += ", up to the same point"
         space.pick(replace(chosen, since=[period, *earlier][-1].since, until=period.until))
         _keep_bucketed_turns(space, period, earlier, present)
         within = replace(chosen, since=period.since, until=period.until)
@@ -104,12 +108,13 @@ def build_report(
             expired_through=snapshot.expired_through("turns"),
             extent=extent,
             incidents=rows(space.con, "from picked_incidents order by rank"),
-            incident_hours=_by("incident_id", space.rows("incident_hours", **bounds)),
+            incident_hours=_by("incident_id", space.rows("incident_hours", **bounds, **hours)),
             figures=_by("figure", space.rows("figures")),
             baseline=baseline,
             course=space.rows("course"),
             by=by,
             groups=space.rows("groups", key, **labels),
+            senders=space.rows("senders"),
             coverage=space.rows("coverage", **bounds),
             advice=advise(space),
             cautions=cautions(snapshot, within),

@@ -7,7 +7,7 @@ from datetime import timedelta
 from turnscope_analysis.documents import blocks as doc
 from turnscope_analysis.documents.terminal import blocks_text
 from turnscope_analysis.incidents import FACTORS, format_value
-from turnscope_analysis.phrases import signed_dollars, whose
+from turnscope_analysis.phrases import incident_heading, signed_dollars
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.rows import Row
 from turnscope_collector.text import dollars
@@ -41,7 +41,7 @@ class IncidentWriter:
                 doc.Section(f"With it: {each['title']}", self._blocks(each), each["severity"])
                 for each in others
             ]
-            title = f"{number}. {lead['title']}, in {whose(lead)}"
+            title = f"{number}. {incident_heading(lead)}"
             if self.hours is None:
                 titles = "; ".join(each["title"] for each in others)
                 blocks = [doc.Paragraph(lead["summary"])]

@@ -85,9 +85,11 @@ def notes(report: Report) -> Iterator[str]:
             f"Costs per turn leave out {counted(uncosted, 'turn')} with no model call, no full "
             "price or no end."
         )
-    if report.status != "no_data" and not report.baseline and (report.incidents or report.by):
+    if report.status != "no_data" and not report.baseline:
         first = report.period.local(report.extent["first_at"])
-        yield f"There is no baseline, because these turns begin on {first:%Y-%m-%d}."
+        # A month's total must not pass for a whole one, however quiet it was.
+        if report.incidents or report.by or first.date() > report.period.start.date():
+            yield f"There is no baseline, because these turns begin on {first:%Y-%m-%d}."
     for position, name in enumerate(report.by):
         if report.groups and all(row["key"][position] is None for row in report.groups):
             yield f"No turn of this period has the {name.replace(':', ' ', 1)}."

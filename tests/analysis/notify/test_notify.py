@@ -31,6 +31,7 @@ def incident(incident_id="a1", **columns):
         "incident_id": incident_id,
         "group_id": incident_id,
         "severity": "warning",
+        "kind": "runaway_loop",
         "service": "shop",
         "environment": None,
         "agent": "support",
@@ -195,6 +196,27 @@ def test_the_report_is_sent_and_names_stay_text(cli, hook, monkeypatch):
     assert whole.startswith("2 incidents")
     assert "\u2039!channel\u203a" in whole
     assert [active for active in ACTIVE if active in whole] == []
+
+
+def test_a_route_whose_services_sent_nothing_is_not_told_that_all_is_well(cli, hook):
+    fill(".turnscope", turn())
+    routes = (
+        f"[[notify.routes]]\nurl = '{hook.url(name)}'\nservices = ['{name}']\n"
+        for name in ("shop", "desk")
+    )
+    Path("turnscope.toml").write_text("".join(routes))
+    cli("report", "--day", "2026-03-02", "--notify")
+    assert [(each["type"], each["message"]) for each in hook.messages] == [
+        ("success", "No incidents."),
+        ("failure", "No data: no turns were recorded in this period."),
+    ]
+    assert hook.titles("desk") == ["turnscope report: Monday 2026-03-02 (UTC), service desk"]
+
+
+def test_a_silence_names_its_service_once(hook):
+    silence = incident(kind="silence", title="shop went silent", agent=None, environment="prod")
+    announce([{"url": hook.url()}], silence)
+    assert hook.titles() == ["[warning] shop went silent, in prod"]
 
 
 @pytest.mark.slow

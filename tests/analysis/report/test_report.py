@@ -9,12 +9,13 @@ from pytest import approx
 
 from tests.support.markup import Parsed
 from tests.support.traces import fill
-from tests.support.turn_rows import HOSTILE, LOOP, PASS_USD, steady, turn
+from tests.support.turn_rows import HOSTILE, LOOP, PASS_USD, progress, steady, turn
 from turnscope_analysis.documents import html, markdown, terminal
 from turnscope_analysis.documents.blocks import Chart, Document, Paragraph, Point, Table
 from turnscope_analysis.documents.plot import plot
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.periods import parse_period, time_zone
+from turnscope_analysis.phrases import figure_text
 from turnscope_analysis.report import wording
 from turnscope_analysis.report.build import build_report
 from turnscope_analysis.report.incident_words import incidents_text, plain_show
@@ -103,10 +104,50 @@ def test_the_baseline_is_the_best_that_the_store_has(build, when, baseline, turn
     assert sum(row["turns"] for row in report.course) == turns
 
 
+def test_an_hour_that_the_period_cuts_is_shared_out_by_its_turns(tmp_path):
+    # In Kolkata, the 10th begins at 18:30 UTC on the 9th.
+    at = [march(9, 18) + timedelta(minutes=minute) for minute in (10, 40, 50)]
+    store = fill(tmp_path / "store", turn(at[0], LOOP), turn(at[1], LOOP * 2), turn(at[2]))
+    with open_snapshot(store, Settings({})) as snapshot:
+
+        def wasted_passes(when, zone="UTC"):
+            report = build_report(snapshot, parse_period(when, time_zone(zone)))
+            return report.excess_cost_usd / PASS_USD
+
+        assert wasted_passes("2026-03-09", "Asia/Kolkata") == approx(5)
+        assert wasted_passes("2026-03-10", "Asia/Kolkata") == approx(11)
+        assert wasted_passes("2026-03-09T18:05..2026-03-09T18:45") == approx(16)
+
+
+def test_a_quiet_period_that_the_turns_do_not_fill_says_so(build):
+    assert "these turns begin on 2026-03-01" in page(build("2026-02-20..2026-03-03"))
+
+
+def test_a_loop_is_no_reason_to_turn_on_caching(tmp_path):
+    long = {"input_tokens": 5000}
+    traces = turn(march(2), LOOP * 2, **long), turn(march(2), progress(12), agent="pager", **long)
+    with open_snapshot(fill(tmp_path / "store", *traces), Settings({})) as snapshot:
+        advice = build_report(snapshot, parse_period("2026-03-02", time_zone("UTC"))).advice
+    assert [each.agent for each in advice if each.kind == "uncached_history"] == ["pager"]
+
+
+def test_only_none_reads_as_none_and_only_all_as_all():
+    shares = (0, 1e-17, 0.0004, 0.004, 0.5, 0.996, 0.9999, 1 - 1e-16)
+    texts = " ".join(figure_text(share, "share") for share in shares)
+    assert texts == "0% 0% <0.1% 0.4% 50% 99.6% >99.9% 100%"
+
+
+def test_the_empty_hours_of_a_silence_are_marked():
+    points = [Point(0, "01:00", 0, 5, is_marked=True), Point(0.5, "02:00", 0, 5)]
+    (bar,) = plot(Chart("title", "turns", points, 2)).bars
+    assert bar.is_marked and bar.height > 0
+
+
 def test_a_day_under_way_is_compared_with_as_much_of_the_days_before(build):
     report = build("2026-03-05", now=march(5, 7).replace(tzinfo=UTC))
     assert report.figures["turns"]["usual"] == 2
     assert "2026-03-05 so far" in wording.title(report)
+    assert wording.totals(report).endswith("4 days before, up to the same point).")
 
 
 def test_a_quiet_day_is_a_few_lines(build):
@@ -245,12 +286,17 @@ def test_a_tenants_headline_does_not_claim_the_whole_agents_dollars(build):
 
 def test_a_month_that_retention_has_cut_says_so(cli):
     now = utc_now()
-    fill(".turnscope", turn(now - timedelta(days=9)), turn(now - timedelta(hours=1)))
+    fill(".turnscope", *(turn(now - timedelta(hours=age)) for age in (216, 2, 1)))
     Path("turnscope.toml").write_text(f"{SETTINGS}[retention]\ndays = 3")
     cli("maintain")
     found = json.loads(cli("report", "--period", "30d", "--format", "json").stdout)
-    assert (found["totals"]["turns"], found["period"]["is_expired"]) == (1, True)
+    assert (found["totals"]["turns"], found["period"]["is_expired"]) == (2, True)
     assert "too low: retention has taken the days through" in found["summary"]
+    cut = "Retention has taken the days through"
+    assert cut in cli("backtest", "--period", "30d").stdout
+    assert cut not in cli("backtest", "--period", "2d").stdout
+    middle = f"{now - timedelta(minutes=90):%Y-%m-%dT%H:%M}"
+    assert cut in cli("compare", f"30d..{middle}", f"{middle}..").stdout
 
 
 def test_a_loops_chart_says_whose_passes_it_shows(build):

@@ -1,10 +1,51 @@
 -- One row per incident that touches the period: its hourly metric, and its dollars in the period.
+-- Dollars are kept by the hour. An hour that the period cuts is shared out by its turns' cost.
+with cut_turns as (
+    from turns
+    where started_at >= date_trunc('hour', $since) and started_at < $since_rounded_up
+    union all
+    from turns
+    where started_at >= greatest(date_trunc('hour', $until), $since_rounded_up)
+        and started_at < $until_rounded_up
+),
+
+weighed as (
+    select
+        incident_id,
+        turn.started_at,
+        case
+            when kind = 'cost_spike'
+                then if(is_priced and not is_open and not is_runaway, turn.cost_usd, 0)
+            when kind = 'long_turn' then if(is_runaway or is_progress_visible, 0, turn.cost_usd)
+            when is_runaway and loop_tool is not distinct from subject
+                then coalesce(wasted_cost_usd, turn.cost_usd)
+        end as weight
+    from picked_incidents as incident
+    join cut_turns as turn
+        on (turn.service, turn.environment, turn.agent)
+            is not distinct from (incident.service, incident.environment, incident.agent)
+        and turn.started_at between incident.started_at and incident.ended_at
+),
+
+shares as (
+    select
+        incident_id,
+        date_trunc('hour', started_at) as hour,
+        sum(if(started_at >= $since and started_at < $until, weight, 0))
+        / nullif(sum(weight), 0) as share
+    from weighed
+    group by all
+)
+
 select
     incident_id,
     if(
         any_value(incident.excess_cost_usd) is null,
         null,
-        coalesce(sum(series.excess_cost_usd) filter (where hour >= $since and hour < $until), 0)
+        coalesce(
+            sum(series.excess_cost_usd * coalesce(share, (hour >= $since and hour < $until)::int)),
+            0
+        )
     ) as excess_cost_usd,
     coalesce(
         list(
@@ -15,4 +56,5 @@ select
     ) as hours
 from picked_incidents as incident
 left join incident_series as series using (incident_id)
+left join shares using (incident_id, hour)
 group by incident_id

@@ -13,6 +13,8 @@ from (
             lag(context_tokens) over in_turn <= context_tokens, lag(context_tokens) over in_turn, 0
         ) as resent_tokens
     from picked_passes
+    -- A loop resends its history too, but its cure is to stop it.
+    where turn_id not in (select turn_id from picked_turns where is_runaway)
     window in_turn as (partition by turn_id, agent, model order by pass_index)
 )
 group by service, agent, model
