@@ -179,7 +179,7 @@ def _slowdown(finding: Row) -> Words:
     sentences = [
         _movement(finding),
         f"{detail}, which adds {duration(finding['slowdown'][cause])} a turn.",
-        _subject(finding, "Most of that is {}."),
+        _subject(finding, f"Most of that is the {'tool' if cause == 'tool' else 'model'} {{}}."),
     ]
     output = [side["output_per_pass"] for side in (before, after)]
     if cause == "provider" and all(output) and output[1] >= 1.5 * output[0]:

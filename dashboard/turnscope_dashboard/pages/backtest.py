@@ -103,7 +103,7 @@ def _result(result: Backtest) -> None:
     with right:
         markup.heading("By agent")
         table(
-            [Column("Agent", "agent"), *_EFFECTS],
+            [Column("Service", "service"), Column("Agent", "agent"), *_EFFECTS],
             [row for row in result.by_agent if row["stopped_turns"]],
         )
 
