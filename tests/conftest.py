@@ -4,7 +4,9 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
+from tests.support.models import shared_models
 from turnscope.cli import main
+from turnscope_analysis.store.workshop import Workshop
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -17,6 +19,13 @@ def clean_environment(monkeypatch, tmp_path):
         if name.startswith(("TURNSCOPE_", "OTEL_", "GOOGLE_", "GEMINI_", "ADK_", "K_")):
             monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def planned_models(request, monkeypatch):
+    """Slow tests, wider fixtures and other processes plan their own, as a new maintainer does."""
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setattr(Workshop, "models", property(lambda _: shared_models()))
 
 
 @pytest.fixture

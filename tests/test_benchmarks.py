@@ -58,6 +58,7 @@ def test_the_table_says_which_targets_are_missed():
 
 
 @on_linux
+@pytest.mark.slow
 def test_one_part_prints_its_rows(tmp_path):
     assert "| A span showing in `turns`" in bench(tmp_path, "latency")
 

@@ -79,7 +79,7 @@ def command_lines():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("arguments", command_lines())
+@pytest.mark.parametrize("arguments", list(command_lines()))
 def test_command_examples_run(arguments, cli, tmp_path_factory):
     own_store(tmp_path_factory).rename(Path(".turnscope"))
     result = cli(*arguments)

@@ -12,6 +12,7 @@ from tests.support.dashboard import PATIENCE, chromium, dashboard, tab
 from tests.support.traces import Trace, fill
 from turnscope_dashboard.pages.metrics import VIEWS
 
+pytestmark = pytest.mark.slow
 expect.set_options(timeout=PATIENCE * 1000)
 
 
@@ -93,7 +94,6 @@ def test_from_the_landing_page_to_the_looping_pass_the_spikes_cause_and_a_query(
     expect(page.locator("tbody td")).to_have_text(["get_exchange_rate"])
 
 
-@pytest.mark.slow
 def test_choices_live_in_the_address(browser, page, url):
     page.goto(f"{url}/metrics?view=tools")
     expect(page.get_by_role("link", name="track_parcel")).to_be_visible()
@@ -127,7 +127,6 @@ def test_choices_live_in_the_address(browser, page, url):
     expect(page.get_by_role("switch", name="Runaways only")).not_to_be_checked()
 
 
-@pytest.mark.slow
 def test_dragging_across_a_chart_narrows_the_range(page, url):
     page.goto(f"{url}/metrics?view=cost")
     expect(chart(page, "Cost over time")).to_contain_text("2.5.0")
@@ -142,7 +141,6 @@ def test_dragging_across_a_chart_narrows_the_range(page, url):
     assert 2 <= (until - since).days <= 3  # a fifth of two weeks
 
 
-@pytest.mark.slow
 def test_sql_cannot_leave_the_store(page, url, tmp_path):
     (tmp_path / "secret.txt").write_text("hunter2")
     for sql in (f"from read_text('{tmp_path}/secret.txt')", f"copy turns to '{tmp_path}/out.csv'"):
@@ -152,7 +150,6 @@ def test_sql_cannot_leave_the_store(page, url, tmp_path):
     assert not (tmp_path / "out.csv").exists()
 
 
-@pytest.mark.slow
 def test_an_empty_page_fills_by_itself_with_a_loop_that_still_runs(page, tmp_path):
     (tmp_path / "turnscope.toml").write_text("[dashboard]\nrefresh_seconds = 1")
     with dashboard(tmp_path / "store", tmp_path) as address:
@@ -175,7 +172,6 @@ def test_an_empty_page_fills_by_itself_with_a_loop_that_still_runs(page, tmp_pat
         expect(page.locator(".selected")).to_contain_text("no progress")
 
 
-@pytest.mark.slow
 def test_names_from_traces_stay_text(page, marked_up_store, markup, tmp_path):
     def check(text=markup):
         expect(page.get_by_text(text).first).to_be_visible()
@@ -215,7 +211,6 @@ def test_names_from_traces_stay_text(page, marked_up_store, markup, tmp_path):
         assert list(csv.reader(lines))[1] == [f"'{markup}", "2"]
 
 
-@pytest.mark.slow
 def test_the_menu_switches_to_dark(page, url):
     page.goto(f"{url}/sql")
     expect(page.locator(".root").first).to_have_css("color", "rgb(27, 32, 48)")

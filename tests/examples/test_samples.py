@@ -66,7 +66,11 @@ def assert_only_the_planted_faults(incidents, end):
 
 @pytest.mark.parametrize(
     ("end", "hours_later"),
-    [("2027-01-04 00:01", 0), ("2027-01-07 13:30", 8), ("2027-01-09 23:55", 30)],
+    [
+        ("2027-01-04 00:01", 0),
+        pytest.param("2027-01-07 13:30", 8, marks=pytest.mark.slow),
+        pytest.param("2027-01-09 23:55", 30, marks=pytest.mark.slow),
+    ],
 )
 def test_only_the_planted_faults_are_flagged(snapshot, end, hours_later):
     end = datetime.fromisoformat(end)

@@ -34,6 +34,7 @@ def turns(cli, store):
     return json.loads(cli("sql", query, "--format", "json", "--store", store).stdout)
 
 
+@pytest.mark.slow
 def test_the_demo_prints_incidents_and_commands_that_work(cli, monkeypatch, tmp_path):
     # None of the user's own set-up may reach the demo, or be touched by it.
     monkeypatch.setenv("TURNSCOPE_STORE", str(tmp_path / "mine"))

@@ -8,13 +8,12 @@ tables(trace).rows("select pass_count from turns")
 import json
 import random
 from datetime import UTC, datetime
-from functools import cache
 
 import duckdb
 import pyarrow as pa
 
+from tests.support.models import shared_models
 from tests.support.otlp import pairs
-from turnscope_analysis.derive import Models
 from turnscope_analysis.views import create_views
 from turnscope_collector.dialects import annotate
 from turnscope_collector.otlp import decode_json
@@ -138,19 +137,13 @@ def fill(store, *traces, settings=None):
     return str(store)
 
 
-@cache
-def _models():
-    """Shared, as a maintainer's are by its batches, so a model that is wrongly skipped shows."""
-    return Models(duckdb.connect(config={"threads": 1}))
-
-
 class Tables:
     """The public tables of some spans, in memory."""
 
     def __init__(self, span_table, settings=None):
         self.con = duckdb.connect(config={"threads": 1})
         self.con.register("spans", span_table)
-        self.stored = _models().derive(span_table, settings or Settings())
+        self.stored = shared_models().derive(span_table, settings or Settings())
         for name, rows in self.stored.items():
             self.con.from_arrow(rows).create(f"stored_{name}")
         create_views(self.con)

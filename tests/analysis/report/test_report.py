@@ -1,6 +1,6 @@
 import json
 from datetime import UTC, datetime, timedelta
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
@@ -56,6 +56,7 @@ def store(tmp_path_factory):
 def build(store):
     with open_snapshot(store, Settings({"incidents": {"mute": [{"kind": "silence"}]}})) as snapshot:
 
+        @cache
         def building(when, zone="UTC", by=(), now=None, **chosen):
             period = parse_period(when, time_zone(zone))
             return build_report(snapshot, period, Filter(**chosen), by, now)
@@ -182,14 +183,14 @@ def test_tools_that_always_follow_each_other_are_pointed_out(build):
 def test_finance_gets_one_tenants_month_and_groups_add_up(build):
     acme = build("2026-03", label=("tenant", "acme"))
     assert (acme.figures["cost_usd"]["value"], acme.incidents) == (approx(80 * PASS_USD), [])
-    values = wording.report_values(build("2026-03", by=["label:tenant"]))
+    values = wording.report_values(build("2026-03", by=("label:tenant",)))
     costs = {group["label:tenant"]: group["cost_usd"] / PASS_USD for group in values["groups"]}
     assert costs == approx({"acme": 80, None: 57, HOSTILE: 5})
     assert values["totals"]["cost_usd"] == approx(142 * PASS_USD)
 
 
 def test_names_from_traces_stay_text(build):
-    report = build("2026-03-14", by=["service", "label:tenant"])
+    report = build("2026-03-14", by=("service", "label:tenant"))
     for text in (page(report), incidents_text(report.incidents)):
         assert "Loop on =<b>x</b>" in text
         assert not {"\x1b", "\u202e"} & set(text)
@@ -269,7 +270,7 @@ def test_a_cost_per_turn_that_is_not_cost_over_turns_says_why(build):
 
 def test_a_label_that_no_turn_has_is_pointed_out(build):
     assert "No turn of this period has the label tenat." in page(
-        build("2026-03-05", by=["label:tenat"])
+        build("2026-03-05", by=("label:tenat",))
     )
 
 

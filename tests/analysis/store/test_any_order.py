@@ -59,7 +59,7 @@ def expected():
 
 
 @pytest.mark.parametrize(
-    "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 20))]
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 20))]
 )
 def test_any_order_batching_repetition_and_compaction_gives_the_same_tables(seed, monkeypatch):
     chance = random.Random(seed)

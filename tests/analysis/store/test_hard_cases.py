@@ -32,7 +32,7 @@ def store_all_but_one_span(trace):
     maintain("store", NO_SETTINGS)
 
 
-@pytest.mark.parametrize("harm", [cut, Path.unlink])
+@pytest.mark.parametrize("harm", [cut, pytest.param(Path.unlink, marks=pytest.mark.slow)])
 def test_a_damaged_table_file_holds_up_only_its_own_traces(cli, harm):
     store_all_but_one_span(late := turn())
     [file] = Path("store/tables/spans").iterdir()

@@ -241,6 +241,8 @@ def test_the_abort_signal():
     assert ending(asyncio.run(main())) == ("cancelled", None, ["cancelled"])
 
 
+# ADK raises this when a loop closes on a Workflow's unfinished stream, with no connector too.
+@pytest.mark.filterwarnings("ignore:.*async_generator object run_node_async")
 @ROOTS
 @pytest.mark.parametrize("leaves", ["closing", "to_the_collector", "with_the_loop"])
 @pytest.mark.parametrize(("stop_at", "outcome"), [(1, "cancelled"), (3, "answered")])
