@@ -23,7 +23,7 @@ from turnscope_analysis.store.derivation import (
 from turnscope_analysis.store.duplicates import best_positions, distinct_spans
 from turnscope_analysis.store.history import History, drop_traces, find, stored_copies
 from turnscope_analysis.store.manifest import Manifest
-from turnscope_analysis.store.segments import DamagedSegmentError, row_keys
+from turnscope_analysis.store.segments import DamagedSegmentError, is_among
 from turnscope_analysis.store.tally import Maintained
 from turnscope_analysis.store.workshop import Workshop
 from turnscope_collector.errors import TurnscopeError
@@ -95,10 +95,10 @@ def _absorb(shop: Workshop, manifest: Manifest, arrived: pa.Table) -> Absorbed:
     shop.release_memory()
     spans, tables, rejects = _derive(shop.models, spans, history, settings)
     shop.release_memory()
-    touched, keys = pc.unique(spans["trace_id"]), row_keys(spans)
+    touched = pc.unique(spans["trace_id"])
     replaced_spans = 0
     for segment, rows in history.spans:
-        if (outdone := rows.filter(pc.is_in(row_keys(rows), keys))).num_rows:
+        if (outdone := rows.filter(is_among(rows, spans))).num_rows:
             manifest = segments.drop(manifest, segment, outdone)
             replaced_spans += outdone.num_rows
     manifest = drop_traces(segments, manifest, history.traces, touched)
@@ -121,7 +121,7 @@ def _news(con: duckdb.DuckDBPyConnection, spans: pa.Table, stored: pa.Table) -> 
     """The spans that have no stored copy, or that outdo it."""
     if not stored.num_rows:
         return spans
-    is_stored = pc.is_in(row_keys(spans), row_keys(stored))
+    is_stored = is_among(spans, stored)
     rivals = spans.filter(is_stored)
     best = best_positions(con, pa.concat_tables([stored, rivals]))
     better = pc.subtract(best.filter(pc.greater_equal(best, stored.num_rows)), stored.num_rows)
@@ -136,7 +136,7 @@ def _derive(
 
     def attempt(new: pa.Table) -> Tables:
         kept = of_traces(earlier, pc.unique(new["trace_id"]))
-        kept = kept.filter(pc.invert(pc.is_in(row_keys(kept), row_keys(new))))
+        kept = kept.filter(pc.invert(is_among(kept, new)))
         whole = pa.concat_tables([kept, new.select(MODEL_INPUT.names)])
         return derive_tables(models, whole, settings)
 

@@ -36,6 +36,8 @@ def best_positions(con: duckdb.DuckDBPyConnection, spans: pa.Table) -> pa.Array:
 
 
 def distinct_spans(con: duckdb.DuckDBPyConnection, spans: pa.Table) -> pa.Table:
+    if len(pc.unique(spans["span_id"])) == spans.num_rows:
+        return spans
     keys = row_keys(spans)
     counts = pc.value_counts(keys)
     if len(counts) == len(keys):

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from turnscope_analysis.store.backlog import as_spans
 from turnscope_analysis.store.derivation import MODEL_INPUT
 from turnscope_analysis.store.manifest import Kind, Manifest, Segment
-from turnscope_analysis.store.segments import Segments, row_keys
+from turnscope_analysis.store.segments import Segments, is_among
 
 Found = list[tuple[Segment, pa.Table]]
 
@@ -60,12 +60,12 @@ def find(
 
 def stored_copies(segments: Segments, history: History, spans: pa.Table) -> pa.Table:
     """The whole stored rows of those of `spans` that are stored already."""
-    keys, copies = row_keys(spans), []
+    copies = []
     for segment, rows in history.spans:
-        span_ids = rows["span_id"].filter(pc.is_in(row_keys(rows), keys)).combine_chunks()
+        span_ids = rows["span_id"].filter(is_among(rows, spans)).combine_chunks()
         if len(span_ids):
             chunks = segments.read(segment, "spans", where=("span_id", span_ids))
-            copies += [chunk.filter(pc.is_in(row_keys(chunk), keys)) for chunk in chunks]
+            copies += [chunk.filter(is_among(chunk, spans)) for chunk in chunks]
     return as_spans(copies)
 
 

@@ -4,6 +4,7 @@ A match only says where to look. The rows are then chosen by their full trace id
 """
 
 from collections.abc import Iterable
+from functools import cached_property
 from hashlib import blake2b
 from pathlib import Path
 
@@ -15,11 +16,39 @@ from turnscope_analysis.store.manifest import Segment
 
 Keys = NDArray[np.uint64]
 _KEY = np.dtype("<u8")
+_SIEVE_BITS = 20
 
 
 def trace_keys(trace_ids: Iterable[str]) -> Keys:
     digests = b"".join(blake2b(id_.encode(), digest_size=8).digest() for id_ in trace_ids)
     return np.sort(np.frombuffer(digests, _KEY))
+
+
+class _Wanted:
+    """Some traces' keys, ready to be looked for in one segment after another."""
+
+    def __init__(self, trace_ids: Iterable[str]) -> None:
+        self.keys = trace_keys(trace_ids)
+
+    def is_any_in(self, keys: Keys) -> bool:
+        # A binary search costs as much as sieving ten keys, and a full batch has 15,000 traces.
+        if 10 * len(self.keys) > len(keys):
+            return _is_any_shared(keys[self._sieve.take(_sieve_places(keys))], self.keys)
+        return _is_any_shared(self.keys, keys)
+
+    @cached_property
+    def _sieve(self) -> NDArray[np.bool_]:
+        sieve = np.zeros(1 << _SIEVE_BITS, bool)
+        sieve[_sieve_places(self.keys)] = True
+        return sieve
+
+
+def _sieve_places(keys: Keys) -> NDArray[np.int64]:
+    return (keys >> np.uint64(64 - _SIEVE_BITS)).view(np.int64)
+
+
+def _is_any_shared(few: Keys, many: Keys) -> bool:
+    return bool((many.take(many.searchsorted(few), mode="clip") == few).any())
 
 
 class TraceIndex:
@@ -29,11 +58,11 @@ class TraceIndex:
         self._directory, self._cache = directory, cache
 
     def holding(self, segments: list[Segment], trace_ids: Iterable[str]) -> list[Segment]:
-        wanted = trace_keys(trace_ids)
-        return [segment for segment in segments if len(wanted) and self._holds(segment, wanted)]
+        wanted = _Wanted(trace_ids)
+        return [each for each in segments if len(wanted.keys) and self._holds(each, wanted)]
 
     def held(self, segment: Segment, trace_ids: Iterable[str]) -> list[str]:
-        return [id_ for id_ in trace_ids if self._holds(segment, trace_keys([id_]))]
+        return [id_ for id_ in trace_ids if self._holds(segment, _Wanted([id_]))]
 
     def keep_only(self, segments: Iterable[Segment]) -> None:
         live = {f"{segment.id}.keys" for segment in segments}
@@ -41,14 +70,14 @@ class TraceIndex:
             if copy.name not in live:
                 copy.unlink()
 
-    def _holds(self, segment: Segment, wanted: Keys) -> bool:
+    def _holds(self, segment: Segment, wanted: _Wanted) -> bool:
         try:
             keys = np.memmap(self._path(segment), _KEY, mode="r")
         except (FileNotFoundError, ValueError):
             return True  # without its index, a segment has to be read
         if segment.kind == "derived" and len(keys) != segment.keys:
             return True
-        return bool((keys.take(keys.searchsorted(wanted), mode="clip") == wanted).any())
+        return wanted.is_any_in(np.asarray(keys))
 
     def _path(self, segment: Segment) -> Path:
         if path := self._directory.local_path(segment.index_file):

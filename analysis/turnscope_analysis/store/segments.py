@@ -29,6 +29,7 @@ from turnscope_collector.errors import TurnscopeError
 # Each file repeats its segment's id in this column, so that SQL can leave out dropped rows.
 SEGMENT_COLUMN = "_segment"
 
+_SPAN_KEY = ("trace_id", "span_id")
 _GROUP_ROWS = 80_000
 _GROUP_BYTES = 16 << 20
 # From a bucket, one request for a small file is quicker and cheaper than several for its parts.
@@ -185,8 +186,18 @@ class Segments:
         return pq.ParquetFile(source, pre_buffer=is_ranged, page_checksum_verification=True)
 
 
-def row_keys(rows: pa.Table, columns: Sequence[str] = ("trace_id", "span_id")) -> pa.Array:
+def row_keys(rows: pa.Table, columns: Sequence[str] = _SPAN_KEY) -> pa.Array:
     return pc.binary_join_element_wise(*(rows[name] for name in columns), "/").combine_chunks()
+
+
+def is_among(spans: pa.Table, others: pa.Table) -> pa.Array:
+    """Which of `spans` have a copy in `others`. Few do, so whole keys are made only for those."""
+    fewer, more = sorted((spans, others), key=len)
+    shared = more["span_id"].filter(pc.is_in(more["span_id"], fewer["span_id"].combine_chunks()))
+    near = others.select(_SPAN_KEY).filter(pc.is_in(others["span_id"], shared.combine_chunks()))
+    if not near.num_rows:
+        return pa.repeat(False, spans.num_rows)
+    return pc.is_in(row_keys(spans), row_keys(near))
 
 
 def _read_group(
