@@ -139,6 +139,7 @@ class Maintainer(Workshop):
         def merge(manifest: Manifest) -> Manifest:
             if not (sources := next_merge(manifest)):
                 return manifest
+            self.release_memory()
             return manifest.replacing(sources, self.segments.merge(manifest.new_id(), sources))
 
         faults = []

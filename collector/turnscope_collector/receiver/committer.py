@@ -29,7 +29,7 @@ from turnscope_collector.receiver.logs import log
 from turnscope_collector.receiver.monitor import Monitor
 from turnscope_collector.receiver.rejections import Reason, Rejection, too_large
 
-_GROUP_BYTES = 4 * MIB  # decoding holds several copies of it
+_GROUP_BYTES = 2 * MIB  # decoding holds several copies of it
 _GROUP_REQUESTS = 256
 # Half of a write's cost does not depend on its size. So under load a group waits this long for
 # as many requests as were under way during the last write. A lone sender never waits.
@@ -87,7 +87,7 @@ class Committer:
                 job.done.set_exception(_as_rejection(error))
             if size >= _GROUP_BYTES:
                 break
-        self._has_had_large_request |= size > 4 * _GROUP_BYTES
+        self._has_had_large_request |= size > 8 * _GROUP_BYTES
         return group + _decoded(small)
 
     def _arrivals(self) -> Iterator[Job]:
