@@ -81,8 +81,11 @@ def absorb(shop: Workshop, manifest: Manifest, arrived: pa.Table) -> Absorbed:
 def _absorb(shop: Workshop, manifest: Manifest, arrived: pa.Table) -> Absorbed:
     con, segments, settings = shop.connection, shop.segments, manifest.effective(shop.settings)
     arrived = distinct_spans(con, arrived)
-    known = list(find(segments, manifest, "derived", pc.unique(arrived["trace_id"])))
-    if arrived.num_rows + sum(pc.sum(rows["span_count"]).as_py() for _, rows in known) > MOST_SPANS:
+    trace_ids = pc.unique(arrived["trace_id"])
+    known = list(find(segments, manifest, "derived", trace_ids))
+    room = MOST_SPANS - sum(pc.sum(rows["span_count"]).as_py() for _, rows in known)
+    # A lone trace is judged below, without its resent and forgotten spans.
+    if len(trace_ids) > 1 and arrived.num_rows > room:
         raise _TooLargeError
     history = History.of(segments, manifest, known)
     manifest, erased = forgotten.exclude(segments, manifest, history, arrived)
@@ -91,6 +94,8 @@ def _absorb(shop: Workshop, manifest: Manifest, arrived: pa.Table) -> Absorbed:
     spans = _news(con, wanted, stored_copies(segments, history, wanted))
     if not spans.num_rows:
         return Absorbed(manifest, Maintained(ignored_spans=ignored))
+    if spans.num_rows > room:
+        raise _TooLargeError
 
     shop.release_memory()
     spans, tables, rejects = _derive(shop.models, spans, history, settings)

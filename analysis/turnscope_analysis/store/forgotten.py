@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from turnscope_analysis.store.history import History, drop_traces
 from turnscope_analysis.store.manifest import Manifest, table_file
 from turnscope_analysis.store.segments import Segments
+from turnscope_collector.errors import TurnscopeError
 
 # A row bars one trace, or every trace in which a subject appears up to a time.
 _RECORD = pa.schema(
@@ -79,7 +80,15 @@ def _extended(segments: Segments, manifest: Manifest, more: list[pa.Table]) -> M
 
 def _load(segments: Segments, manifest: Manifest) -> pa.Table:
     name = manifest.forgotten_file
-    return segments.read_small(name).cast(_RECORD) if name else _RECORD.empty_table()
+    with segments.blaming(name, _lost):
+        return segments.read_small(name).cast(_RECORD) if name else _RECORD.empty_table()
+
+
+def _lost(fault: str) -> TurnscopeError:
+    return TurnscopeError(
+        f"{fault}. It lists what was forgotten, so new spans wait in the inbox. "
+        "Restore it from a backup."
+    )
 
 
 def _subjects_in(column: str, value: str) -> list[str]:

@@ -3,9 +3,10 @@
 import math
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -78,10 +79,11 @@ class Segments:
         """A table's live rows, a row group at a time. `where` is a column and its wanted values."""
         if table not in segment.tables:
             return
-        with self._blaming(segment, segment.dropped_file):
+        damaged = partial(DamagedSegmentError, segment)
+        with self.blaming(segment.dropped_file, damaged):
             dropped = self._dropped(segment)
         name = table_file(table, segment.id)
-        with self._blaming(segment, name), self._open(name, segment.tables[table].size) as file:
+        with self.blaming(name, damaged), self._open(name, segment.tables[table].size) as file:
             present = [c for c in file.schema_arrow.names if c != SEGMENT_COLUMN]
             chosen = present if columns is None else [c for c in columns if c in present]
             for group in range(file.num_row_groups):
@@ -156,19 +158,19 @@ class Segments:
         self.directory.writable.write(name, sink.getvalue().to_pybytes())
 
     @contextmanager
-    def _blaming(self, segment: Segment, name: str | None) -> Iterator[None]:
+    def blaming(self, name: str | None, damaged: Callable[[str], Exception]) -> Iterator[None]:
+        """Raises `damaged(fault)` when a live file turns out to be missing or unreadable."""
         store = self.directory.store
         try:
             yield
         except FileNotFoundError:
             if name not in latest_manifest(store).file_names():
                 raise  # it was replaced since the manifest in hand was read
-            raise DamagedSegmentError(segment, f"{store.location}/{name} is missing") from None
+            raise damaged(f"{store.location}/{name} is missing") from None
         except (pa.ArrowInvalid, OSError) as error:
             if isinstance(error, OSError) and (error.errno or error.__cause__):
                 raise  # the storage failed, which says nothing about the file
-            fault = f"{store.location}/{name} is damaged: {first_line(error)}"
-            raise DamagedSegmentError(segment, fault) from None
+            raise damaged(f"{store.location}/{name} is damaged: {first_line(error)}") from None
 
     def _dropped(self, segment: Segment) -> pa.Array | None:
         if segment.dropped_file is None:

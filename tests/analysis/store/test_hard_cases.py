@@ -93,6 +93,29 @@ def test_a_trace_stops_growing_at_the_limit(monkeypatch):
     assert query("store", TOTALS) == [(2, 3)]
 
 
+def test_resent_and_forgotten_spans_do_not_count_toward_the_limit(cli, monkeypatch):
+    kept, forgotten = turn(), Trace()
+    maintain(fill("store", kept), NO_SETTINGS)
+    cli("forget", "--store", "store", "--user", "ada")
+    for _ in range(9):
+        forgotten.own("turn", 10, 200, user_id="ada")
+    monkeypatch.setattr(absorb, "MOST_SPANS", 8)
+    done = maintain(fill("store", kept, forgotten), NO_SETTINGS)
+    assert (done.damaged, done.ignored_spans) == ([], 9)
+
+
+@pytest.mark.parametrize("harm", [cut, Path.unlink])
+def test_new_spans_wait_while_the_list_of_the_forgotten_is_damaged(cli, harm):
+    cli("forget", "--store", fill("store", turn()), "--user", "ada")
+    [file] = Path("store/tables/forgotten").iterdir()
+    harm(file)
+    with pytest.raises(TurnscopeError, match=rf"{file.name} is .* new spans wait in the inbox"):
+        maintain(fill("store", turn()), NO_SETTINGS)
+    empty = duckdb.sql("select '' as trace_id, '' as subject, now()::timestamp as until limit 0")
+    empty.to_parquet(str(file))
+    assert maintain("store", NO_SETTINGS).turns == 1
+
+
 def test_batches_shrink_after_a_maintainer_was_killed(monkeypatch):
     monkeypatch.setattr(backlog, "_RISKY_BYTES", 1)
     for _ in range(4):
