@@ -22,9 +22,9 @@ from evaluation.changes import (
 from evaluation.replay import replay
 from evaluation.worlds import COST_FAULTS, OTHER_FAULTS
 
-# Tune only on seeds below 1,000, or the figures mean nothing. After a change that was prompted by
+# Tune only on seeds below 10,000, or the figures mean nothing. After a change that was prompted by
 # these seeds' results, move on to a range that has never been run.
-FIRST_SEED = 200_000
+FIRST_SEED = 300_000
 STUDY = ("openhands", "repairagent")
 
 

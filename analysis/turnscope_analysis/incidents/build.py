@@ -24,6 +24,7 @@ MODELS = (
     "changes/readings",
     "changes/candidates",
     "changes/baselines",
+    "changes/calendars",
     "changes/arrivals",
     "changes/traffic",
     "changes/surges",

@@ -70,7 +70,7 @@ class Mute(Section, frozen=True):
 
 class IncidentSettings(Section, frozen=True):
     cost_ratio: Ratio = 1.4
-    traffic_ratio: Ratio = 1.4
+    traffic_ratio: Ratio = 1.45
     duration_ratio: Ratio = 1.6
     terminal_ratio: Ratio = 1.5
     history_ratio: Ratio = 1.4

@@ -72,7 +72,8 @@ class Filter:
     def _incident_conditions(self) -> list[str]:
         conditions = self._conditions(*_INCIDENT_FIELDS)
         if self.since:
-            conditions.append("ended_at >= $since")
+            # A silence's end is the first moment after it.
+            conditions.append("if(kind = 'silence', ended_at > $since, ended_at >= $since)")
         if self.agent is not None:
             # A silence has no agent, and concerns every agent of its service.
             conditions.append(

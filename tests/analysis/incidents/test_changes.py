@@ -45,8 +45,10 @@ def store():
     turns.add("small outage", 60, 66, 2, is_degraded="true").add("small outage", 66, 72, 2)
     turns.add("stray", 0, 50, 2).add("stray", 50, 60, 2, is_degraded="n % 7 = 0")
     turns.add("stray", 60, 72, 2, is_degraded="true")
+    turns.add("few loops", 0, 48, price="null").add("few loops", 48, 72, price="null", pass_count=6)
+    turns.add("few loops", 48, 52, 1, price="null", pass_count=40, loop_tool="'get_order'")
     turns.add("stopped", 0, 60)
-    turns.add("paused", 0, 56).add("paused", 62, 72)
+    turns.add("paused", 0, 56).add("paused", 62.1, 72)
     turns.add("new", 71, 72, 5)
     turns.add("unpriced", 0, 72, price="null")
     turns.add("wrong clock", 24 * 400, 24 * 400 + 1).add(
@@ -75,6 +77,7 @@ def test_stray_failures_before_an_outage_are_not_its_start(store):
 def test_the_thing_at_fault_is_named(store):
     subjects = store.rows("select kind, subject from incidents where subject is not null")
     assert {row["kind"]: row["subject"] for row in subjects} == {
+        "runaway_loop": "get_order",
         "slow_tool": "search",
         "tool_failure_burst": "search",
         "failure_burst": "Quota",
@@ -95,6 +98,11 @@ def test_incidents_with_one_cause_are_grouped_behind_the_dollars(store):
     assert "It began with a changed instruction." in lead["summary"]
 
 
+def test_a_few_unpriced_loops_do_not_lead_a_change_in_every_turn(store):
+    *changes, last = store.kinds("few loops")
+    assert (set(changes), last) == ({"slow_passes", "terminal_collapse"}, "runaway_loop")
+
+
 def test_a_longer_prompt_is_not_untrimmed_history(store):
     assert store.kinds("untrimmed") == ["cost_spike", "untrimmed_history"]
     assert store.kinds("longer prompt") == ["cost_spike"]
@@ -104,6 +112,9 @@ def test_a_service_that_stops_is_silent_until_it_resumes(store):
     stopped, paused = store.one("stopped", "silence"), store.one("paused", "silence")
     assert (stopped["started_at"], stopped["is_ongoing"]) == (hour(60), True)
     assert (paused["ended_at"], paused["is_ongoing"]) == (hour(62), False)
+    assert "until Mar 05 14:06 UTC" in paused["summary"]
+    during = "select max(hour) as last from incident_series where is_during and incident_id = ?"
+    assert store.rows(during, paused["incident_id"]) == [{"last": hour(61)}]
     assert store.rows(
         "select started_at from turns where turn_id = ?", paused["example_turn_id"]
     ) == [{"started_at": hour(55.95)}]

@@ -286,3 +286,32 @@ def test_a_change_that_is_left_in_place_does_not_hide_a_later_fault():
     busier = turns.one("busier", "cost_spike")
     assert (busier["cause"], busier["worsened_at"]) == ("traffic", hour(72))
     assert busier["severity"] == "warning"
+
+
+def test_a_dearer_turn_soon_after_a_surge_is_an_incident_of_its_own():
+    turns = SteadyTurns().with_change("shop", 48, 60, 66, per_hour=80).add("shop", 66, 72, price=3)
+    spikes = turns.build().incidents("shop")
+    assert [(each["cause"], each["started_at"]) for each in spikes] == [
+        ("price", hour(66)),
+        ("traffic", hour(48)),
+    ]
+
+
+def test_a_cheaper_mix_of_models_does_not_hide_doubled_passes():
+    turns = SteadyTurns().add("shop", 0, 48, price="if(n % 60 = 5, 36, 1)")
+    spike = turns.add("shop", 48, 72, pass_count=4).build().one("shop", "cost_spike")
+    assert spike["cause"] == "passes"
+    assert spike["excess_cost_usd"] == approx(480 * (2 - 95 / 60) * USUAL_COST)
+
+
+def test_a_weekend_is_judged_in_the_services_own_week():
+    """Its day is busiest at 20:00 UTC, so its Sunday runs on into Monday in UTC."""
+    turns, last_sunday = SteadyTurns(), 12
+    for day in range(last_sunday + 1):
+        usual = 15 if day % 7 in (4, 5) else 60
+        for service, factor in (("calm", 1), ("busy", 3 if day == last_sunday else 1)):
+            turns.add(service, 24 * day + 4, 24 * day + 16, usual // 5)
+            turns.add(service, 24 * day + 16, 24 * day + 28, usual * factor)
+    turns.build(now=24 * last_sunday + 28)
+    assert turns.incidents("calm") == []
+    assert turns.one("busy", "cost_spike")["excess_cost_usd"] == approx(360 * USUAL_COST, rel=0.1)

@@ -7,7 +7,8 @@ with silent as (
         0 as value,
         0 as turn_count,
         started_at as first_hour,
-        date_trunc('hour', ended_at) as last_hour,
+        -- The hour in which turns came back is no part of it.
+        date_trunc('hour', ended_at) - to_hours(if(resumed_at is null, 0, 1)) as last_hour,
         [turn_id] as example_turn_ids
     from silences
     join (
@@ -33,7 +34,9 @@ found as materialized (
             order by
                 is_traffic,
                 excess_cost_usd desc nulls last,
-                -- Without dollars, a likely cause comes before its symptoms.
+                -- Without dollars, a few finished loops come last, and a likely cause comes
+                -- before its symptoms.
+                metric in ('loop', 'long') and turn_count < 10 and running_turns = 0,
                 list_position([
                     'silence', 'runaway_loop', 'failure_burst', 'tool_failure_burst',
                     'degraded_burst', 'block_burst', 'regeneration_burst', 'untrimmed_history'

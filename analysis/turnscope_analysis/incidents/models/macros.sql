@@ -73,24 +73,22 @@ create or replace temp macro job_count(sharp, smooth) as
 create or replace temp macro typical_count(sharp, median, mean) as
     sharp_or_smooth(sharp, least(greatest(mean, median), median + 0.5 * sqrt(median + 1)));
 
--- From Monday 08:00 to Friday 15:00 UTC it is a working day nearly everywhere, and from Saturday
--- 08:00 to Sunday 15:00 a weekend.
+-- From Monday 08:00 to Friday 15:00 UTC it is a working day nearly everywhere.
 create or replace temp macro is_working_time(hour) as
     24 * isodow(hour) + hour(hour) between 32 and 134;
 
-create or replace temp macro is_weekend_time(hour) as
-    24 * isodow(hour) + hour(hour) between 152 and 182;
-
 -- An hour's usual count, from that hour's typical counts on each sort of day. NULL when unknown.
-create or replace temp macro usual_count(hour, on_workdays, on_other_days, on_same_weekdays) as
+create or replace temp macro usual_count(
+    is_workday, is_weekend, on_workdays, on_other_days, on_same_weekdays
+) as
     case
         -- A weekday has few past occurrences, so it stands only where it clearly differs.
-        when is_working_time(hour)
+        when is_workday
             then sharp_or_smooth(on_same_weekdays, coalesce(on_workdays, on_same_weekdays))
         when on_same_weekdays is not null
             then sharp_or_smooth(on_same_weekdays, (on_same_weekdays + on_other_days) / 2)
         -- A weekend says nothing of how busy a working day is.
-        when on_workdays is not null or is_weekend_time(hour)
+        when on_workdays is not null or is_weekend
             then greatest(on_workdays, on_other_days)
     end;
 

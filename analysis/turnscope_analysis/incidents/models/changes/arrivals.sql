@@ -7,16 +7,7 @@ with days as (
 ),
 
 scopes as (
-    select
-        scope,
-        service,
-        environment,
-        min(hour) as first_hour,
-        sum(session_count) < 0.9 * sum(turn_count) as has_sessions,
-        unnest(if(has_sessions, ['turns', 'sessions'], ['turns'])) as unit
-    from hours
-    group by scope, service, environment
-    having sum(turn_count) >= $min_baseline_turns
+    select *, unnest(if(has_sessions, ['turns', 'sessions'], ['turns'])) as unit from calendars
 ),
 
 counts as (
@@ -27,7 +18,9 @@ counts as (
         scopes.service,
         scopes.environment,
         hour,
-        is_working_time(hour) as is_workday,
+        (24 * (isodow(hour) + 6) + hour(hour) + 0.5 + hours_ahead) % 168 as hour_of_week,
+        hour_of_week between unsure_hours and 120 - unsure_hours as is_workday,
+        hour_of_week between 120 + unsure_hours and 168 - unsure_hours as is_weekend,
         coalesce(if(unit = 'turns', turn_count, session_count), 0) as arrived,
         session_count,
         avg(arrived) over (in_order rows between 2 preceding and 2 following) as smoothed,
@@ -78,7 +71,7 @@ typical as materialized (
         typical_count(workday_sharp, workday_median, workday_mean) as on_workdays,
         typical_count(other_sharp, other_median, other_mean) as on_other_days,
         typical_count(weekday_sharp, weekday_median, weekday_mean) as on_same_weekdays,
-        usual_count(hour, on_workdays, on_other_days, on_same_weekdays) as usual,
+        usual_count(is_workday, is_weekend, on_workdays, on_other_days, on_same_weekdays) as usual,
         greatest(job_count(workday_sharp, workday_median), job_count(other_sharp, other_median))
             as daily_job,
         job_count(weekday_sharp, weekday_median) as weekly_job
@@ -95,14 +88,16 @@ clustered as (
         ) as clustering,
         -- A job may run an hour early or late.
         max(daily_job) over nearby as near_daily_job,
-        max(weekly_job) over nearby as near_weekly_job
+        max(weekly_job) over nearby as near_weekly_job,
+        if(near_daily_job is null, null, min(usual) over lately) as without_job
     from typical
     window
         so_far as (
             partition by scope, unit order by hour
             range between interval 8 day preceding and interval 1 hour preceding
         ),
-        nearby as (partition by scope, unit order by hour rows between 1 preceding and 1 following)
+        nearby as (partition by scope, unit order by hour rows between 1 preceding and 1 following),
+        lately as (partition by scope, unit order by hour rows 3 preceding)
 )
 
 select
@@ -112,6 +107,8 @@ select
     service,
     environment,
     hour,
+    is_workday,
+    is_weekend,
     least(epoch((select horizon from clock) - hour) / 3600, 1) as elapsed,
     arrived,
     usual,
@@ -127,6 +124,7 @@ select
     on_same_weekdays,
     near_daily_job,
     near_weekly_job,
+    without_job,
     working_share
 from clustered
 where usual is not null and hour < (select horizon from clock)

@@ -25,6 +25,18 @@ marked as (
     semi join costly_factors using (candidate)
 ),
 
+-- A lull shorter than the episode before it, and than a day, does not end a change. But dearer
+-- turns after a surge in traffic are a new change, and so is the reverse.
+bridged as (
+    select
+        *,
+        greatest(last_hour, max(first_hour) over (
+            partition by scope, metric, is_traffic order by first_hour
+            range between current row and to_hours(length + least(length + 1, 24)) following
+        )) as reach
+    from (select *, date_diff('hour', first_hour, last_hour) as length from marked)
+),
+
 numbered as (
     select *, count(*) filter (is_first) over (partition by scope, metric order by first_hour) as number
     from (
@@ -37,14 +49,7 @@ numbered as (
                 ),
                 true
             ) as is_first
-        from (
-            -- A lull shorter than the episode before it, and than a day, does not end a change.
-            select
-                *,
-                last_hour + to_hours(least(date_diff('hour', first_hour, last_hour) + 1, 24))
-                    as reach
-            from marked
-        )
+        from bridged
     )
 ),
 

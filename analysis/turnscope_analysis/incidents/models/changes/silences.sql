@@ -13,7 +13,10 @@ gaps as (
         hour + interval 1 hour as started_at,
         lead(first_at) over (partition by service, environment order by hour) as resumed_at,
         -- After a week a service is taken to be retired.
-        least(coalesce(resumed_at, (select horizon from clock)), started_at + interval 7 day) as ended_at
+        least(
+            coalesce(date_trunc('hour', resumed_at), (select horizon from clock)),
+            started_at + interval 7 day
+        ) as ended_at
     from activity
     qualify ended_at >= started_at + interval 1 hour
 ),

@@ -28,14 +28,17 @@ followed as (
         this.hour,
         this.arrived,
         this.elapsed,
-        usual_count(this.hour, frozen.on_workdays, frozen.on_other_days, this.on_same_weekdays)
-            as frozen_usual,
+        usual_count(
+            this.is_workday, this.is_weekend,
+            frozen.on_workdays, frozen.on_other_days, this.on_same_weekdays
+        ) as frozen_usual,
         coalesce(frozen_usual, this.usual) as expected,
-        -- Outside the sure working time, the hour may be a working one where the service is.
+        -- Near a job or a weekend, what is usual is known only to lie between these two.
+        least(expected, frozen.without_job, if(this.is_workday, null, frozen.on_other_days)) as low,
         greatest(
             expected,
             if(
-                is_working_time(this.hour),
+                this.is_workday,
                 frozen.on_workdays,
                 greatest(frozen.on_other_days, this.on_same_weekdays)
             ),
@@ -68,7 +71,9 @@ select
     expected as usual,
     arrived - high * elapsed as excess,
     high * elapsed + 0.1 as weight,
-    -- An unfinished hour can speak for a surge, but not yet against one.
-    say * greatest(count_evidence(arrived, high, inflation, $traffic_ratio), if(elapsed < 1, 0, null))
-        as evidence
+    -- An hour speaks for a surge only beside `high`, and against one only beside `low`, once it is over.
+    say * greatest(
+        count_evidence(arrived, high, inflation, $traffic_ratio),
+        if(elapsed < 1, 0, least(count_evidence(arrived, low, inflation, $traffic_ratio), 0))
+    ) as evidence
 from followed

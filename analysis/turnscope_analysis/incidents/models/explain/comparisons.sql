@@ -28,6 +28,9 @@ compared as (
         cost_split as split,
         -- One odd conversation may cost real money, but it is no regression.
         a.sessions >= 10 or a.turns >= 50 as is_widespread,
+        -- Chance in the other factors, most of all in the mix of models, can hide much of a real rise.
+        greatest(passes_usd, history_usd, output_usd, cache_usd)
+            >= ($cost_ratio - 1) * baseline_cost_usd as has_costly_factor,
         -- Passes go first, at the old time per pass; the rest is time per pass, at the new passes.
         {
             'passes': (a.passes_per_turn - b.passes_per_turn) * b.duration_per_pass,
@@ -57,8 +60,10 @@ from compared
 where case metric
     -- Turns that lost their price may have been the cheap ones: it must hold even if they were free.
     when 'cost' then split.cost_usd * least(after.priced_share / nullif(before.priced_share, 0), 1)
-            >= $cost_ratio ** if(is_only_indirect, 1, 0.75) * split.baseline_cost_usd
-        and (after.turns >= 40 or not is_only_indirect)
+            >= split.baseline_cost_usd
+                * $cost_ratio ** case when has_costly_factor then 0.5 when is_only_indirect then 1 else 0.75 end
+        -- A session keeps its model, so a few sessions on a dear one are chance.
+        and (not is_only_indirect or after.turns >= 40 and (cause <> 'price' or after.sessions >= 30))
         and split.excess_cost_usd > $min_excess_usd
     when 'duration' then is_widespread and after.value >= sqrt($duration_ratio) * before.value
     -- One long turn is no collapse.
