@@ -3,7 +3,7 @@
 import asyncio
 import gc
 import logging
-import resource
+import os
 import sys
 import tempfile
 from collections import Counter
@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from google.adk.agents import LlmAgent
 
 from benchmarks.instant_agent import InstantModel, instant_runner, run_turn
+from benchmarks.processes import peak_megabytes
 from turnscope import Budget, GuardedConnector
 
 TURNS = 20_000
@@ -64,15 +65,10 @@ async def _measure(turns: int) -> Result:
                 gc.collect()
                 result.turns.append(number)
                 result.objects.append(len(gc.get_objects()))
-                result.peak_megabytes.append(peak := _peak_megabytes())
+                result.peak_megabytes.append(peak := peak_megabytes(os.getpid()))
                 progress = f"{number:>6,} turns: {result.objects[-1]:,} objects, peak {peak:.0f} MB"
                 print(progress, file=sys.stderr)
     return result
-
-
-def _peak_megabytes() -> float:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / (1 << 20 if sys.platform == "darwin" else 1 << 10)
 
 
 if __name__ == "__main__":
