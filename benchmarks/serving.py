@@ -1,5 +1,6 @@
 """A real `turnscope serve`, with its default settings, on a new store."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -43,6 +44,7 @@ def serving(plan: Plan) -> Iterator[Serving]:
             http = partial(senders.over_http, http_port)
             senders.send(recording(plan, 600, seed=1), http, senders=1)
             wait_until_maintained(store)
+            os.sync()  # or its first writes would wait for those of the load just drawn
             yield Serving(store, processes.family(pid), http, partial(senders.over_grpc, grpc_port))
 
 
