@@ -28,7 +28,8 @@ test-slow: install
 # The lower bound of every dependency, the oldest supported ADK among them.
 test-oldest: .venv-oldest/.installed
 	.venv-oldest/bin/python $(PYTEST) -m 'not slow'
-	.venv-oldest/bin/python $(PYTEST) -m slow tests/collector/connector tests/collector/export
+	.venv-oldest/bin/python $(PYTEST) -m slow tests/collector/connector tests/collector/export \
+		tests/dashboard tests/interface/test_demo.py
 
 lint: install
 	$(BIN)/ruff check
