@@ -219,8 +219,9 @@ def _burst(finding: Row) -> Words:
 def _silence(finding: Row) -> Words:
     service, last_seen = _name(finding["service"], "The service"), finding["last_at"]
     until = f" until {finding['resumed_at']:%b %d %H:%M} UTC" if finding["resumed_at"] else ""
+    about = "at least" if finding["is_partly_counted"] else "about"
     return f"{service} went silent", [
-        f"No turns after {last_seen:%b %d %H:%M} UTC{until}, when about "
+        f"No turns after {last_seen:%b %d %H:%M} UTC{until}, when {about} "
         f"{finding['missing_turns']:,.0f} were expected.",
         "Either it stopped or its traces did not arrive.",
     ]

@@ -112,7 +112,7 @@ def test_a_service_that_stops_is_silent_until_it_resumes(store):
     stopped, paused = store.one("stopped", "silence"), store.one("paused", "silence")
     assert (stopped["started_at"], stopped["is_ongoing"]) == (hour(60), True)
     assert (paused["ended_at"], paused["is_ongoing"]) == (hour(62), False)
-    assert "until Mar 05 14:06 UTC" in paused["summary"]
+    assert "until Mar 05 14:06 UTC, when about 120 were" in paused["summary"]
     during = "select max(hour) as last from incident_series where is_during and incident_id = ?"
     assert store.rows(during, paused["incident_id"]) == [{"last": hour(61)}]
     assert store.rows(
@@ -148,7 +148,31 @@ def weeks():
     turns.add("lasting", 0, WEEKS - 144, 2).add("lasting", WEEKS - 144, WEEKS, 2, output=400)
     turns.add("resumed", WEEKS - 168, WEEKS - 140).add("resumed", WEEKS - 92, WEEKS)
     turns.add("resumed early", 0, 26).add("resumed early", 74, WEEKS)
+    turns.add("six days off", 0, WEEKS - 168).add("six days off", WEEKS - 24, WEEKS)
+    for day in range(21):
+        for service, opens, day_off in (("Friday in America", 15, 17), ("Monday in Asia", 0, 13)):
+            start = 24 * day + opens
+            if day == day_off:
+                turns.add(service, start, start + 1, 60).add(service, start + 8, start + 9, 60)
+            elif day % 7 not in (4, 5):
+                turns.add(service, start, start + 9, 60)
     return turns.build(now=WEEKS)
+
+
+@pytest.mark.parametrize("service", ["Friday in America", "Monday in Asia"])
+def test_an_outage_at_either_end_of_a_working_week_is_a_silence(weeks, service):
+    (silence,) = weeks.incidents(service)
+    assert (silence["ended_at"] - silence["started_at"]).total_seconds() == 7 * 3600
+
+
+def test_a_long_silence_gives_a_lower_bound_for_its_missing_turns(weeks):
+    assert "when at least 1,440 were expected" in weeks.one("six days off", "silence")["summary"]
+
+
+def test_a_mute_hides_a_silence_that_ends_with_it():
+    turns = SteadyTurns().add("shop", 0, 56).add("shop", 62, 72)
+    assert turns.build(mute=[{"since": hour(56), "until": hour(62)}]).kinds("shop") == []
+    assert turns.build(mute=[{"since": hour(56), "until": hour(61)}]).kinds("shop") == ["silence"]
 
 
 @pytest.mark.parametrize("service", ["resumed", "resumed early"])

@@ -65,7 +65,8 @@ found as materialized (
             and (mutes.agent is null or incident.agent glob mutes.agent)
             and (mutes.subject is null or incident.subject glob mutes.subject)
             and (mutes.since is null or incident.started_at >= mutes.since)
-            and (mutes.until is null or incident.ended_at < mutes.until)
+            and (mutes.until is null or incident.ended_at < mutes.until
+                or incident.kind = 'silence' and incident.ended_at = mutes.until)
     )
 ),
 

@@ -35,6 +35,8 @@ select
     gaps.*,
     resumed_at is null and ended_at > $now - interval 1 hour as is_ongoing,
     sum(usual) as missing_turns,
+    -- What is usual is known for the first three or four days only.
+    count(distinct hour) < max(date_diff('hour', started_at, ended_at)) as is_partly_counted,
     sum(usual) / count(distinct hour) as baseline
 from gaps
 join due

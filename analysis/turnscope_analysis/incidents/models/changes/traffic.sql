@@ -10,7 +10,9 @@ select
     case
         when working_share < 0.5 then 0
         when is_working_time(hour) then least(usual, on_workdays)
-        when on_same_weekdays is not null then least(on_same_weekdays, on_other_days)
+        -- The service's own week is an estimate, so the same weekday must bear it out.
+        when on_same_weekdays is not null
+            then least(on_same_weekdays, if(is_workday, least(usual, on_workdays), on_other_days))
         else 0
     end as low,
     clustering,
