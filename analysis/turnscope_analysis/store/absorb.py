@@ -91,10 +91,11 @@ def _absorb(shop: Workshop, manifest: Manifest, arrived: pa.Table) -> Absorbed:
     manifest, erased = forgotten.exclude(segments, manifest, history, arrived)
     wanted = without_traces(arrived, pa.concat_arrays([erased, history.frozen_traces()]))
     ignored = arrived.num_rows - wanted.num_rows
-    spans = _news(con, wanted, stored_copies(segments, history, wanted))
+    stored = stored_copies(segments, history, wanted)
+    spans = _news(con, wanted, stored)
     if not spans.num_rows:
         return Absorbed(manifest, Maintained(ignored_spans=ignored))
-    if spans.num_rows > room:
+    if wanted.num_rows - stored.num_rows > room:
         raise _TooLargeError
 
     shop.release_memory()

@@ -79,9 +79,10 @@ def _extended(segments: Segments, manifest: Manifest, more: list[pa.Table]) -> M
 
 
 def _load(segments: Segments, manifest: Manifest) -> pa.Table:
-    name = manifest.forgotten_file
+    if not (name := manifest.forgotten_file):
+        return _RECORD.empty_table()
     with segments.blaming(name, _lost):
-        return segments.read_small(name).cast(_RECORD) if name else _RECORD.empty_table()
+        return segments.read_small(name).select(_RECORD.names).cast(_RECORD)
 
 
 def _lost(fault: str) -> TurnscopeError:

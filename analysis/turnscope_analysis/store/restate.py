@@ -63,6 +63,7 @@ def derive_again(shop: Workshop, manifest: Manifest, segment: Segment) -> list[S
     frozen: list[str] = []
 
     def attempt(spans: pa.Table) -> Tables:
+        shop.release_memory()
         return derive_tables(shop.models, spans, settings)
 
     def derived() -> Iterator[tuple[str, pa.Table]]:
@@ -100,6 +101,7 @@ def price_again(shop: Workshop, manifest: Manifest, segment: Segment) -> list[Se
         columns = shop.connection.sql(empty_select(name)).to_arrow_table()
         chunks = [columns, *segments.read(segment, name)]
         stored[name] = pa.concat_tables(chunks, promote_options="permissive")
+    shop.release_memory()
     tables = shop.models.reprice(stored, settings)
     return segments.write(manifest.new_id(), "derived", segment.day, tables.items())
 

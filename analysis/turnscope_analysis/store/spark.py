@@ -119,7 +119,7 @@ class SparkMaintainer(Maintainer):
             from pyspark.sql import SparkSession
         except ImportError:
             raise TurnscopeError(
-                "The Spark engine is not installed. Run: pip install 'turnscope[spark]'"
+                "The Spark engine is not installed. Run: pip install 'PATH_TO_THE_CLONE[spark]'"
             ) from None
         if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
             raise TurnscopeError("Spark needs Java 17 or later. Install it, or set JAVA_HOME.")

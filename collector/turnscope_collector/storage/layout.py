@@ -49,7 +49,7 @@ def require_supported(version: int, what: str) -> None:
     if version > FORMAT_VERSION:
         raise TurnscopeError(
             f"{what} has format {version}, and this turnscope reads up to {FORMAT_VERSION}. "
-            "Upgrade it: pip install --upgrade turnscope"
+            "Upgrade turnscope from where you installed it."
         )
 
 

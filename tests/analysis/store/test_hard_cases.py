@@ -111,7 +111,7 @@ def test_new_spans_wait_while_the_list_of_the_forgotten_is_damaged(cli, harm):
     harm(file)
     with pytest.raises(TurnscopeError, match=rf"{file.name} is .* new spans wait in the inbox"):
         maintain(fill("store", turn()), NO_SETTINGS)
-    empty = duckdb.sql("select '' as trace_id, '' as subject, now()::timestamp as until limit 0")
+    empty = duckdb.sql("select '' as subject, '' as trace_id, now()::timestamp as until limit 0")
     empty.to_parquet(str(file))
     assert maintain("store", NO_SETTINGS).turns == 1
 

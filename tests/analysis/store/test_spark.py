@@ -55,4 +55,4 @@ def test_without_pyspark_the_install_line_is_given(cli, monkeypatch):
     trace = Trace()
     trace.adk_turn([[]])
     result = cli("maintain", "--store", fill("store", trace), "--engine", "spark")
-    assert "pip install 'turnscope[spark]'" in result.stderr
+    assert "pip install 'PATH_TO_THE_CLONE[spark]'" in result.stderr
