@@ -114,7 +114,7 @@ def test_an_inbox_file_of_a_newer_format_is_refused_and_kept(monkeypatch):
     with monkeypatch.context() as later:
         later.setattr(layout, "FORMAT_VERSION", 2)
         inbox.put(spans(turn()))
-    with pytest.raises(TurnscopeError, match=r"inbox file .* has format 2.*pip install --upgrade"):
+    with pytest.raises(TurnscopeError, match=r"inbox file .* has format 2.*Upgrade"):
         maintain("store", NO_SETTINGS)
     assert len(layout.waiting_files(inbox.files)) == 1
 
