@@ -167,3 +167,22 @@ def test_a_larger_first_pass_is_not_praised_for_its_lower_growth(cli, tmp_path):
     found = json.loads(cli("compare", *arguments).stdout)
     assert found["summary"].endswith("Worse: first-pass input tokens.")
     assert "from a larger first pass" in found["notes"][0]
+
+
+def test_a_gap_in_prices_is_no_change_in_traffic_or_in_the_days_cost(cli, tmp_path):
+    same = {"cached_input_tokens": None}
+    traces = steady(datetime(2026, 3, 2), 5, MINUTES, **same)
+    traces += steady(datetime(2026, 3, 2, 1), 15, MINUTES, model="home-made", **same)
+    traces += steady(datetime(2026, 3, 3), 20, MINUTES, **same)
+    store = fill(tmp_path / "store", *traces)
+    days = "2026-03-02", "2026-03-03"
+    found = json.loads(cli("compare", "--store", store, *days, "--format", "json").stdout)
+    assert found["split"]["parts"] == approx(dict.fromkeys(found["split"]["parts"], 0))
+    assert found["split_basis"].endswith("scaled ×4.00 to the same share of turns priced")
+    assert found["split"]["before"]["cache"] is found["split"]["after"]["cache"] is None
+
+    report = json.loads(
+        cli("report", "--store", store, "--day", days[1], "--format", "json").stdout
+    )
+    assert "20 turns cost $0.011, against 20 and at least $0.00275" in report["summary"]
+    assert "The usual cost leaves out 15 passes with no usage or no price." in report["notes"]

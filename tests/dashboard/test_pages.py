@@ -9,6 +9,7 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 from tests.support.traces import START, Trace, fill
+from tests.support.turn_rows import LOOP, turn
 from turnscope_collector.settings import Settings
 from turnscope_collector.storage.inbox import Inbox
 from turnscope_collector.times import utc_now
@@ -88,6 +89,11 @@ def test_the_landing_page_says_what_why_and_the_cost(source, markup):
     assert f"{markup} ×8 with the same result" in text
     assert re.search(r"Excess cost \$0\.00012[23] ", text)
     assert "Total cost $0.000158+ 2 passes have no known cost" in text
+
+
+def test_waste_is_a_lower_bound_when_a_loop_has_no_price():
+    with opened(fill("store", turn(START, LOOP), turn(START, LOOP, model="home-made"))) as source:
+        assert "Wasted in loops $0.00275+ " in Page(source, "metrics", view="cost").text
 
 
 def test_a_turn_folds_its_repeats_and_links_to_its_neighbours(source, loop, markup):

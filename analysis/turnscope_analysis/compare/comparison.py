@@ -9,7 +9,7 @@ from turnscope_analysis.compare.intervals import Estimate
 from turnscope_analysis.compare.measures import FEWEST_UNITS, MEASURES, Change, change
 from turnscope_analysis.incidents import FACTORS, CostSplit, split_cost
 from turnscope_analysis.metrics import Filter
-from turnscope_analysis.metrics.cautions import cautions, expiry
+from turnscope_analysis.metrics.cautions import MOST_UNPRICED, cautions, expiry
 from turnscope_analysis.metrics.grouping import group_key, scope_words
 from turnscope_analysis.metrics.workspace import Workspace, picked, workspace
 from turnscope_analysis.periods import covers
@@ -22,7 +22,6 @@ from turnscope_collector.times import utc_now
 MODELS = Path(__file__).parent / "models"
 
 _SIDES = ("before", "after")
-_MOST_UNPRICED = 0.05  # of a side's turns. Above it, the rest cannot speak for its cost.
 
 
 @dataclass(frozen=True)
@@ -80,12 +79,22 @@ def compare(
             for row in space.rows("estimates", by_session=by_session)
         }
         scale, scale_notes = _scale(space, before, after) if with_traffic else (None, [])
-        split = split_cost(space.con, "from before_turns", "from after_turns", traffic_scale=scale)
+        # Only priced turns are split, so a change in their share must not read as traffic.
+        priced = _priced_share(sides["after"]) / (_priced_share(sides["before"]) or 1)
+        split = split_cost(
+            space.con,
+            "from before_turns",
+            "from after_turns",
+            traffic_scale=scale and scale * priced,
+        )
+    if split and not any(measure == "cached_share" for measure, _ in estimates):
+        unknown = {"cache": None}
+        split = replace(split, before=split.before | unknown, after=split.after | unknown)
     changes = [
         change(name, *(_estimate(estimates.get((name, side))) for side in _SIDES))
         for name in MEASURES
     ]
-    if any(side["unpriced_turns"] > _MOST_UNPRICED * side["turns"] for side in sides.values()):
+    if any(side["unpriced_turns"] > MOST_UNPRICED * side["turns"] for side in sides.values()):
         changes[0] = replace(changes[0], low=None, high=None, verdict="unknown")
     turns = sides["before"]["turns"], sides["after"]["turns"]
     doubled = dict.fromkeys([*cautions(snapshot, before), *cautions(snapshot, after)])
@@ -93,7 +102,7 @@ def compare(
     notes = [*doubled, *expired, *scale_notes, *_notes(sides, by_session)]
     if _growth_only_seems_better(changes):
         notes.insert(0, "History growth fell, but from a larger first pass, so that is no gain.")
-    return Comparison(*turns, changes, split, _basis(scale), notes)
+    return Comparison(*turns, changes, split, _basis(scale, priced), notes)
 
 
 def group_values(snapshot: Snapshot, before: Filter, after: Filter, dimension: str) -> list[Row]:
@@ -147,12 +156,16 @@ def _scale(space: Workspace, *periods: Filter) -> tuple[float, list[str]]:
     return lengths[1] / lengths[0], notes
 
 
-def _basis(scale: float | None) -> str:
+def _priced_share(side: Row) -> float:
+    return float(1 - side["unpriced_turns"] / max(side["turns"] - side["idle_turns"], 1))
+
+
+def _basis(scale: float | None, priced: float) -> str:
     if scale is None:
         return "as many turns at the earlier cost per turn"
-    return "the earlier period" + (
-        "" if scale == 1 else f", scaled ×{scale:.2f} to the same length"
-    )
+    scalings = {"length": scale, "share of turns priced": priced}
+    steps = [f"×{by:.2f} to the same {what}" for what, by in scalings.items() if round(by, 2) != 1]
+    return "the earlier period" + (f", scaled {' and '.join(steps)}" if steps else "")
 
 
 def _no_turns(side: str, chosen: Filter) -> TurnscopeError:

@@ -29,8 +29,8 @@ class CostSplit:
     cost_usd: float
     excess_cost_usd: float
     parts: dict[str, float]
-    before: dict[str, float]
-    after: dict[str, float]
+    before: dict[str, float | None]
+    after: dict[str, float | None]
 
     @property
     def cause(self) -> str:

@@ -6,6 +6,8 @@ from turnscope_analysis.doctor import double_counting
 from turnscope_analysis.metrics.filters import Filter
 from turnscope_analysis.store import Snapshot
 
+MOST_UNPRICED = 0.05  # With a larger share unpriced, the rest cannot speak for the whole cost.
+
 
 def cautions(snapshot: Snapshot, chosen: Filter) -> list[str]:
     if chosen.agent is not None:  # the second record of a call is a turn with no agent

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from turnscope_analysis.documents import blocks as doc
+from turnscope_analysis.metrics.cautions import MOST_UNPRICED
 from turnscope_analysis.metrics.grouping import LABEL, filter_values, scope_words
 from turnscope_analysis.phrases import figure_text, named, whose
 from turnscope_analysis.report.build import DEFAULT_GROUPS, Report
@@ -63,10 +64,10 @@ def totals(report: Report) -> str:
     if report.status == "no_data":
         return _absence(report)
     turns, cost = report.figures["turns"], report.figures["cost_usd"]
-    spent = "at an unknown cost" if cost["value"] is None else f"cost {dollars(cost['value'])}"
+    spent = "at an unknown cost" if cost["value"] is None else f"cost {_cost(report, 'value')}"
     text = f"{counted(int(turns['value']), 'turn')} {spent}"
     if report.baseline:
-        text += f", against {turns['usual']:,.0f} and {dollars(cost['usual'])} ({report.baseline})"
+        text += f", against {turns['usual']:,.0f} and {_cost(report, 'usual')} ({report.baseline})"
     if report.is_expired:
         text += f". That is too low: retention has taken the days through {report.expired_through}"
     return " ".join([text + ".", *report.cautions])
@@ -77,6 +78,9 @@ def notes(report: Report) -> Iterator[str]:
     if unpriced := int(report.figures["unpriced_passes"]["value"]):
         passes = counted(unpriced, "pass", "passes")
         yield f"Costs leave out {passes} with no usage or no price. turnscope doctor says why."
+    if report.status != "no_data" and _lacks_prices(report, "usual"):
+        passes = counted(round(report.figures["unpriced_passes"]["usual"]), "pass", "passes")
+        yield f"The usual cost leaves out {passes} with no usage or no price."
     if partly := int(report.figures["partly_priced_passes"]["value"]):
         yield f"Costs leave out part of the bill for {counted(partly, 'pass', 'passes')}."
     uncosted = int(report.figures["uncosted_turns"]["value"])
@@ -152,6 +156,20 @@ def report_values(report: Report) -> dict[str, Any]:
     }
 
 
+def _lacks_prices(report: Report, side: str) -> bool:
+    """`side` is "value" or "usual"."""
+    unpriced, turns, passes_per_turn = (
+        report.figures[name][side] or 0 for name in ("unpriced_passes", "turns", "passes_per_turn")
+    )
+    return unpriced > MOST_UNPRICED * turns * passes_per_turn
+
+
+def _cost(report: Report, side: str) -> str:
+    if (cost := report.figures["cost_usd"][side]) is None:
+        return "an unknown cost"
+    return ("at least " if _lacks_prices(report, side) else "") + dollars(cost)
+
+
 def _picks_part_of_an_agent(report: Report) -> bool:
     return bool(report.chosen.label or report.chosen.release)
 
@@ -202,6 +220,8 @@ def _figures(report: Report) -> doc.Table:
                 figure_text(usual, unit),
                 _change(value, usual, unit),
             ]
+            if name == "cost_usd" and any(_lacks_prices(report, s) for s in ("value", "usual")):
+                texts = [_cost(report, "value"), _cost(report, "usual"), UNKNOWN]
             rows.append([label, *texts[: 3 if report.baseline else 1]])
     return doc.Table(["", "This period", "Usual", "Change"][: len(rows[0])], rows)
 

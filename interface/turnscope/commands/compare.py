@@ -137,4 +137,5 @@ def _failures(
                     f"({change.interval})"
                 )
             elif change.verdict == "unknown" and not where:
-                yield f"there is too little data to judge {change.name}"
+                why = ", or too many turns lack a price" if change.name == "cost_per_turn" else ""
+                yield f"there is too little data to judge {change.name}{why}"

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
-from tests.support.traces import MODEL, START, fill
+from tests.support.traces import MODEL, START, Trace, fill
 from tests.support.turn_rows import LOOP, PASS_USD, turn
 from turnscope_analysis.query.cookbook import recipes
 from turnscope_analysis.store import open_snapshot
@@ -100,3 +100,12 @@ def test_the_manual_lists_every_recipe():
     manual = (Path(__file__).parents[3] / "docs" / "sql.md").read_text("utf-8")
     for recipe in recipes():
         assert f"| `{recipe.name}` | {recipe.question} |" in manual
+
+
+def test_an_answer_that_needed_no_model_lowers_the_cost_per_answer():
+    [recipe] = (each for each in recipes() if each.name == "cost_per_answer")
+    canned = Trace()
+    canned.own("turn", 0, 5, outcome="answered", agent="support")
+    with open_snapshot(fill("store", turn(), canned), Settings({})) as snapshot:
+        [row] = snapshot.rows(recipe.sql)
+    assert (row["answers"], row["cost_per_answer_usd"]) == (2, approx(PASS_USD / 2))

@@ -2,6 +2,7 @@
 select
     {turn_measures},
     sum(wasted_cost_usd) as wasted_cost_usd,
+    count(*) filter (where is_runaway and not is_priced) as unpriced_runaways,
     sum(cached_input_tokens) / nullif(sum(input_tokens), 0) as cached_share,
     count(*) filter (where agent is null and pass_count > 0) as agentless_turns,
     sum(unpriced_passes) as unpriced_passes,

@@ -42,10 +42,12 @@ def cost_stat(totals: Row) -> markup.Stat:
 
 def cost(scope: Scope, answers: Answers) -> None:
     totals, breakdown = answers["totals"][0], answers["cost_breakdown"]
+    wasted = totals["wasted_cost_usd"]
+    more = "+" if wasted is not None and totals["unpriced_runaways"] else ""
     markup.stats(
         cost_stat(totals),
         ("Cost per turn", dollars(totals["cost_per_turn_usd"]), "finished and fully priced"),
-        ("Wasted in loops", dollars(totals["wasted_cost_usd"]), "passes that only repeated"),
+        ("Wasted in loops", dollars(wasted) + more, "passes that only repeated"),
         ("Input from the cache", formats.percent(totals["cached_share"]), "of input tokens"),
     )
     remark = (
