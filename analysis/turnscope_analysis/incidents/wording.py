@@ -68,7 +68,7 @@ def _percent(share: float) -> str:
 def describe(finding: Row) -> dict[str, str]:
     metric, unit = _METRICS[finding["metric"]]
     title, sentences = _WRITERS.get(finding["kind"], _slowdown)(finding)
-    sentences += [_changes(finding["changes"]), _worsening(finding), _carriers(finding)]
+    sentences += [_changes(finding), _worsening(finding), _carriers(finding)]
     return {
         "title": title,
         "summary": " ".join(filter(None, sentences)),
@@ -249,16 +249,18 @@ def _ratio(finding: Row) -> float:
 
 
 def _turns_and_time(finding: Row) -> str:
-    start, end = finding["started_at"], finding["ended_at"]
+    # A change is summed by whole hours, even when a release dates it to the minute.
+    start = finding["first_hour" if finding["changed_at"] else "started_at"]
+    end, noun = finding["ended_at"], "priced turn" if finding["kind"] == "cost_spike" else "turn"
     if finding["turn_count"] == 1:
-        when = f"at {start:%b %d %H:%M}"
+        when = f"at {finding['started_at']:%b %d %H:%M}"
     elif finding["is_ongoing"]:
         when = f"since {start:%b %d %H:%M}"
     elif start.date() == end.date():
         when = f"from {start:%b %d %H:%M} to {end:%H:%M}"
     else:
         when = f"from {start:%b %d %H:%M} to {end:%b %d %H:%M}"
-    return f"{counted(finding['turn_count'], 'turn')} {when} UTC"
+    return f"{counted(finding['turn_count'], noun)} {when} UTC"
 
 
 def _movement(finding: Row) -> str:
@@ -283,7 +285,7 @@ def _subject(finding: Row, sentence: str) -> str:
     return sentence.format(_name(finding["subject"])) if finding["subject"] else ""
 
 
-def _changes(changes: list[Row]) -> str:
+def _changes(finding: Row) -> str:
     phrases = [
         {
             "release": f"release {_name(change['current'])} (after {_name(change['previous'])})",
@@ -291,9 +293,11 @@ def _changes(changes: list[Row]) -> str:
             "instruction": "a changed instruction",
             "tools": "a changed tool set",
         }[change["what"]]
-        for change in changes
+        for change in finding["changes"]
     ]
-    return f"It began with {' and '.join(phrases)}." if phrases else ""
+    at = finding["changed_at"]
+    when = f" at {at:%H:%M} UTC" if at and at.minute else ""
+    return f"It began{when} with {' and '.join(phrases)}." if phrases else ""
 
 
 def _worsening(finding: Row) -> str:

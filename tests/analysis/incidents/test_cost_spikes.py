@@ -90,7 +90,8 @@ def test_several_factors_are_charged_one_step_at_a_time(store):
 
 def test_the_summary_states_the_arithmetic(store):
     assert store.one("history", "cost_spike")["summary"] == (
-        "120 turns from Mar 05 00:00 to 05:57 UTC cost $0.492 against a usual $0.228, $0.264 more. "
+        "120 priced turns from Mar 05 00:00 to 05:57 UTC cost $0.492 against a usual $0.228, "
+        "$0.264 more. "
         "The cause is history: input tokens per pass went from 1,000 to 3,000 ($0.264)."
     )
 
@@ -138,6 +139,8 @@ def test_a_release_that_coincides_dates_the_start(store):
         ("release", "1.0", "2.0"),
         ("model", "small", "big"),
     ]
+    assert spike["summary"].startswith("480 priced turns since Mar 05 00:00 UTC")
+    assert "It began at 00:30 UTC with release 2.0" in spike["summary"]
     assert store.one("old release", "cost_spike")["changes"] == []
 
 

@@ -55,6 +55,7 @@ select
     environment,
     agent,
     started_at,
+    changed_at,
     ended_at,
     not has_recovered and ended_at > $now - interval 1 day
         and last_hour >= (select max(hour) from readings
