@@ -42,7 +42,7 @@ def commands_page() -> str:
         "|--:|---|",
         "| 0 | Done |",
         "| 1 | An error, named on stderr |",
-        "| 2 | The command line is wrong |",
+        "| 2 | The command line cannot be parsed |",
         "| 3 | `--fail-on` matched, after the result was written |",
     ]
     for name in main.list_commands(top):

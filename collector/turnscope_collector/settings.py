@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
@@ -65,11 +65,9 @@ class Settings:
             return msgspec.convert(self.values.get(name, {}), shape)
         except msgspec.ValidationError as error:
             fault = str(error).replace("`$", f"`{name}")
-            unknown = re.search(r"unknown field `(.*?)`", fault)
-            hint = _hint(unknown[1], _keys(msgspec.inspect.type_info(shape))) if unknown else None
+            hint = _advice(fault, msgspec.inspect.type_info(shape))
             raise TurnscopeError(
-                f"{self.path or FILE_NAME}, section [{name}]: {fault}. "
-                + (hint or "Correct it and run again.")
+                f"{self.path or FILE_NAME}, section [{name}]: {fault}. {hint}"
             ) from None
 
     def store_location(self, given: str | os.PathLike[str] | None = None) -> str:
@@ -94,13 +92,30 @@ def _hint(key: str, known: Sequence[str]) -> str:
     return f"Did you mean `{close[0]}`?" if close else f"The keys are {', '.join(known)}."
 
 
-def _keys(shape: msgspec.inspect.Type) -> list[str]:
-    """The keys of a section, and of the tables inside it."""
+def _advice(fault: str, shape: msgspec.inspect.Type) -> str:
+    parts = list(_parts(shape))
+    if unknown := re.search(r"unknown field `(.*?)`", fault):
+        return _hint(unknown[1], list(dict.fromkeys(key for key, _ in parts if key)))
+    if choice := re.search(r"Invalid enum value .*\.(\w+)(\[\d+\])?`$", fault):
+        for key, part in parts:
+            if key == choice[1] and isinstance(part, msgspec.inspect.LiteralType):
+                return f"The choices are {', '.join(map(str, part.values))}."
+    return "Correct it and run again."
+
+
+def _parts(
+    shape: msgspec.inspect.Type, key: str = ""
+) -> Iterator[tuple[str, msgspec.inspect.Type]]:
+    """Each type in a section and in the tables inside it, with the key that it stands under."""
+    yield key, shape
     if isinstance(shape, msgspec.inspect.CollectionType):
-        return _keys(shape.item_type)
-    if isinstance(shape, msgspec.inspect.StructType):
-        return [key for each in shape.fields for key in (each.encode_name, *_keys(each.type))]
-    return []
+        yield from _parts(shape.item_type, key)
+    elif isinstance(shape, msgspec.inspect.UnionType):
+        for member in shape.types:
+            yield from _parts(member, key)
+    elif isinstance(shape, msgspec.inspect.StructType):
+        for each in shape.fields:
+            yield from _parts(each.type, each.encode_name)
 
 
 def _read_toml(file: Path) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """`turnscope forget`: deletes someone's traces."""
 
+import re
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
@@ -47,6 +48,12 @@ def command(
         raise click.UsageError("Say whose traces to remove: --user, --session, --label or --trace.")
     if "" in (*users, *sessions, *traces):
         raise click.UsageError("An id is empty. Check the variable that should hold it.")
+    for given in traces:
+        if not re.fullmatch("[0-9a-fA-F]{32}", given):
+            raise click.UsageError(
+                f"--trace takes all 32 hex digits of a trace id, not {given!r}. "
+                "The column turns.trace_id has a turn's."
+            )
     subjects = Subjects(
         users, sessions, tuple(map(label_pair, labels)), tuple(map(str.lower, traces))
     )

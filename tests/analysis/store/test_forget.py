@@ -89,3 +89,10 @@ def test_an_open_reader_keeps_its_files_unless_told_otherwise(cli, monkeypatch):
 def test_an_unclear_subject_is_refused(cli, arguments, message):
     result = cli("forget", *arguments)
     assert result.exit_code == 2 and message in result.stderr
+
+
+def test_the_start_of_a_trace_id_is_refused(cli):
+    result = cli(
+        "forget", "--store", fill("store", ada := turn("ada")), "--trace", ada.trace_id[:8]
+    )
+    assert (result.exit_code, "all 32 hex digits" in result.stderr) == (2, True)
