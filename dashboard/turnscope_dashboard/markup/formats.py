@@ -34,6 +34,11 @@ def decimal(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:,.2f}"
 
 
+def cost(usd: float | None, unpriced: int | None) -> str:
+    """With a plus when `unpriced` turns or passes are missing from it."""
+    return dollars(usd) + ("+" if unpriced and usd is not None else "")
+
+
 def times(ratio: float | None) -> str:
     return UNKNOWN if ratio is None else f"×{ratio:,.2f}"
 
@@ -89,5 +94,5 @@ def cell(value: Any) -> str:
 
 FORMATS: dict[str, Callable[..., str]] = {
     each.__name__: each
-    for each in (ago, content, counted, dollars, duration, format_value, when, whole, words)
+    for each in (ago, content, cost, counted, dollars, duration, format_value, when, whole, words)
 }

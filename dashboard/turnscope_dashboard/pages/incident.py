@@ -89,9 +89,9 @@ def _headline(incident: Row) -> None:
     remark = "in its turns" if incident["baseline"] is None else f"usually {usual}"
     figures = [(incident["metric"].capitalize(), value, remark)]
     if incident["excess_cost_usd"] is not None:
-        more = "+" if incident["unpriced_turns"] else ""
+        excess = formats.cost(incident["excess_cost_usd"], incident["unpriced_turns"])
         whole = f"of {dollars(incident['cost_usd'])} spent"
-        figures.insert(0, ("Excess cost", dollars(incident["excess_cost_usd"]) + more, whole))
+        figures.insert(0, ("Excess cost", excess, whole))
     if incident["cause"]:
         figures.append(
             ("Cause", incident["cause"], incident["subject"] or FACTORS.get(incident["cause"], ""))

@@ -6,7 +6,7 @@ import streamlit as st
 
 from turnscope_analysis.report.incident_words import grouped
 from turnscope_analysis.rows import Row
-from turnscope_collector.text import counted, dollars
+from turnscope_collector.text import counted
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.charts.evidence import sparkline
 from turnscope_dashboard.markup import formats
@@ -65,7 +65,7 @@ def _cards(incidents: list[Row]) -> list[Card]:
 
 def _headline(scope: Scope, incidents: list[Row], totals: Row, ongoing: int, ended: int) -> None:
     excess = incidents[0]["total_excess_cost_usd"] if incidents else 0
-    is_partial = excess is not None and any(each["unpriced_turns"] for each in incidents)
+    unpriced = sum(each["unpriced_turns"] or 0 for each in incidents)
     picked = scope.filter
     is_wider = any(
         picked.release
@@ -78,7 +78,7 @@ def _headline(scope: Scope, incidents: list[Row], totals: Row, ongoing: int, end
         ("Ongoing incidents", formats.whole(ongoing), f"one for each cause; {ended:,} ended"),
         (
             "Excess cost",
-            dollars(excess) + "+" * is_partial,
+            formats.cost(excess, unpriced),
             "whole incidents, beyond these filters too" if is_wider else "above the usual",
         ),
         metrics.cost_stat(totals),

@@ -140,7 +140,6 @@ def _headline(turn: Row) -> None:
         cost_remark = (
             f"{dollars(turn['wasted_cost_usd'])} wasted" if turn["wasted_cost_usd"] else ""
         )
-    more = "+" if unpriced and turn["cost_usd"] is not None else ""
     first, last = (formats.whole(turn[f"{end}_input_tokens"]) for end in ("first", "last"))
     markup.stats(
         (
@@ -148,7 +147,7 @@ def _headline(turn: Row) -> None:
             formats.whole(turn["pass_count"]),
             "" if calls is None else counted(calls, "tool call"),
         ),
-        ("Cost", dollars(turn["cost_usd"]) + more, cost_remark),
+        ("Cost", formats.cost(turn["cost_usd"], unpriced), cost_remark),
         (
             "Input tokens",
             formats.whole(turn["input_tokens"]),

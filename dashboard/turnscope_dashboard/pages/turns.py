@@ -7,7 +7,6 @@ import streamlit as st
 from turnscope_analysis.metrics import Filter, question
 from turnscope_analysis.rows import Row
 from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.text import dollars
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.charts import categories
 from turnscope_dashboard.charts.parts import point
@@ -82,7 +81,6 @@ def _session(source: Source, session_id: str) -> None:
         raise TurnscopeError(f"This store has no session with the id '{session_id}'.")
     markup.show("session", session_id=session_id, sessions=sessions)
     for session in sessions:
-        more = "+" if session["unpriced_passes"] and session["cost_usd"] is not None else ""
         markup.stats(
             (
                 "Turns",
@@ -99,7 +97,7 @@ def _session(source: Source, session_id: str) -> None:
                 formats.whole(session["history_growth_tokens"]),
                 "input tokens more each turn",
             ),
-            ("Cost", dollars(session["cost_usd"]) + more, ""),
+            ("Cost", formats.cost(session["cost_usd"], session["unpriced_passes"]), ""),
         )
     history = source.rows(question("session_history", session=session_id))
     if len(history) > 1:

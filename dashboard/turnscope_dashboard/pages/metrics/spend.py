@@ -30,24 +30,23 @@ _MOST_BARS = 12
 
 
 def cost_stat(totals: Row) -> markup.Stat:
-    if unpriced := totals["unpriced_passes"]:
-        more = "" if totals["cost_usd"] is None else "+"
+    unpriced, partly = totals["unpriced_passes"], totals["partly_priced_passes"]
+    if unpriced:
         remark = f"{counted(unpriced, 'pass has', 'passes have')} no known cost"
-        return "Total cost", dollars(totals["cost_usd"]) + more, remark
-    if partly := totals["partly_priced_passes"]:
+    elif partly:
         remark = f"{counted(partly, 'pass is', 'passes are')} partly priced"
-        return "Total cost", dollars(totals["cost_usd"]) + "+", remark
-    return "Total cost", dollars(totals["cost_usd"]), f"for {counted(totals['turns'], 'turn')}"
+    else:
+        remark = f"for {counted(totals['turns'], 'turn')}"
+    return "Total cost", formats.cost(totals["cost_usd"], unpriced or partly), remark
 
 
 def cost(scope: Scope, answers: Answers) -> None:
     totals, breakdown = answers["totals"][0], answers["cost_breakdown"]
-    wasted = totals["wasted_cost_usd"]
-    more = "+" if wasted is not None and totals["unpriced_runaways"] else ""
+    wasted = formats.cost(totals["wasted_cost_usd"], totals["unpriced_runaways"])
     markup.stats(
         cost_stat(totals),
         ("Cost per turn", dollars(totals["cost_per_turn_usd"]), "finished and fully priced"),
-        ("Wasted in loops", dollars(wasted) + more, "passes that only repeated"),
+        ("Wasted in loops", wasted, "passes that only repeated"),
         ("Input from the cache", formats.percent(totals["cached_share"]), "of input tokens"),
     )
     remark = (
