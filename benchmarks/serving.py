@@ -12,7 +12,7 @@ from benchmarks.load.recording import Recording, recording
 from benchmarks.plan import Plan
 from benchmarks.results import require_equal
 from turnscope_analysis.store import open_snapshot
-from turnscope_collector.settings import Settings
+from turnscope_core.settings import Settings
 
 SENDERS = 4
 

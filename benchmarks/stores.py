@@ -27,9 +27,9 @@ from benchmarks.results import count, require_equal
 from benchmarks.serving import turns_and_passes
 from turnscope_analysis.store import Maintainer
 from turnscope_analysis.store.derivation import MODEL_INPUT
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage.inbox import Inbox
-from turnscope_collector.times import utc_now
+from turnscope_core.settings import Settings
+from turnscope_core.times import utc_now
+from turnscope_ingest.storage.inbox import Inbox
 
 DAYS = 100
 _MOST_DRAWN_PASSES = 100_000

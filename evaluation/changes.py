@@ -13,7 +13,7 @@ from evaluation.warehouse import load
 from evaluation.worlds import COST_FAULTS, OTHER_FAULTS, Fault, World, draw_world
 from turnscope_analysis.incidents import create_incidents
 from turnscope_analysis.rows import Row, rows
-from turnscope_collector.settings import Settings
+from turnscope_core.settings import Settings
 
 AGES = (1, 2, 4, 8, 15, 22)  # days of history when a fault begins
 QUIET_DAYS = 30

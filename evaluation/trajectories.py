@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from turnscope_analysis.store import open_snapshot
-from turnscope_collector.settings import Settings
-from turnscope_collector.tracefiles import ingest
+from turnscope_core.settings import Settings
+from turnscope_ingest.tracefiles import ingest
 
 FILES = {
     "retail": "agentrx_tau_retail/turns.jsonl",

@@ -12,8 +12,8 @@ from benchmarks.load.traffic import MIXED_SERVICES, Traffic, as_stored
 from benchmarks.results import Row, markdown
 from benchmarks.stores import with_new_ids
 from turnscope_analysis.store import open_snapshot
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage.inbox import Inbox
+from turnscope_core.settings import Settings
+from turnscope_ingest.storage.inbox import Inbox
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read /proc")
 

@@ -11,7 +11,7 @@ import pytest
 from docs.generate import PAGES
 from tests.support.manual import MANUAL, ROOT, blocks
 from turnscope.cli import main
-from turnscope_collector.settings import Settings
+from turnscope_core.settings import Settings
 
 
 @pytest.mark.parametrize("name", PAGES)

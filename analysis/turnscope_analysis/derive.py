@@ -12,10 +12,10 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection, DuckDBPyRelation, Statement
 
 from turnscope_analysis import catalog
-from turnscope_collector.loops import REPEATS, LoopSettings
-from turnscope_collector.prices import PriceBook
-from turnscope_collector.settings import Settings
-from turnscope_collector.vocabulary import ENDING_TOOLS, FINAL_ANSWER_TOOLS
+from turnscope_core.loops import REPEATS, LoopSettings
+from turnscope_core.prices import PriceBook
+from turnscope_core.settings import Settings
+from turnscope_core.vocabulary import ENDING_TOOLS, FINAL_ANSWER_TOOLS
 
 Tables = dict[str, pa.Table]
 

@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 
 from turnscope_analysis import catalog
 from turnscope_analysis.store import Snapshot
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.storage import Files, open_files
+from turnscope_core.errors import TurnscopeError
+from turnscope_ingest.storage import Files, open_files
 
 STATE_FILE = "_turnscope_export.json"  # readers of Parquet skip names that start so
 # The other tables cross traces, so that a row can move from day to day. Each is one file.

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, time, timedelta
 from difflib import get_close_matches
 from zoneinfo import ZoneInfo, available_timezones
 
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.times import naive_utc
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.times import naive_utc
 
 FORMS = "2027-01-31, 2027-01, 2027-01-01..2027-01-07, today, yesterday, last-month, 7d or 6h"
 

@@ -2,7 +2,7 @@
 
 from turnscope_analysis.incidents import format_value
 from turnscope_analysis.rows import Row
-from turnscope_collector.text import dollars
+from turnscope_core.text import dollars
 
 _LONGEST_NAME = 80
 

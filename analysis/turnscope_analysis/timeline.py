@@ -7,8 +7,8 @@ from typing import Any
 
 from turnscope_analysis.rows import Row
 from turnscope_analysis.store import Snapshot
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.text import UNKNOWN
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.text import UNKNOWN
 
 INCOMPLETE = "Some of this turn's spans are missing, so its totals are too low."
 _LOOP_EVIDENCE = {

@@ -14,9 +14,9 @@ import pyarrow as pa
 from benchmarks.load import wire
 from benchmarks.load.shapes import AdkSpans, ConnectorSpans
 from benchmarks.load.turns import Draw, Service, Users
-from turnscope_collector.dialects import annotate
-from turnscope_collector.otlp import decode_protobuf
-from turnscope_collector.settings import Settings
+from turnscope_core.settings import Settings
+from turnscope_ingest.dialects import annotate
+from turnscope_ingest.otlp import decode_protobuf
 
 REQUEST_SPANS = 512
 PASSES_PER_TURN, SPANS_PER_TURN = 3.21, 7.43  # on average

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterable
 from functools import lru_cache
 
-from turnscope_collector.otlp.wire import write_varint
+from turnscope_ingest.otlp.wire import write_varint
 
 Value = str | int | float | list[str]
 

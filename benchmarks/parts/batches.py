@@ -15,8 +15,8 @@ from benchmarks.plan import Plan, progress
 from benchmarks.results import Row, count, require_equal
 from benchmarks.stores import scratch_copy, store
 from turnscope_analysis.store import Maintainer
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage.inbox import Inbox
+from turnscope_core.settings import Settings
+from turnscope_ingest.storage.inbox import Inbox
 
 BATCH_SPANS = 10_000
 ROUNDS = 7

@@ -13,9 +13,9 @@ from benchmarks.load.traffic import as_stored, busy_traffic
 from benchmarks.plan import Plan, progress
 from benchmarks.results import Row, figure, require_equal
 from turnscope_analysis.store import Maintainer
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage import objects
-from turnscope_collector.storage.inbox import Inbox
+from turnscope_core.settings import Settings
+from turnscope_ingest.storage import objects
+from turnscope_ingest.storage.inbox import Inbox
 
 ROUNDS = 24  # enough for several merges
 _SPANS = 2_000

@@ -16,8 +16,8 @@ from benchmarks.stores import with_new_ids
 from turnscope_analysis.store.backlog import BATCH_ROWS
 from turnscope_analysis.store.derivation import MODEL_INPUT, derive_tables
 from turnscope_analysis.store.workshop import Workshop
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage.inbox import Inbox
+from turnscope_core.settings import Settings
+from turnscope_ingest.storage.inbox import Inbox
 
 PASSES = 1_000_000
 

@@ -10,9 +10,9 @@ from benchmarks.plan import Plan, progress
 from benchmarks.processes import Usage, measure_command
 from benchmarks.results import Row, count, require_equal
 from turnscope_analysis.store import Maintainer
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage import layout
-from turnscope_collector.storage.inbox import Inbox, encode
+from turnscope_core.settings import Settings
+from turnscope_ingest.storage import layout
+from turnscope_ingest.storage.inbox import Inbox, encode
 
 LONG_TURN_PASSES = 5_000
 TINY_FILES = 20_000

@@ -14,7 +14,7 @@ from benchmarks.plan import Plan, progress
 from benchmarks.results import Row, count, figure
 from benchmarks.serving import SENDERS, serving, turns_and_passes, wait_until_maintained
 from turnscope_analysis.store import Maintainer
-from turnscope_collector.settings import Settings
+from turnscope_core.settings import Settings
 
 SPANS = 1_000_000
 

@@ -16,7 +16,7 @@ from benchmarks.stores import Built, store
 from turnscope_analysis.metrics import PAGES, Filter, answer_all, question
 from turnscope_analysis.metrics.filters import step_for
 from turnscope_analysis.store import Snapshot, open_snapshot
-from turnscope_collector.settings import Settings
+from turnscope_core.settings import Settings
 
 _WEEK = timedelta(days=7)
 _PAGES = PAGES | {"filter bar": ("extent", "choices")}  # which all pages share

@@ -11,8 +11,8 @@ from urllib.parse import quote, urlencode
 
 import streamlit as st
 
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.times import naive_utc
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.times import naive_utc
 
 # These follow the viewer from page to page.
 FILTERS = ("period", "since", "until", "service", "environment", "agent", "release", "label")

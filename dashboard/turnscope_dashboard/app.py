@@ -7,7 +7,7 @@ from pathlib import Path
 import streamlit as st
 
 from turnscope_analysis.metrics import question
-from turnscope_collector.errors import TurnscopeError
+from turnscope_core.errors import TurnscopeError
 from turnscope_dashboard import markup
 from turnscope_dashboard.pages import (
     backtest,

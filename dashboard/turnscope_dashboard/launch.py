@@ -12,9 +12,9 @@ import streamlit as st
 import uvicorn
 from streamlit.web.bootstrap import load_config_options
 
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.settings import Settings
-from turnscope_collector.text import printable
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import Settings
+from turnscope_core.text import printable
 from turnscope_dashboard.app import draw
 from turnscope_dashboard.gate import Gate
 from turnscope_dashboard.source import Source

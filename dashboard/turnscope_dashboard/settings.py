@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from turnscope_collector.settings import Section
+from turnscope_core.settings import Section
 
 _FIELD = re.compile(r"\{(\w+)\}")
 _FIELDS = ("trace_id", "turn_id", "session_id", "service", "environment", "from_ms", "to_ms")

@@ -9,9 +9,9 @@ from typing import Self
 from turnscope_analysis.metrics import Query, answer_all
 from turnscope_analysis.rows import Row
 from turnscope_analysis.store import Snapshot, open_snapshot
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage.layout import NoStoreError
+from turnscope_core.settings import Settings
 from turnscope_dashboard.settings import DashboardSettings
+from turnscope_ingest.storage.layout import NoStoreError
 
 _MOST_ANSWERS = 256
 

@@ -7,23 +7,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from turnscope_analysis.query.notebook import Connection, open
-    from turnscope_collector.branches import GuardedBranch, Upstream, quorum
-    from turnscope_collector.chatomon import ChatomonSink
-    from turnscope_collector.connector.connector import GuardedConnector
-    from turnscope_collector.connector.plugin import ObserverPlugin
-    from turnscope_collector.connector.report import (
+    from turnscope_agent.branches import GuardedBranch, Upstream, quorum
+    from turnscope_agent.chatomon import ChatomonSink
+    from turnscope_agent.connector.connector import GuardedConnector
+    from turnscope_agent.connector.plugin import ObserverPlugin
+    from turnscope_agent.connector.report import (
         BranchReport,
         CheckReport,
         PassReport,
         ToolCallReport,
         TurnReport,
     )
-    from turnscope_collector.errors import TurnscopeError
-    from turnscope_collector.export import ExportConfig, ExportCounters
-    from turnscope_collector.guards.budget import Budget
-    from turnscope_collector.guards.builtin import JudgeCheck, LengthCheck, PatternCheck
-    from turnscope_collector.guards.checks import Check, CheckContext, Verdict
+    from turnscope_agent.export import ExportConfig, ExportCounters
+    from turnscope_agent.guards.budget import Budget
+    from turnscope_agent.guards.builtin import JudgeCheck, LengthCheck, PatternCheck
+    from turnscope_agent.guards.checks import Check, CheckContext, Verdict
+    from turnscope_analysis.query.notebook import Connection, open
+    from turnscope_core.errors import TurnscopeError
 
     __version__: str
 
@@ -55,22 +55,22 @@ __all__ = [
 
 _HOMES = {
     "turnscope_analysis.query.notebook": ("Connection", "open"),
-    "turnscope_collector.branches": ("GuardedBranch", "Upstream", "quorum"),
-    "turnscope_collector.chatomon": ("ChatomonSink",),
-    "turnscope_collector.connector.connector": ("GuardedConnector",),
-    "turnscope_collector.connector.plugin": ("ObserverPlugin",),
-    "turnscope_collector.connector.report": (
+    "turnscope_agent.branches": ("GuardedBranch", "Upstream", "quorum"),
+    "turnscope_agent.chatomon": ("ChatomonSink",),
+    "turnscope_agent.connector.connector": ("GuardedConnector",),
+    "turnscope_agent.connector.plugin": ("ObserverPlugin",),
+    "turnscope_agent.connector.report": (
         "BranchReport",
         "CheckReport",
         "PassReport",
         "ToolCallReport",
         "TurnReport",
     ),
-    "turnscope_collector.errors": ("TurnscopeError",),
-    "turnscope_collector.export": ("ExportConfig", "ExportCounters"),
-    "turnscope_collector.guards.budget": ("Budget",),
-    "turnscope_collector.guards.builtin": ("JudgeCheck", "LengthCheck", "PatternCheck"),
-    "turnscope_collector.guards.checks": ("Check", "CheckContext", "Verdict"),
+    "turnscope_core.errors": ("TurnscopeError",),
+    "turnscope_agent.export": ("ExportConfig", "ExportCounters"),
+    "turnscope_agent.guards.budget": ("Budget",),
+    "turnscope_agent.guards.builtin": ("JudgeCheck", "LengthCheck", "PatternCheck"),
+    "turnscope_agent.guards.checks": ("Check", "CheckContext", "Verdict"),
 }
 
 

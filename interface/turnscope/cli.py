@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from turnscope import commands
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.text import printable
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.text import printable
 
 
 class LazyCommands(click.Group):

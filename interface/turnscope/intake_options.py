@@ -5,10 +5,10 @@ from typing import get_args
 import click
 
 from turnscope_analysis.store.manifest import latest_manifest
-from turnscope_collector.content_settings import Mode
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage import layout, open_files
-from turnscope_collector.storage.files import explained
+from turnscope_core.settings import Settings
+from turnscope_ingest.content_settings import Mode
+from turnscope_ingest.storage import layout, open_files
+from turnscope_ingest.storage.files import explained
 
 content_option = click.option(
     "--content",

@@ -6,9 +6,9 @@ from functools import cached_property
 
 from turnscope_analysis import store as stores
 from turnscope_analysis.store.lock import BusyError
-from turnscope_collector.receiver.logs import log
-from turnscope_collector.settings import Settings
-from turnscope_collector.text import printable
+from turnscope_core.settings import Settings
+from turnscope_core.text import printable
+from turnscope_ingest.receiver.logs import log
 
 # Few enough to keep `serve` within 500 MB, and just enough that a full batch makes segments which
 # need no merge while their day is written.

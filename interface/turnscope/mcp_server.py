@@ -22,9 +22,9 @@ from turnscope_analysis.query.schema import schema_text, tables_text
 from turnscope_analysis.rows import Row
 from turnscope_analysis.store import Snapshot, open_snapshot
 from turnscope_analysis.timeline import Step, describe_calls, describe_check, load_timeline
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.settings import Settings
-from turnscope_collector.times import naive_utc
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import Settings
+from turnscope_core.times import naive_utc
 
 _INSTRUCTIONS = """\
 turnscope records LLM agents. A turn is one run of an agent on one message; a pass is one model \

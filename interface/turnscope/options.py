@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from turnscope_collector.settings import DEFAULT_STORE, Settings
+from turnscope_core.settings import DEFAULT_STORE, Settings
 
 # Apart from the default store, so that sample data never joins a user's totals.
 DEMO_STORE = ".turnscope-demo"

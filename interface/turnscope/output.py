@@ -12,8 +12,8 @@ from typing import BinaryIO, TextIO
 import click
 
 from turnscope_analysis.query.formats import json_text
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.text import printable
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.text import printable
 
 # Apart from an error (1) and a wrong command line (2), so that a script can tell them apart.
 FAIL_ON_EXIT_CODE = 3

@@ -19,8 +19,8 @@ from turnscope_analysis.query.errors import explained
 from turnscope_analysis.query.schema import schema_text, tables_text
 from turnscope_analysis.query.statements import Script
 from turnscope_analysis.store import Snapshot
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.text import printable
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.text import printable
 
 _FORMATS = ("table", "csv", "json", "jsonl")
 _HELP = """\

@@ -13,8 +13,8 @@ from turnscope_analysis.metrics import Filter
 from turnscope_analysis.periods import FORMS, time_zone
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.store import Snapshot
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.settings import DEFAULT_STORE, Settings
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import DEFAULT_STORE, Settings
 
 _FILTERS = {
     "service": ("NAME", "Only this service."),

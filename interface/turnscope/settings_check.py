@@ -5,14 +5,14 @@ from turnscope_analysis.notify.routes import NotifySettings
 from turnscope_analysis.periods import time_zone
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.store.retention import RetentionSettings
-from turnscope_collector.content_settings import ContentSettings
-from turnscope_collector.dialects.origin import AttributeSettings
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.loops import LoopSettings
-from turnscope_collector.prices.overrides import PriceSettings
-from turnscope_collector.receiver.config import ServeSettings
-from turnscope_collector.settings import Settings
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.loops import LoopSettings
+from turnscope_core.prices.overrides import PriceSettings
+from turnscope_core.settings import Settings
 from turnscope_dashboard.settings import DashboardSettings
+from turnscope_ingest.content_settings import ContentSettings
+from turnscope_ingest.dialects.origin import AttributeSettings
+from turnscope_ingest.receiver.config import ServeSettings
 
 SHAPES: dict[str, type] = {
     "store": str,

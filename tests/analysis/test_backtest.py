@@ -14,7 +14,7 @@ from turnscope import Budget
 from turnscope_analysis.backtest import backtest, suggest_pass_budgets
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.store import open_snapshot
-from turnscope_collector.settings import Settings
+from turnscope_core.settings import Settings
 
 
 def wait() -> dict:

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.traces import ADK, MODEL, START, Trace, fill
-from turnscope_collector.storage.inbox import Inbox
+from turnscope_ingest.storage.inbox import Inbox
 
 USED = {"model": MODEL, "input_tokens": 10, "output_tokens": 1, "status": "ok"}
 

@@ -11,7 +11,7 @@ import pytest
 from tests.support.traces import START, fill
 from tests.support.turn_rows import LOOP, PASS_USD, progress, turn
 from turnscope_analysis import catalog
-from turnscope_collector.storage.inbox import Inbox
+from turnscope_ingest.storage.inbox import Inbox
 
 DAY = timedelta(days=1)
 

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from turnscope_analysis.periods import parse_period, time_zone
-from turnscope_collector.errors import TurnscopeError
+from turnscope_core.errors import TurnscopeError
 
 NOW = datetime(2026, 3, 30, 22, 30, tzinfo=UTC)  # already the 31st in Berlin
 

@@ -3,8 +3,8 @@ import pytest
 from tests.support.traces import Trace, fill
 from turnscope_analysis.store import open_snapshot
 from turnscope_analysis.timeline import load_timeline
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.settings import Settings
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import Settings
 
 
 def test_an_apps_own_turn_id_may_have_capitals_and_be_in_two_traces(tmp_path):

@@ -16,12 +16,12 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from tests.support import traces
 from tests.support.otlp_servers import HttpReceiver
 from tests.support.records import decoded
-from turnscope_collector.chatomon import ChatomonSink
-from turnscope_collector.connector.recorder import SystemIds
-from turnscope_collector.dialects import annotate
-from turnscope_collector.export import ExportConfig
-from turnscope_collector.otlp import decode_protobuf
-from turnscope_collector.settings import Settings
+from turnscope_agent.chatomon import ChatomonSink
+from turnscope_agent.connector.recorder import SystemIds
+from turnscope_agent.export import ExportConfig
+from turnscope_core.settings import Settings
+from turnscope_ingest.dialects import annotate
+from turnscope_ingest.otlp import decode_protobuf
 
 SECRET = "the-secret"
 START_NS = int(traces.START.replace(tzinfo=UTC).timestamp()) * 10**9

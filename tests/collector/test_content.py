@@ -7,13 +7,13 @@ import pytest
 from tests.support.otlp import agent_turn, as_json, pairs, request, span
 from tests.support.receiver import query
 from turnscope_analysis.store import Maintainer
-from turnscope_collector import intake as intake_module
-from turnscope_collector.content import ContentPolicy
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.intake import Intake
-from turnscope_collector.otlp import decode_json
-from turnscope_collector.redaction import Redactor
-from turnscope_collector.settings import Settings
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import Settings
+from turnscope_ingest import intake as intake_module
+from turnscope_ingest.content import ContentPolicy
+from turnscope_ingest.intake import Intake
+from turnscope_ingest.otlp import decode_json
+from turnscope_ingest.redaction import Redactor
 
 EMAIL = r"[\w.]+@example\.com"
 FINGERPRINTS, REDACT = {"mode": "fingerprints"}, {"patterns": [EMAIL]}

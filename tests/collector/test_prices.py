@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.prices import PriceBook, Usage
-from turnscope_collector.settings import Settings
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.prices import PriceBook, Usage
+from turnscope_core.settings import Settings
 
 MILLION_IN = Usage(input_tokens=1_000_000, output_tokens=0)
 MARCH = datetime(2026, 3, 2)

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.settings import Settings
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import Settings
 
 
 def test_the_store_comes_from_the_flag_then_the_environment_then_the_file(tmp_path, monkeypatch):

@@ -1,6 +1,6 @@
 import pytest
 
-from turnscope_collector.text import dollars, duration, printable
+from turnscope_core.text import dollars, duration, printable
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,12 @@ from streamlit.testing.v1 import AppTest
 
 from tests.support.traces import START, Trace, fill
 from tests.support.turn_rows import LOOP, turn
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage.inbox import Inbox
-from turnscope_collector.times import utc_now
+from turnscope_core.settings import Settings
+from turnscope_core.times import utc_now
 from turnscope_dashboard import scope
 from turnscope_dashboard.pages.metrics import VIEWS
 from turnscope_dashboard.source import Source
+from turnscope_ingest.storage.inbox import Inbox
 
 PATHS = ["", "incident", "metrics", "turns", "turn", "compare", "backtest", "health", "sql"]
 SETTINGS = {"refresh_seconds": 86_400, "trace_url": "https://traces.example/{trace_id}?s={service}"}

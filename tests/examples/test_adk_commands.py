@@ -11,7 +11,7 @@ import pytest
 import requests
 
 from turnscope_analysis.store import open_snapshot
-from turnscope_collector.settings import Settings
+from turnscope_core.settings import Settings
 from turnscope_examples import apps
 
 pytestmark = pytest.mark.slow

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from turnscope_collector.tracefiles import read_spans
 from turnscope_examples.record.clock import run_simulated
+from turnscope_ingest.tracefiles import read_spans
 
 
 def test_sleeps_overlap_and_move_every_clock():

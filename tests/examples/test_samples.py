@@ -10,7 +10,7 @@ from tests.support.samples import shared_store
 from turnscope.demo.samples import SETTINGS
 from turnscope_analysis.incidents import create_incidents
 from turnscope_analysis.store import open_snapshot
-from turnscope_collector.settings import Settings
+from turnscope_core.settings import Settings
 
 PLANTED = [
     ("expenses", "runaway_loop"),

@@ -3,8 +3,8 @@ from pathlib import Path
 from turnscope.views.diagnosis import diagnosis_text
 from turnscope_analysis.doctor import diagnose
 from turnscope_analysis.store import open_snapshot
-from turnscope_collector.settings import TOP_LEVEL_KEYS, Settings
-from turnscope_collector.storage.inbox import Inbox
+from turnscope_core.settings import TOP_LEVEL_KEYS, Settings
+from turnscope_ingest.storage.inbox import Inbox
 
 
 def test_the_help_gives_each_commands_whole_sentence(cli):

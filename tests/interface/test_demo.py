@@ -11,7 +11,7 @@ import requests
 
 from tests.support.traces import Trace, fill
 from turnscope.demo import ownership, samples
-from turnscope_collector.errors import TurnscopeError
+from turnscope_core.errors import TurnscopeError
 
 
 def contents(folder):

@@ -9,9 +9,9 @@ import pytest
 from tests.support.otlp import START_NS, agent_turn, as_json, as_protobuf, request, span
 from tests.support.receiver import query
 from tests.support.traces import Trace
-from turnscope_collector.settings import Settings
-from turnscope_collector.times import utc_now
-from turnscope_collector.tracefiles import ingest
+from turnscope_core.settings import Settings
+from turnscope_core.times import utc_now
+from turnscope_ingest.tracefiles import ingest
 
 TOTALS = "select count(*), sum(pass_count), sum(input_tokens) from turns"
 

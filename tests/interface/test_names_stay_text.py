@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 from tests.support.markup import Parsed
 from tests.support.traces import START, fill
 from tests.support.turn_rows import HOSTILE, turn
-from turnscope_collector.text import printable
+from turnscope_core.text import printable
 
 
 @pytest.fixture(scope="module")

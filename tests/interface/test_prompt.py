@@ -9,7 +9,7 @@ from tests.support.traces import fill
 from tests.support.turn_rows import turn
 from turnscope.prompt import Prompt, is_complete
 from turnscope_analysis.store import open_snapshot
-from turnscope_collector.settings import Settings
+from turnscope_core.settings import Settings
 
 
 @pytest.mark.parametrize(

@@ -30,8 +30,8 @@ from tests.support.receiver import (
     query,
     wait_for,
 )
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.receiver.config import ServeSettings, resolve_address
+from turnscope_core.errors import TurnscopeError
+from turnscope_ingest.receiver.config import ServeSettings, resolve_address
 
 BODY = as_protobuf(request(span()))
 needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="finds processes in /proc")

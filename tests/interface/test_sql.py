@@ -16,8 +16,8 @@ from tests.support.turn_rows import HOSTILE, turn
 from turnscope_analysis import catalog
 from turnscope_analysis.query.grid import result_lines
 from turnscope_analysis.store import maintain
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage.inbox import Inbox
+from turnscope_core.settings import Settings
+from turnscope_ingest.storage.inbox import Inbox
 
 
 @pytest.fixture(scope="module")

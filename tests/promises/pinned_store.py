@@ -13,8 +13,8 @@ from tests.support.turn_rows import LOOP, progress, steady, turn
 from turnscope.cli import main
 from turnscope_analysis.catalog import DERIVED_TABLES
 from turnscope_analysis.store import maintain, open_snapshot
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage.inbox import Inbox
+from turnscope_core.settings import Settings
+from turnscope_ingest.storage.inbox import Inbox
 
 STORES = Path(__file__).parent / "stores"
 TABLES = ("spans", *DERIVED_TABLES)

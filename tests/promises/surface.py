@@ -17,7 +17,7 @@ from turnscope.mcp_server import build_server
 from turnscope.settings_check import SHAPES
 from turnscope_analysis import catalog
 from turnscope_analysis.query.sandbox import Limits
-from turnscope_collector.settings import Settings
+from turnscope_core.settings import Settings
 from turnscope_dashboard import address
 from turnscope_dashboard.app import PAGES
 

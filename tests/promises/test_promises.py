@@ -9,7 +9,7 @@ from tests.support.stores import query
 from tests.support.traces import fill
 from tests.support.turn_rows import turn
 from turnscope_analysis.store import damaged_files, open_snapshot
-from turnscope_collector.settings import Settings
+from turnscope_core.settings import Settings
 
 each_release = pytest.mark.parametrize(
     "archive", sorted(STORES.glob("*.zip")), ids=lambda archive: archive.stem

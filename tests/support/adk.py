@@ -14,7 +14,7 @@ from google.adk.workflow import START, Workflow
 from google.genai import types
 
 from turnscope import GuardedConnector
-from turnscope_collector.connector import faults
+from turnscope_agent.connector import faults
 
 ADK_VERSION = tuple(map(int, __version__.split(".")[:2]))
 MODEL = "gemini-2.5-flash"
@@ -136,7 +136,7 @@ class Chat:
     def rows(self, sql):
         """From the store, after a flush."""
         from turnscope_analysis.store import open_snapshot
-        from turnscope_collector.settings import Settings
+        from turnscope_core.settings import Settings
 
         assert self.connector.flush()
         with open_snapshot("store", Settings.load()) as snapshot:

@@ -19,8 +19,8 @@ from tests.support.otlp import agent_turn, as_protobuf, request
 from tests.support.receiver import PROTOBUF, wait_for
 from turnscope.cli import main
 from turnscope_analysis.store import lock, open_snapshot
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage.inbox import Inbox
+from turnscope_core.settings import Settings
+from turnscope_ingest.storage.inbox import Inbox
 
 # The commands are forked from a process that has only imported them, so that kills fall in their
 # work and not in their start-up.

@@ -3,7 +3,7 @@
 import os
 import time
 
-from turnscope_collector.export.records import Record
+from turnscope_agent.export.records import Record
 
 
 def record(name="turnscope.pass", **columns):
@@ -16,14 +16,14 @@ def record(name="turnscope.pass", **columns):
 def decoded(sdk_spans):
     from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 
-    from turnscope_collector.otlp import decode_protobuf
+    from turnscope_ingest.otlp import decode_protobuf
 
     return decode_protobuf(encode_spans(sdk_spans).SerializeToString()).spans
 
 
 def receive(store, sdk_spans):
-    from turnscope_collector.intake import Intake
-    from turnscope_collector.settings import Settings
+    from turnscope_core.settings import Settings
+    from turnscope_ingest.intake import Intake
 
     intake = Intake(store, Settings())
     intake.inbox.put(intake.prepare(decoded(sdk_spans)))

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from evaluation.warehouse import empty_warehouse
 from turnscope_analysis.incidents import create_incidents
 from turnscope_analysis.rows import rows
-from turnscope_collector.settings import Settings
+from turnscope_core.settings import Settings
 
 START = datetime(2026, 3, 3)  # a Tuesday
 USUAL_COST = 0.0019

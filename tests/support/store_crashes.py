@@ -17,7 +17,7 @@ from tests.support.stores import LOOKUP, NO_SETTINGS
 from tests.support.traces import Trace, spans
 from turnscope_analysis.store import Maintainer, compaction, lock, open_snapshot
 from turnscope_analysis.store.manifest import latest_manifest
-from turnscope_collector.storage import inbox
+from turnscope_ingest.storage import inbox
 
 # A trace is five spans with two passes. The last pass comes in a file of its own.
 _COUNTS = """

@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 from turnscope_analysis.catalog import DERIVED_TABLES
 from turnscope_analysis.store import open_snapshot
 from turnscope_analysis.store.manifest import latest_manifest
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage import open_files
+from turnscope_core.settings import Settings
+from turnscope_ingest.storage import open_files
 
 NO_SETTINGS = Settings()
 LOOKUP = [("get_order", {"id": 1}, "late")]

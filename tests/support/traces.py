@@ -15,10 +15,10 @@ import pyarrow as pa
 from tests.support.models import shared_models
 from tests.support.otlp import pairs
 from turnscope_analysis.views import create_views
-from turnscope_collector.dialects import annotate
-from turnscope_collector.otlp import decode_json
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage.inbox import Inbox
+from turnscope_core.settings import Settings
+from turnscope_ingest.dialects import annotate
+from turnscope_ingest.otlp import decode_json
+from turnscope_ingest.storage.inbox import Inbox
 
 START = datetime(2026, 3, 2, 9, 0)
 MODEL = "gemini-2.5-flash"  # $0.30 in, $0.03 cached and $2.50 out per million tokens

@@ -4,7 +4,7 @@ from datetime import datetime
 from itertools import groupby
 
 from turnscope_analysis.rows import Row
-from turnscope_collector.loops import Call, LoopDetector
+from turnscope_core.loops import Call, LoopDetector
 
 _SAME = ("agent", "tool", "args_fingerprint", "result_fingerprint", "failed")
 

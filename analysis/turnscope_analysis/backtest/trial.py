@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from turnscope_agent.guards.budget import Budget
 from turnscope_analysis.backtest.loops import first_refused_pass
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.metrics.cautions import cautions, expiry
 from turnscope_analysis.metrics.workspace import Workspace, workspace
 from turnscope_analysis.rows import Row
 from turnscope_analysis.store import Snapshot
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.guards.budget import Budget
-from turnscope_collector.loops import LoopSettings
-from turnscope_collector.text import counted, dollars
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.loops import LoopSettings
+from turnscope_core.text import counted, dollars
 
 FEWEST_ANSWERS = 30  # for a suggestion
 

@@ -15,9 +15,9 @@ from turnscope_analysis.metrics.workspace import Workspace, picked, workspace
 from turnscope_analysis.periods import covers
 from turnscope_analysis.rows import Row
 from turnscope_analysis.store import Snapshot
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.text import counted
-from turnscope_collector.times import utc_now
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.text import counted
+from turnscope_core.times import utc_now
 
 MODELS = Path(__file__).parent / "models"
 

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from turnscope_analysis.compare.intervals import Estimate, mean_difference, share_difference
 from turnscope_analysis.phrases import figure_text
-from turnscope_collector.text import UNKNOWN
+from turnscope_core.text import UNKNOWN
 
 FEWEST_UNITS = 10  # on each side, for an interval
 

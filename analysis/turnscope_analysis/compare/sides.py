@@ -10,7 +10,7 @@ from turnscope_analysis.periods import FORMS, is_period, parse_period
 from turnscope_analysis.phrases import named
 from turnscope_analysis.rows import Row
 from turnscope_analysis.store import Snapshot
-from turnscope_collector.errors import TurnscopeError
+from turnscope_core.errors import TurnscopeError
 
 _MOST_LISTED = 8
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from turnscope_analysis.store import Snapshot, damaged_files
-from turnscope_collector.text import counted
+from turnscope_core.text import counted
 
 _FOLDER = Path(__file__).parent
 _SEVERITIES = ("problem", "limit", "note")
@@ -105,8 +105,8 @@ def _faults(snapshot: Snapshot, code: str, since: datetime | None) -> Iterator[d
 
 
 def _content_parameters(snapshot: Snapshot, since: datetime) -> dict[str, list[str]]:
-    from turnscope_collector.content import PLACEHOLDERS  # these load Arrow
-    from turnscope_collector.dialects import is_content
+    from turnscope_ingest.content import PLACEHOLDERS  # these load Arrow
+    from turnscope_ingest.dialects import is_content
 
     keys = snapshot.rows(
         "select distinct unnest(map_keys(attributes)) as key from spans where started_at >= $since "

@@ -6,7 +6,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from turnscope_analysis.documents.blocks import Document
 from turnscope_analysis.documents.plot import plot
-from turnscope_collector.text import printable
+from turnscope_core.text import printable
 
 
 def render(document: Document) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
 from turnscope_analysis.documents import blocks as doc
-from turnscope_collector.text import printable
+from turnscope_core.text import printable
 
 # Markup; an underscore that could begin or end it; and what makes a link or an emoji unasked.
 _ACTIVE = re.compile(

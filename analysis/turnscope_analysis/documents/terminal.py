@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from turnscope_analysis.documents import blocks as doc
 from turnscope_analysis.query.grid import grid
-from turnscope_collector.text import printable
+from turnscope_core.text import printable
 
 _WIDTH = 96
 _INDENT = "   "

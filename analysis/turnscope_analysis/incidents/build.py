@@ -12,8 +12,8 @@ from turnscope_analysis.incidents.queries import model
 from turnscope_analysis.incidents.settings import IncidentSettings
 from turnscope_analysis.incidents.wording import describe
 from turnscope_analysis.rows import Row, rows
-from turnscope_collector.settings import Settings
-from turnscope_collector.times import utc_now
+from turnscope_core.settings import Settings
+from turnscope_core.times import utc_now
 
 TABLES = ("incidents", "incident_series", "incident_coverage")
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from turnscope_collector.settings import Section
-from turnscope_collector.times import naive_utc
+from turnscope_core.settings import Section
+from turnscope_core.times import naive_utc
 
 Kind = Literal[
     "runaway_loop",

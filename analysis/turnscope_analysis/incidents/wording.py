@@ -5,7 +5,7 @@ from itertools import groupby
 
 from turnscope_analysis.incidents.cost_split import FACTORS, CostSplit
 from turnscope_analysis.rows import Row
-from turnscope_collector.text import UNKNOWN, counted, dollars, duration, printable
+from turnscope_core.text import UNKNOWN, counted, dollars, duration, printable
 
 SEVERITIES = ("info", "warning", "critical")
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from turnscope_analysis.metrics.queries import question
 from turnscope_analysis.store import Snapshot
-from turnscope_collector.content import PLACEHOLDERS
-from turnscope_collector.dialects import is_content
+from turnscope_ingest.content import PLACEHOLDERS
+from turnscope_ingest.dialects import is_content
 
 Content = list[tuple[str, str]]  # where it was found, and the text
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from turnscope_analysis.metrics.filters import Filter
-from turnscope_collector.errors import TurnscopeError
+from turnscope_core.errors import TurnscopeError
 
 COLUMNS = ("service", "environment", "agent", "release")
 LABEL = "label:"

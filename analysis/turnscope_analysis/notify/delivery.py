@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.text import printable
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.text import printable
 
 _TYPES = {"critical": "failure", "warning": "warning", "info": "info", "good": "success"}
 _TIMEOUT_SECONDS = 30

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from turnscope_collector.storage import Files
+from turnscope_ingest.storage import Files
 
 _CLAIM = ".claim"
 _CLAIM_SECONDS = 300  # after which its holder is taken for dead

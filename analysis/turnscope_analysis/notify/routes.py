@@ -10,8 +10,8 @@ import msgspec
 from turnscope_analysis.incidents import SEVERITIES
 from turnscope_analysis.notify.delivery import Message, deliver, is_valid
 from turnscope_analysis.rows import Row
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.settings import Section, Settings
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import Section, Settings
 
 URL_VARIABLE = "TURNSCOPE_NOTIFY_URL"
 

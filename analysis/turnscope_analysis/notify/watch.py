@@ -15,10 +15,10 @@ from turnscope_analysis.report.incident_words import grouped
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.rows import Row
 from turnscope_analysis.store import open_snapshot
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage import open_files
-from turnscope_collector.storage.files import explained
-from turnscope_collector.times import utc_now
+from turnscope_core.settings import Settings
+from turnscope_core.times import utc_now
+from turnscope_ingest.storage import open_files
+from turnscope_ingest.storage.files import explained
 
 LOCAL_DASHBOARD = ReportSettings(dashboard_url="http://127.0.0.1:8501")
 

@@ -9,7 +9,7 @@ import duckdb
 
 from turnscope_analysis import catalog
 from turnscope_analysis.store import Snapshot
-from turnscope_collector.errors import TurnscopeError
+from turnscope_core.errors import TurnscopeError
 
 _NO_TABLE = re.compile(r'Table with name "?(.+?)"? does not exist')
 _NO_COLUMN = re.compile(r"Referenced column .* (not|was not) found|not have a column named")

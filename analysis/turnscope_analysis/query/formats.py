@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Any, TextIO
 
 from turnscope_analysis.query.result import Cells, Result
-from turnscope_collector.times import naive_utc
+from turnscope_core.times import naive_utc
 
 # A spreadsheet runs a cell that starts so, even after blanks. Where it splits on semicolons or
 # tabs, what follows one of those starts a cell too, whatever the quotes say.

@@ -9,7 +9,7 @@ from typing import Any
 
 from turnscope_analysis.query.formats import cell_text
 from turnscope_analysis.query.result import Cells
-from turnscope_collector.text import printable
+from turnscope_core.text import printable
 
 _GAP = "  "
 _NARROWEST_CUT = 32  # a whole id

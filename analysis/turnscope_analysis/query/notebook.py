@@ -6,7 +6,7 @@ from typing import Any, Self
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from turnscope_analysis.store import Snapshot, open_snapshot
-from turnscope_collector.settings import Settings
+from turnscope_core.settings import Settings
 
 
 class Connection:

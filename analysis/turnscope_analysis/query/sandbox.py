@@ -13,7 +13,7 @@ from typing import Any
 
 from turnscope_analysis.query.errors import QueryError
 from turnscope_analysis.query.result import Result
-from turnscope_collector.errors import TurnscopeError
+from turnscope_core.errors import TurnscopeError
 
 # The codes with which the worker ends itself.
 OUT_OF_MEMORY, OUT_OF_TIME = 70, 71

@@ -20,9 +20,9 @@ from turnscope_analysis.query.sandbox import OUT_OF_MEMORY, OUT_OF_TIME, Limits,
 from turnscope_analysis.store import Snapshot
 from turnscope_analysis.store.directory import Directory
 from turnscope_analysis.store.manifest import Manifest
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage import Files, open_files
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import Settings
+from turnscope_ingest.storage import Files, open_files
 
 # As a subquery, the text cannot hold a COPY or an INSERT, which at the top level a WITH can.
 _WRAPPER = "from query($sql) limit $rows"

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from turnscope_analysis.metrics.workspace import Workspace
 from turnscope_analysis.phrases import named
 from turnscope_analysis.rows import Row
-from turnscope_collector.text import counted, dollars
-from turnscope_collector.vocabulary import FINAL_ANSWER_TOOLS
+from turnscope_core.text import counted, dollars
+from turnscope_core.vocabulary import FINAL_ANSWER_TOOLS
 
 _FEWEST = 10  # times that a habit must be seen
 _CONTROL_TOOLS = ["transfer_to_agent", "exit_loop", *FINAL_ANSWER_TOOLS]

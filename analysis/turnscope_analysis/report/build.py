@@ -14,9 +14,9 @@ from turnscope_analysis.periods import Period, covers
 from turnscope_analysis.report.advice import Advice, advise
 from turnscope_analysis.rows import Row, rows
 from turnscope_analysis.store import Snapshot
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.text import counted
-from turnscope_collector.times import naive_utc
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.text import counted
+from turnscope_core.times import naive_utc
 
 DEFAULT_GROUPS = ("service", "agent")
 

@@ -10,7 +10,7 @@ from turnscope_analysis.incidents import FACTORS, format_value
 from turnscope_analysis.phrases import incident_heading, signed_dollars
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.rows import Row
-from turnscope_collector.text import dollars
+from turnscope_core.text import dollars
 
 ShowCommand = Callable[[str], str]
 

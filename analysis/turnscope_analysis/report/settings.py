@@ -2,7 +2,7 @@
 
 from urllib.parse import urlencode
 
-from turnscope_collector.settings import Section
+from turnscope_core.settings import Section
 
 
 class ReportSettings(Section, frozen=True):

@@ -11,7 +11,7 @@ from turnscope_analysis.phrases import figure_text, named, whose
 from turnscope_analysis.report.build import DEFAULT_GROUPS, Report
 from turnscope_analysis.report.incident_words import IncidentWriter, ShowCommand, grouped
 from turnscope_analysis.report.settings import ReportSettings
-from turnscope_collector.text import UNKNOWN, counted, dollars
+from turnscope_core.text import UNKNOWN, counted, dollars
 
 _FIGURES = {
     "turns": ("Turns", "turns"),

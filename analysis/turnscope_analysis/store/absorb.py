@@ -26,9 +26,9 @@ from turnscope_analysis.store.manifest import Manifest
 from turnscope_analysis.store.segments import DamagedSegmentError, is_among
 from turnscope_analysis.store.tally import Maintained
 from turnscope_analysis.store.workshop import Workshop
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage.inbox import encode
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import Settings
+from turnscope_ingest.storage.inbox import encode
 
 # Derived at once. That takes about 600 MB, however the traces were cut into batches.
 MOST_SPANS = 250_000

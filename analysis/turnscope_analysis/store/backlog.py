@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from turnscope_analysis.store.damaged import Reject
 from turnscope_analysis.store.lock import LOCKS
-from turnscope_collector.spans.schema import SPANS
-from turnscope_collector.storage import Entry, Files
-from turnscope_collector.storage.inbox import DamagedFileError, decode, encode
+from turnscope_ingest.spans.schema import SPANS
+from turnscope_ingest.storage import Entry, Files
+from turnscope_ingest.storage.inbox import DamagedFileError, decode, encode
 
 # Each batch has a fixed cost in planning, and takes about 3 kB a span while it is derived.
 BATCH_ROWS = 110_000

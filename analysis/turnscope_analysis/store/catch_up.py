@@ -11,9 +11,9 @@ from turnscope_analysis.store.lock import BusyError
 from turnscope_analysis.store.maintainer import Maintainer
 from turnscope_analysis.store.manifest import Manifest
 from turnscope_analysis.store.pins import pin_latest
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage import Files, StorageError, layout, open_files
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import Settings
+from turnscope_ingest.storage import Files, StorageError, layout, open_files
 
 # How long another maintainer may take none of the backlog before a reader stops waiting for it.
 PATIENCE_SECONDS = 5.0

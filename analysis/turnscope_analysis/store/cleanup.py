@@ -13,8 +13,8 @@ from turnscope_analysis.store.manifest import (
     manifest_file,
     read_manifest,
 )
-from turnscope_collector.storage import Files, layout
-from turnscope_collector.storage.local import DRAFTS
+from turnscope_ingest.storage import Files, layout
+from turnscope_ingest.storage.local import DRAFTS
 
 _FOLDERS = ("spans", "traces", *DERIVED_TABLES, "index", "dropped", "forgotten")
 _TABLE_FILE = re.compile(r".*/(\d{12})-[0-9a-f]{12}\.(?:parquet|keys)")

@@ -4,8 +4,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import blake2b
 
-from turnscope_collector.storage import Files, Location, layout, open_files
-from turnscope_collector.storage.files import explained
+from turnscope_ingest.storage import Files, Location, layout, open_files
+from turnscope_ingest.storage.files import explained
 
 _REASON = ".txt"
 

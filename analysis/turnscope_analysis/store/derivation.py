@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from turnscope_analysis.derive import Models, Tables
 from turnscope_analysis.store.damaged import first_line
-from turnscope_collector.fingerprints import fingerprint
-from turnscope_collector.settings import Settings
-from turnscope_collector.spans.schema import SPANS
+from turnscope_core.fingerprints import fingerprint
+from turnscope_core.settings import Settings
+from turnscope_ingest.spans.schema import SPANS
 
 # What the models read. The rest can be large, and stays on disk when a trace is derived again.
 MODEL_INPUT = pa.schema(f for f in SPANS if f.name not in ("attributes", "resource", "events"))

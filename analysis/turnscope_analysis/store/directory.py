@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from turnscope_collector.storage import Files
+from turnscope_ingest.storage import Files
 
 REMOTE_PROTOCOL = "turnscope"  # under which DuckDB reads the files of an object store
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnscope_analysis.store.segments import row_keys
-from turnscope_collector.spans.schema import SOURCE, TYPED
+from turnscope_ingest.spans.schema import SOURCE, TYPED
 
 
 def _digest(schema: pa.Schema) -> str:

@@ -15,9 +15,9 @@ from turnscope_analysis.store.maintainer import Maintainer
 from turnscope_analysis.store.manifest import Manifest
 from turnscope_analysis.store.pins import can_see_readers, may_have_readers
 from turnscope_analysis.store.snapshot import Snapshot, open_snapshot
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage import Location
-from turnscope_collector.times import utc_now
+from turnscope_core.settings import Settings
+from turnscope_core.times import utc_now
+from turnscope_ingest.storage import Location
 
 READER_WAIT_SECONDS = 10.0
 _LIVE_DRAFT_SECONDS = 60

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from turnscope_analysis.store.history import History, drop_traces
 from turnscope_analysis.store.manifest import Manifest, table_file
 from turnscope_analysis.store.segments import Segments
-from turnscope_collector.errors import TurnscopeError
+from turnscope_core.errors import TurnscopeError
 
 # A row bars one trace, or every trace in which a subject appears up to a time.
 _RECORD = pa.schema(

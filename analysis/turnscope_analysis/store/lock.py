@@ -8,8 +8,8 @@ from pathlib import Path
 
 import filelock
 
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.storage import Files
+from turnscope_core.errors import TurnscopeError
+from turnscope_ingest.storage import Files
 
 LOCKS = "locks"
 LEASE_SECONDS = 30.0

@@ -23,13 +23,13 @@ from turnscope_analysis.store.retention import RetentionSettings, expire, expire
 from turnscope_analysis.store.segments import DamagedSegmentError
 from turnscope_analysis.store.tally import Maintained
 from turnscope_analysis.store.workshop import Workshop
-from turnscope_collector.dialects.origin import AttributeSettings
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.loops import LoopSettings
-from turnscope_collector.prices import PriceBook
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage import Files, Location, layout
-from turnscope_collector.storage.files import explained
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.loops import LoopSettings
+from turnscope_core.prices import PriceBook
+from turnscope_core.settings import Settings
+from turnscope_ingest.dialects.origin import AttributeSettings
+from turnscope_ingest.storage import Files, Location, layout
+from turnscope_ingest.storage.files import explained
 
 LOCK_TIMEOUT = 600.0
 

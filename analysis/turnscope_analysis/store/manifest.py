@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 import msgspec
 
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage import Entry, Files, layout
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import Settings
+from turnscope_ingest.storage import Entry, Files, layout
 
 Kind = Literal["spans", "derived"]
 
@@ -119,7 +119,7 @@ class Manifest(msgspec.Struct, frozen=True):
 
     def remembering(self, settings: Settings) -> "Manifest":
         """After rows were derived with `settings`."""
-        from turnscope_collector.prices import PriceBook  # readers have no use for it
+        from turnscope_core.prices import PriceBook  # readers have no use for it
 
         name = PriceBook(self.effective(settings)).name
         return msgspec.structs.replace(self.with_settings(settings), price_table=name)

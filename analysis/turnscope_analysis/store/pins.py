@@ -12,7 +12,7 @@ from turnscope_analysis.store.manifest import (
     list_manifests,
     manifest_file,
 )
-from turnscope_collector.storage import Files
+from turnscope_ingest.storage import Files
 
 if sys.platform != "win32":
     import fcntl

@@ -10,7 +10,7 @@ from fsspec import AbstractFileSystem
 
 from turnscope_analysis.store.directory import REMOTE_PROTOCOL, RangedFile
 from turnscope_analysis.store.manifest import Manifest, table_file
-from turnscope_collector.storage import Files
+from turnscope_ingest.storage import Files
 
 # A request costs more than this many bytes do, so smaller files are fetched whole.
 _SMALL_BYTES = 256 << 10

@@ -20,12 +20,12 @@ from turnscope_analysis.store.manifest import Manifest, Segment
 from turnscope_analysis.store.relations import empty_select
 from turnscope_analysis.store.segments import Segments
 from turnscope_analysis.store.workshop import Workshop
-from turnscope_collector.content import POLICY_ATTRIBUTE
-from turnscope_collector.dialects import annotate
-from turnscope_collector.redaction import MARK
-from turnscope_collector.settings import Settings
-from turnscope_collector.spans.schema import SOURCE, TYPED
-from turnscope_collector.storage.inbox import Inbox
+from turnscope_core.settings import Settings
+from turnscope_ingest.content import POLICY_ATTRIBUTE
+from turnscope_ingest.dialects import annotate
+from turnscope_ingest.redaction import MARK
+from turnscope_ingest.spans.schema import SOURCE, TYPED
+from turnscope_ingest.storage.inbox import Inbox
 
 _log = logging.getLogger("turnscope.store")
 _FROM_RESOURCE = ("service", "environment", "release")

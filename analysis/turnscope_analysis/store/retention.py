@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 
 from turnscope_analysis.store.manifest import Manifest, Segment
-from turnscope_collector.settings import Section
+from turnscope_core.settings import Section
 
 _Days = Annotated[int, msgspec.Meta(ge=1)]
 

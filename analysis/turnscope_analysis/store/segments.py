@@ -25,7 +25,7 @@ from turnscope_analysis.store.manifest import (
     latest_manifest,
     table_file,
 )
-from turnscope_collector.errors import TurnscopeError
+from turnscope_core.errors import TurnscopeError
 
 # Each file repeats its segment's id in this column, so that SQL can leave out dropped rows.
 SEGMENT_COLUMN = "_segment"

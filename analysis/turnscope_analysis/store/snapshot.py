@@ -16,10 +16,10 @@ from turnscope_analysis.store.manifest import Manifest, manifest_file, table_fil
 from turnscope_analysis.store.pins import pin_latest
 from turnscope_analysis.store.relations import stored_select
 from turnscope_analysis.views import VIEWS, create_views
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage import Files, Location, layout, open_files
-from turnscope_collector.storage.files import explained
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import Settings
+from turnscope_ingest.storage import Files, Location, layout, open_files
+from turnscope_ingest.storage.files import explained
 
 _INCIDENT_TABLES = {"incidents", "incident_series", "incident_coverage"}
 _LISTS_TABLES = re.compile(

@@ -25,10 +25,10 @@ from turnscope_analysis.store.manifest import Kind, Manifest, Segment
 from turnscope_analysis.store.segments import Segments
 from turnscope_analysis.store.tally import Maintained
 from turnscope_analysis.store.workshop import Workshop
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.settings import Settings
-from turnscope_collector.spans.schema import SPANS
-from turnscope_collector.storage import layout, open_files
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import Settings
+from turnscope_ingest.spans.schema import SPANS
+from turnscope_ingest.storage import layout, open_files
 
 T = TypeVar("T")
 _INBOX_BYTES_A_TASK = 32 << 20

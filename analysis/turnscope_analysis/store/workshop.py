@@ -12,9 +12,9 @@ import pyarrow as pa
 from turnscope_analysis.derive import Models
 from turnscope_analysis.store.directory import Directory
 from turnscope_analysis.store.segments import Segments
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage import Files, Location, layout, open_files
-from turnscope_collector.storage.local import DRAFTS
+from turnscope_core.settings import Settings
+from turnscope_ingest.storage import Files, Location, layout, open_files
+from turnscope_ingest.storage.local import DRAFTS
 
 
 class Workshop:

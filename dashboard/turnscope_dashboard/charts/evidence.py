@@ -8,7 +8,7 @@ import altair as alt
 
 from turnscope_analysis.phrases import signed_dollars
 from turnscope_analysis.rows import Row
-from turnscope_collector.text import counted, dollars
+from turnscope_core.text import counted, dollars
 from turnscope_dashboard.charts import parts
 from turnscope_dashboard.markup import formats
 from turnscope_dashboard.theme import AMBER, BLUE, GREEN, GREY, RED

@@ -7,7 +7,7 @@ import altair as alt
 import streamlit as st
 
 from turnscope_analysis.rows import Row
-from turnscope_collector.text import counted
+from turnscope_core.text import counted
 from turnscope_dashboard import address
 from turnscope_dashboard.charts import parts
 from turnscope_dashboard.markup import formats, notice

@@ -10,7 +10,7 @@ import pyarrow as pa
 import streamlit as st
 
 from turnscope_analysis.rows import Row
-from turnscope_collector.text import dollars, duration, printable
+from turnscope_core.text import dollars, duration, printable
 from turnscope_dashboard.markup import formats
 from turnscope_dashboard.theme import GREY, SERIES
 

@@ -8,7 +8,7 @@ from typing import Any
 import altair as alt
 
 from turnscope_analysis.query.result import Result
-from turnscope_collector.text import printable
+from turnscope_core.text import printable
 from turnscope_dashboard.charts import parts
 from turnscope_dashboard.markup import formats, notice
 

@@ -12,7 +12,7 @@ from typing import Literal
 import jinja2
 import streamlit as st
 
-from turnscope_collector.text import UNKNOWN
+from turnscope_core.text import UNKNOWN
 from turnscope_dashboard import address
 from turnscope_dashboard.markup.formats import FORMATS, readable
 

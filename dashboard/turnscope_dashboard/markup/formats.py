@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from turnscope_analysis.incidents import format_value
-from turnscope_collector.text import UNKNOWN, counted, dollars, duration, printable
-from turnscope_collector.times import utc_now
+from turnscope_core.text import UNKNOWN, counted, dollars, duration, printable
+from turnscope_core.times import utc_now
 
 _LONGEST_CONTENT = 20_000
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from turnscope_analysis.rows import Row
-from turnscope_collector.text import dollars, duration
+from turnscope_core.text import dollars, duration
 from turnscope_dashboard import address
 from turnscope_dashboard.markup import formats, show
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import streamlit as st
 
+from turnscope_agent.guards.budget import Budget
 from turnscope_analysis.backtest import Backtest, backtest, suggest_pass_budgets
 from turnscope_analysis.rows import Row
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.guards.budget import Budget
-from turnscope_collector.text import counted, dollars
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.text import counted, dollars
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.markup import formats
 from turnscope_dashboard.markup.tables import Column, number, table, turn_column

@@ -8,7 +8,7 @@ import streamlit as st
 from turnscope_analysis.compare import Comparison, compare
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.phrases import figure_text
-from turnscope_collector.errors import TurnscopeError
+from turnscope_core.errors import TurnscopeError
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.charts import evidence
 from turnscope_dashboard.markup import formats

@@ -9,8 +9,8 @@ from turnscope_analysis.incidents import FACTORS, format_value, offending_pass
 from turnscope_analysis.metrics import Filter, question
 from turnscope_analysis.report.incident_words import series_caveat
 from turnscope_analysis.rows import Row
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.text import dollars
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.text import dollars
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.charts import evidence
 from turnscope_dashboard.charts.parts import Change, release_change

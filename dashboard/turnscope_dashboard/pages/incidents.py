@@ -6,7 +6,7 @@ import streamlit as st
 
 from turnscope_analysis.report.incident_words import grouped
 from turnscope_analysis.rows import Row
-from turnscope_collector.text import counted
+from turnscope_core.text import counted
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.charts.evidence import sparkline
 from turnscope_dashboard.markup import formats

@@ -14,7 +14,7 @@ from turnscope_analysis.query.result import Result
 from turnscope_analysis.query.sandbox import Limits, run_sandboxed
 from turnscope_analysis.rows import Row
 from turnscope_analysis.store import open_snapshot
-from turnscope_collector.text import counted, duration
+from turnscope_core.text import counted, duration
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.charts import quick
 from turnscope_dashboard.markup import formats

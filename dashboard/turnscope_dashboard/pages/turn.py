@@ -8,8 +8,8 @@ import streamlit as st
 from turnscope_analysis.metrics.content import captured
 from turnscope_analysis.rows import Row
 from turnscope_analysis.timeline import INCOMPLETE, Step, Timeline, describe_loop, load_timeline
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.text import counted, dollars, duration
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.text import counted, dollars, duration
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.markup import formats
 from turnscope_dashboard.source import Source

@@ -6,7 +6,7 @@ import streamlit as st
 
 from turnscope_analysis.metrics import Filter, question
 from turnscope_analysis.rows import Row
-from turnscope_collector.errors import TurnscopeError
+from turnscope_core.errors import TurnscopeError
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.charts import categories
 from turnscope_dashboard.charts.parts import point

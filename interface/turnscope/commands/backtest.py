@@ -15,14 +15,14 @@ from turnscope.selection import (
 )
 from turnscope.views.backtest import backtest_document
 from turnscope.views.documents import document_options, write_document
+from turnscope_agent.guards.budget import Budget
 from turnscope_analysis.backtest import backtest, suggest_pass_budgets
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.metrics.grouping import filter_values, scope_words
 from turnscope_analysis.periods import parse_period
 from turnscope_analysis.store import open_snapshot
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.guards.budget import Budget
-from turnscope_collector.settings import Settings
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import Settings
 
 _WHOLE, _POSITIVE = click.IntRange(1), click.FloatRange(0, min_open=True)
 

@@ -19,8 +19,8 @@ from turnscope_analysis.metrics import Filter
 from turnscope_analysis.metrics.grouping import LABEL, filter_values, narrowed, scope_words
 from turnscope_analysis.phrases import named
 from turnscope_analysis.store import open_snapshot
-from turnscope_collector.settings import Settings
-from turnscope_collector.text import counted
+from turnscope_core.settings import Settings
+from turnscope_core.text import counted
 
 _MOST_GROUPS = 50
 

@@ -3,7 +3,7 @@
 import click
 
 from turnscope.options import no_browser_option, port_option, reading_store_options
-from turnscope_collector.settings import Settings
+from turnscope_core.settings import Settings
 
 
 @click.command("dashboard")

@@ -13,9 +13,9 @@ import click
 
 from turnscope.options import DEMO_STORE, no_browser_option, port_option
 from turnscope.output import terminal_width
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.settings import Settings
-from turnscope_collector.text import counted, printable
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import Settings
+from turnscope_core.text import counted, printable
 
 _QUESTION = "select service, count(*) as turns, sum(cost_usd) as cost_usd from turns group by all"
 

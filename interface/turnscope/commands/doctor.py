@@ -6,7 +6,7 @@ import click
 
 from turnscope.options import reading_store_options
 from turnscope.output import fail_if_any, format_option, print_json
-from turnscope_collector.settings import Settings
+from turnscope_core.settings import Settings
 
 
 @click.command("doctor")

@@ -7,8 +7,8 @@ import click
 from turnscope.options import reading_store_options
 from turnscope.output import format_option, print_json
 from turnscope_analysis import catalog
-from turnscope_collector.settings import Settings
-from turnscope_collector.text import counted, printable
+from turnscope_core.settings import Settings
+from turnscope_core.text import counted, printable
 
 
 @click.command("export")

@@ -8,8 +8,8 @@ import click
 
 from turnscope.options import label_pair, store_options
 from turnscope.output import format_option, print_json
-from turnscope_collector.settings import Settings
-from turnscope_collector.text import counted, printable
+from turnscope_core.settings import Settings
+from turnscope_core.text import counted, printable
 
 if TYPE_CHECKING:
     from turnscope_analysis.store.forget import Forgotten

@@ -14,11 +14,11 @@ from turnscope.options import store_options
 from turnscope.output import format_option, print_json
 from turnscope_analysis.doctor import double_counting
 from turnscope_analysis.store import maintain, open_snapshot
-from turnscope_collector.content import ContentPolicy
-from turnscope_collector.content_settings import Mode
-from turnscope_collector.settings import Settings
-from turnscope_collector.text import counted, printable
-from turnscope_collector.tracefiles import Ingested, ingest
+from turnscope_core.settings import Settings
+from turnscope_core.text import counted, printable
+from turnscope_ingest.content import ContentPolicy
+from turnscope_ingest.content_settings import Mode
+from turnscope_ingest.tracefiles import Ingested, ingest
 
 _SKIPS_NAMED = 1000
 _KEPT = """

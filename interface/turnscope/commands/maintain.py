@@ -9,9 +9,9 @@ import click
 
 from turnscope.options import store_options
 from turnscope.output import format_option, print_json
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage import StorageError
-from turnscope_collector.text import counted, printable
+from turnscope_core.settings import Settings
+from turnscope_core.text import counted, printable
+from turnscope_ingest.storage import StorageError
 
 if TYPE_CHECKING:
     from turnscope_analysis.store import Maintained, Maintainer

@@ -24,8 +24,8 @@ from turnscope_analysis.report.build import Report, build_report
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.report.wording import report_document, report_values
 from turnscope_analysis.store import open_snapshot
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.settings import Settings
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import Settings
 
 
 @click.command("report")

@@ -12,13 +12,13 @@ from turnscope.maintenance_chore import Maintenance
 from turnscope.options import store_options
 from turnscope_analysis.notify import IncidentWatch
 from turnscope_analysis.store.retention import RetentionSettings
-from turnscope_collector.content_settings import Mode
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.receiver.chores import Chore
-from turnscope_collector.receiver.config import ServeSettings
-from turnscope_collector.receiver.footprint import choose_allocator
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage import layout
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import Settings
+from turnscope_ingest.content_settings import Mode
+from turnscope_ingest.receiver.chores import Chore
+from turnscope_ingest.receiver.config import ServeSettings
+from turnscope_ingest.receiver.footprint import choose_allocator
+from turnscope_ingest.storage import layout
 
 _PORT = click.IntRange(0, 65535)
 
@@ -69,9 +69,9 @@ def command(
         OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318 adk web
     """
     choose_allocator()
-    from turnscope_collector.content import ContentPolicy
-    from turnscope_collector.intake import Intake
-    from turnscope_collector.receiver.server import serve
+    from turnscope_ingest.content import ContentPolicy
+    from turnscope_ingest.intake import Intake
+    from turnscope_ingest.receiver.server import serve
 
     config = _config(settings, {name: value for name, value in flags.items() if value is not None})
     policy = ContentPolicy(settings, content)

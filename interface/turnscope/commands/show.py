@@ -4,7 +4,7 @@ import click
 
 from turnscope.options import reading_store_options
 from turnscope.output import format_option, print_json, terminal_width
-from turnscope_collector.settings import Settings
+from turnscope_core.settings import Settings
 
 
 @click.command("show")

@@ -8,8 +8,8 @@ import click
 
 from turnscope.options import reading_store_options
 from turnscope.output import format_for, output_option
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.settings import Settings
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import Settings
 
 FORMATS = ("table", "csv", "json", "jsonl", "parquet")
 

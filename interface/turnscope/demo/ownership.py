@@ -10,10 +10,10 @@ from pathlib import Path
 import duckdb
 
 from turnscope_analysis.store import damaged_files, open_snapshot
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage import layout
-from turnscope_collector.text import counted
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import Settings
+from turnscope_core.text import counted
+from turnscope_ingest.storage import layout
 
 RECEIPT = "turnscope-demo.json"  # the traces and the top-level names that the demo wrote
 _DRAFT = ".turnscope-demo-draft-"

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import turnscope_samples
 from turnscope_analysis.store import maintain
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.settings import Settings
-from turnscope_collector.tracefiles import ingest
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import Settings
 from turnscope_examples.isolation import isolated_environment
+from turnscope_ingest.tracefiles import ingest
 
 # The store remembers these, so later commands need no settings file.
 SETTINGS = Settings(

@@ -8,7 +8,7 @@ from turnscope_analysis.compare import Comparison
 from turnscope_analysis.documents import blocks as doc
 from turnscope_analysis.incidents import FACTORS
 from turnscope_analysis.phrases import figure_text, signed_dollars
-from turnscope_collector.text import dollars
+from turnscope_core.text import dollars
 
 _FACTOR_UNITS = {"passes": "ratio", "cache": "share", "price": "usd"}
 _VERDICTS = {"unclear": "no clear change", "unknown": "too little data"}

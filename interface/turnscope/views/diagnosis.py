@@ -3,7 +3,7 @@
 from turnscope.output import terminal_width
 from turnscope_analysis.doctor import Diagnosis, Finding
 from turnscope_analysis.documents.terminal import wrapped
-from turnscope_collector.text import counted, printable
+from turnscope_core.text import counted, printable
 
 
 def diagnosis_text(diagnosis: Diagnosis) -> str:

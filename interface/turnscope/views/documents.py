@@ -9,7 +9,7 @@ from turnscope.options import Command
 from turnscope.output import format_for, output_option, print_json, terminal_width, text_output
 from turnscope_analysis.documents import terminal
 from turnscope_analysis.documents.blocks import Document
-from turnscope_collector.errors import TurnscopeError
+from turnscope_core.errors import TurnscopeError
 
 _BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html", ".json": "json"}
 _NOT_TEXT = (".pdf", ".csv", ".xlsx", ".docx", ".png", ".parquet")

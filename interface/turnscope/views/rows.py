@@ -14,8 +14,8 @@ from turnscope_analysis.query import formats
 from turnscope_analysis.query.grid import result_lines
 from turnscope_analysis.query.result import Cells, heading, stream
 from turnscope_analysis.query.statements import Script
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.text import counted, printable
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.text import counted, printable
 
 _MOST_ON_A_SCREEN = 1000
 _WRITERS = {"csv": formats.write_csv, "json": formats.write_json, "jsonl": formats.write_json_lines}

@@ -16,7 +16,7 @@ from turnscope_analysis.timeline import (
     describe_check,
     describe_loop,
 )
-from turnscope_collector.text import UNKNOWN, counted, dollars, duration, printable
+from turnscope_core.text import UNKNOWN, counted, dollars, duration, printable
 
 _FIGURES = ("input", "cached", "output", "model time", "tool time", "cost")
 

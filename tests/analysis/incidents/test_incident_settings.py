@@ -6,8 +6,8 @@ import pytest
 from tests.support.steady_turns import SteadyTurns
 from turnscope_analysis import catalog
 from turnscope_analysis.incidents.settings import IncidentSettings, Kind
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.settings import Settings
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import Settings
 
 
 def test_mutes_hide_only_what_matches_every_field():

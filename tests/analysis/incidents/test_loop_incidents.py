@@ -10,8 +10,8 @@ from tests.support.traces import START, Trace, tables
 from turnscope_analysis.incidents import create_incidents, offending_pass
 from turnscope_analysis.rows import rows
 from turnscope_analysis.store import open_snapshot
-from turnscope_collector.settings import Settings
-from turnscope_collector.text import dollars
+from turnscope_core.settings import Settings
+from turnscope_core.text import dollars
 
 NOW = datetime.now(UTC).replace(tzinfo=None)
 

@@ -9,8 +9,8 @@ from turnscope_analysis.metrics import PAGES, Filter, question
 from turnscope_analysis.metrics.content import captured
 from turnscope_analysis.metrics.filters import step_for
 from turnscope_analysis.store import open_snapshot
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage.inbox import Inbox
+from turnscope_core.settings import Settings
+from turnscope_ingest.storage.inbox import Inbox
 
 HOUR = timedelta(hours=1)
 ODD = "o'hara $until %_ ;--"

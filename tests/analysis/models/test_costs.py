@@ -7,8 +7,8 @@ import pytest
 
 from tests.support.traces import START, Trace, tables
 from turnscope_analysis.derive import Models
-from turnscope_collector.prices import PriceBook, Usage
-from turnscope_collector.settings import Settings
+from turnscope_core.prices import PriceBook, Usage
+from turnscope_core.settings import Settings
 
 OWN_PRICE = Settings({"prices": {"models": [{"model": "house-7b", "input": 1, "output": 2}]}})
 

@@ -3,8 +3,8 @@ import random
 import pytest
 
 from tests.support.traces import ADK, Trace, tables
-from turnscope_collector.loops import Call, LoopDetector, hit_limit_unseen
-from turnscope_collector.settings import Settings
+from turnscope_core.loops import Call, LoopDetector, hit_limit_unseen
+from turnscope_core.settings import Settings
 
 A, B = ("get_order", {"id": 1}, "late"), ("get_parcel", {"id": 1}, "lost")
 FAILS = ("refund", {"id": 1}, {"error": "no such order"})

@@ -10,9 +10,9 @@ import pytest
 
 from tests.support.traces import Tables
 from turnscope_analysis.derive import Models
-from turnscope_collector.dialects import annotate, is_content
-from turnscope_collector.otlp import decode_json
-from turnscope_collector.settings import Settings
+from turnscope_core.settings import Settings
+from turnscope_ingest.dialects import annotate, is_content
+from turnscope_ingest.otlp import decode_json
 
 FIXTURES = Path(__file__).parents[2] / "fixtures" / "frameworks"
 TRUTH = json.loads((FIXTURES / "truth.json").read_text())

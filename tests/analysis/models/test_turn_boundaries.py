@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from tests.support.traces import ADK, Trace, tables
-from turnscope_collector.settings import Settings
+from turnscope_core.settings import Settings
 
 SAME = [("get_order", {"id": 1}, "late")]
 

@@ -13,8 +13,8 @@ from tests.support.turn_rows import HOSTILE, LOOP, turn
 from tests.support.webhooks import Webhook
 from turnscope_analysis.notify import IncidentWatch
 from turnscope_analysis.notify.delivery import DeliveryError, inert
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.settings import Settings
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import Settings
 
 NOW = datetime(2026, 3, 2, 12)
 ACTIVE = ("<", "@all", "](", "://", "*", "`", "\x1b")  # in a chat or a terminal

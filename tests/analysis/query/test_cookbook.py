@@ -10,7 +10,7 @@ from tests.support.traces import MODEL, START, Trace, fill
 from tests.support.turn_rows import LOOP, PASS_USD, turn
 from turnscope_analysis.query.cookbook import recipes
 from turnscope_analysis.store import open_snapshot
-from turnscope_collector.settings import Settings
+from turnscope_core.settings import Settings
 
 RECENTLY = datetime.now(UTC).replace(tzinfo=None, microsecond=0) - timedelta(minutes=5)
 BLOCK = {"check_name": "pii", "stage": "output", "verdict": "block", "reason": "email"}

@@ -21,10 +21,10 @@ from turnscope_analysis.report.build import build_report
 from turnscope_analysis.report.incident_words import incidents_text, plain_show
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.store import open_snapshot
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage.inbox import Inbox
-from turnscope_collector.text import printable
-from turnscope_collector.times import utc_now
+from turnscope_core.settings import Settings
+from turnscope_core.text import printable
+from turnscope_core.times import utc_now
+from turnscope_ingest.storage.inbox import Inbox
 
 SETTINGS = "[[incidents.mute]]\nkind = 'silence'\n"
 SLOW = partial(pytest.param, marks=pytest.mark.slow)

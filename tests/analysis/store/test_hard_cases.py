@@ -9,10 +9,10 @@ import pytest
 from tests.support.stores import LOOKUP, NO_SETTINGS, contents, query, segments
 from tests.support.traces import Trace, fill, spans
 from turnscope_analysis.store import absorb, backlog, maintain, maintainer
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.storage import StorageError, layout, open_files
-from turnscope_collector.storage.inbox import Inbox
-from turnscope_collector.storage.local import LocalFiles
+from turnscope_core.errors import TurnscopeError
+from turnscope_ingest.storage import StorageError, layout, open_files
+from turnscope_ingest.storage.inbox import Inbox
+from turnscope_ingest.storage.local import LocalFiles
 
 TOTALS = "select count(*), sum(pass_count) from turns"
 

@@ -9,7 +9,7 @@ from turnscope_analysis.store.directory import Directory
 from turnscope_analysis.store.index import TraceIndex, trace_keys
 from turnscope_analysis.store.manifest import Segment
 from turnscope_analysis.store.segments import is_among
-from turnscope_collector.storage import open_files
+from turnscope_ingest.storage import open_files
 
 
 def trace_ids(start, count):

@@ -22,12 +22,12 @@ from turnscope_analysis.store import (
     restate,
 )
 from turnscope_analysis.store.manifest import LostRaceError, latest_manifest, publish
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.intake import Intake
-from turnscope_collector.otlp import decode_json
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage import layout, open_files
-from turnscope_collector.storage.inbox import Inbox, MergingInbox
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import Settings
+from turnscope_ingest.intake import Intake
+from turnscope_ingest.otlp import decode_json
+from turnscope_ingest.storage import layout, open_files
+from turnscope_ingest.storage.inbox import Inbox, MergingInbox
 
 DOLLAR_A_PASS = (
     f'[[prices.models]]\nmodel = "{MODEL}"\nsince = 2020-01-01\ninput = 0\noutput = 10000\n'

@@ -15,9 +15,9 @@ from tests.support.stores import LOOKUP, NO_SETTINGS, contents, query
 from tests.support.traces import KEY, Trace, fill, spans
 from turnscope_analysis.query.sandbox import Limits, run_sandboxed
 from turnscope_analysis.store import lock, maintain, open_snapshot, remote
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.storage import StorageError, layout, open_files
-from turnscope_collector.storage.inbox import Inbox
+from turnscope_core.errors import TurnscopeError
+from turnscope_ingest.storage import StorageError, layout, open_files
+from turnscope_ingest.storage.inbox import Inbox
 
 
 @pytest.fixture(scope="module")

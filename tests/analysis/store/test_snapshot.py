@@ -14,9 +14,9 @@ from turnscope_analysis import catalog
 from turnscope_analysis.query.sandbox import Limits, run_sandboxed
 from turnscope_analysis.store import ExpiredError, catch_up, compaction, maintain, open_snapshot
 from turnscope_analysis.store.lock import maintainer_lock
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.storage import layout, open_files
-from turnscope_collector.storage.inbox import Inbox
+from turnscope_core.errors import TurnscopeError
+from turnscope_ingest.storage import layout, open_files
+from turnscope_ingest.storage.inbox import Inbox
 
 TURNS = "select count(*) as n from turns"
 
@@ -82,7 +82,7 @@ def test_a_plain_read_loads_nothing_heavy(month):
 import sys
 from turnscope_analysis.query.sandbox import Limits, run_sandboxed
 from turnscope_analysis.store import open_snapshot
-from turnscope_collector.settings import Settings
+from turnscope_core.settings import Settings
 assert open_snapshot({str(month)!r}, Settings()).rows({TURNS!r}) == [{{"n": 30}}]
 print(*{{"pyarrow", "pandas", "numpy", "genai_prices", "filelock", "obstore"}} & set(sys.modules))
 """

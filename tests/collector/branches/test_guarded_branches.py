@@ -17,7 +17,7 @@ from google.genai import types
 
 from tests.support.adk import Chat, Script, agent, answer_to, call, hang, lookup, texts
 from turnscope import Budget, GuardedBranch, Upstream, quorum
-from turnscope_collector.errors import TurnscopeError
+from turnscope_core.errors import TurnscopeError
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:.*EXPERIMENTAL")
 

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from turnscope_collector.branches.upstream import CircuitOpenError, Upstream
+from turnscope_agent.branches.upstream import CircuitOpenError, Upstream
 
 
 def gate(**limits):

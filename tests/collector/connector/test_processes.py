@@ -11,7 +11,7 @@ import requests
 
 from tests.support.otlp_servers import wait_until
 from turnscope_analysis.store import open_snapshot
-from turnscope_collector.settings import Settings
+from turnscope_core.settings import Settings
 
 pytestmark = pytest.mark.slow  # each process spends seconds on importing ADK
 
@@ -78,8 +78,8 @@ open("app.pickle", "wb").write(cloudpickle.dumps((app, talk)))
 def test_any_module_may_be_the_first_that_unpickling_imports():
     python("""
 import importlib, pkgutil, sys
-import turnscope_collector.connector, turnscope_collector.guards
-packages = [sys.modules[f"turnscope_collector.{name}"] for name in ("connector", "guards")]
+import turnscope_agent.connector, turnscope_agent.guards
+packages = [sys.modules[f"turnscope_agent.{name}"] for name in ("connector", "guards")]
 names = [m.name for p in packages for m in pkgutil.iter_modules(p.__path__, f"{p.__name__}.")]
 for name in names:
     for loaded in (*names, *(package.__name__ for package in packages)):

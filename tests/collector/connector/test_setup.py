@@ -21,8 +21,8 @@ from google.genai import types
 from tests.support.adk import Chat, Script, agent, call, lookup, texts
 from tests.support.otlp_servers import HttpReceiver, wait_until
 from turnscope import ExportConfig, GuardedConnector, ObserverPlugin, TurnscopeError
-from turnscope_collector.connector import adk, interception, open_runs
-from turnscope_collector.connector.turn import Turn
+from turnscope_agent.connector import adk, interception, open_runs
+from turnscope_agent.connector.turn import Turn
 
 
 def worker():

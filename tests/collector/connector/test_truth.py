@@ -16,9 +16,9 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 from tests.support.adk import Chat, agent, call, lookup
 from tests.support.adk_scenarios import GUARDED, OBSERVED, play
 from tests.support.records import receive
+from turnscope_agent.export import ExportConfig, Exporter
 from turnscope_analysis.store import open_snapshot
-from turnscope_collector.export import ExportConfig, Exporter
-from turnscope_collector.settings import Settings
+from turnscope_core.settings import Settings
 
 SCENARIOS = {name: lambda build=build: (build(), {}) for name, build in OBSERVED.items()} | GUARDED
 TOTALS = "turn_id, outcome, pass_count, tool_call_count, input_tokens, output_tokens"

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.otlp_servers import HttpReceiver
 from tests.support.records import record
-from turnscope_collector.export import ExportConfig, Exporter
+from turnscope_agent.export import ExportConfig, Exporter
 
 
 class Emitting(Exporter):

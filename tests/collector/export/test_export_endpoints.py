@@ -23,11 +23,11 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 import turnscope
 from tests.support.otlp_servers import GrpcReceiver, HttpReceiver, Reply, wait_until
-from turnscope_collector.export import ExportCounters
-from turnscope_collector.export.messages import encode_request
-from turnscope_collector.export.records import Record, resource_json
-from turnscope_collector.export.to_store import source_table
-from turnscope_collector.otlp import decode_protobuf
+from turnscope_agent.export import ExportCounters
+from turnscope_agent.export.messages import encode_request
+from turnscope_agent.export.records import Record, resource_json
+from turnscope_agent.export.to_store import source_table
+from turnscope_ingest.otlp import decode_protobuf
 
 VALUES = {"text": "é", "flag": False, "count": 0, "share": 0.5}
 RESOURCE = Resource({"service.name": "shop", "zones": ("a", "b")})

@@ -3,8 +3,8 @@ import pickle
 
 import pytest
 
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.export import ExportConfig, Exporter, is_switched_off
+from turnscope_agent.export import ExportConfig, Exporter, is_switched_off
+from turnscope_core.errors import TurnscopeError
 
 OTEL = "OTEL_EXPORTER_OTLP_"
 

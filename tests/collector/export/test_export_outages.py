@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from tests.support.otlp_servers import HttpReceiver, Reply, wait_until
-from turnscope_collector.export import ExportCounters, over_http, worker
+from turnscope_agent.export import ExportCounters, over_http, worker
 
 
 def marks(spans):

@@ -11,7 +11,7 @@ from tests.support.stores import query
 PRELUDE = """
 import multiprocessing, os, sys
 from tests.support.records import record
-from turnscope_collector.export import ExportConfig, Exporter
+from turnscope_agent.export import ExportConfig, Exporter
 
 exporter = Exporter(ExportConfig(endpoint=sys.argv[1] or None, flush_interval_seconds=600))
 

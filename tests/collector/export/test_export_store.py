@@ -3,7 +3,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from tests.support.otlp_servers import wait_until
-from turnscope_collector.storage import inbox, layout, open_files
+from turnscope_ingest.storage import inbox, layout, open_files
 
 
 def stored(location):

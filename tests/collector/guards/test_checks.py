@@ -40,8 +40,8 @@ from turnscope import (
     TurnscopeError,
     Verdict,
 )
-from turnscope_collector.guards.messages import REMOVED
-from turnscope_collector.guards.policy import REFUSAL_REPLY
+from turnscope_agent.guards.messages import REMOVED
+from turnscope_agent.guards.policy import REFUSAL_REPLY
 
 BLOCK = PatternCheck("SECRET")
 REDO = PatternCheck("SECRET", guidance="Leave the code out.")

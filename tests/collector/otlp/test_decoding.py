@@ -5,10 +5,10 @@ from datetime import datetime
 import pytest
 
 from tests.support.otlp import START_NS, any_value, as_json, as_protobuf, pairs, request, span
-from turnscope_collector.otlp import DecodeError, decode_json, decode_protobuf
-from turnscope_collector.otlp.rows import MAX_ATTRIBUTE_BYTES, MAX_NESTING, TooLargeError
-from turnscope_collector.otlp.wire import PIECE_BYTES, split_request
-from turnscope_collector.spans.schema import SOURCE
+from turnscope_ingest.otlp import DecodeError, decode_json, decode_protobuf
+from turnscope_ingest.otlp.rows import MAX_ATTRIBUTE_BYTES, MAX_NESTING, TooLargeError
+from turnscope_ingest.otlp.wire import PIECE_BYTES, split_request
+from turnscope_ingest.spans.schema import SOURCE
 
 COMPANY = [span(number, trace=99) for number in range(1, 80)]  # enough for the columnar path
 

@@ -15,12 +15,12 @@ from hypothesis import strategies as st
 from tests.support.otlp import agent_turn, as_json, as_protobuf, pairs, request, span
 from tests.support.receiver import query
 from turnscope_analysis.store import damaged_files, maintain
-from turnscope_collector.intake import Intake
-from turnscope_collector.otlp import DecodeError, decode_json, decode_protobuf, messages
-from turnscope_collector.otlp.protobuf_columns import read_columns
-from turnscope_collector.otlp.protobuf_rows import read_rows
-from turnscope_collector.settings import Settings
-from turnscope_collector.tracefiles.reader import NotTraces, read_file
+from turnscope_core.settings import Settings
+from turnscope_ingest.intake import Intake
+from turnscope_ingest.otlp import DecodeError, decode_json, decode_protobuf, messages
+from turnscope_ingest.otlp.protobuf_columns import read_columns
+from turnscope_ingest.otlp.protobuf_rows import read_rows
+from turnscope_ingest.tracefiles.reader import NotTraces, read_file
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "600"))
 EVENT = {"name": "e", "timeUnixNano": "5", "attributes": pairs({"a": [1.5, {"b": b"c"}]})}

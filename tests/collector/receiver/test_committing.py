@@ -7,14 +7,14 @@ import threading
 import pytest
 
 from tests.support.otlp import as_protobuf, request, span
-from turnscope_collector.intake import Intake
-from turnscope_collector.otlp import decode_protobuf
-from turnscope_collector.receiver.committer import Committer
-from turnscope_collector.receiver.gate import Gate
-from turnscope_collector.receiver.monitor import Monitor
-from turnscope_collector.receiver.rejections import Reason, Rejection
-from turnscope_collector.settings import Settings
-from turnscope_collector.storage import inbox, layout
+from turnscope_core.settings import Settings
+from turnscope_ingest.intake import Intake
+from turnscope_ingest.otlp import decode_protobuf
+from turnscope_ingest.receiver.committer import Committer
+from turnscope_ingest.receiver.gate import Gate
+from turnscope_ingest.receiver.monitor import Monitor
+from turnscope_ingest.receiver.rejections import Reason, Rejection
+from turnscope_ingest.storage import inbox, layout
 
 
 class Rig:

@@ -5,10 +5,10 @@ from shutil import rmtree
 import pyarrow as pa
 import pytest
 
-from turnscope_collector.errors import TurnscopeError
-from turnscope_collector.spans.schema import SPANS
-from turnscope_collector.storage import StorageError, layout, open_files
-from turnscope_collector.storage.inbox import DamagedFileError, Inbox, MergingInbox, decode, encode
+from turnscope_core.errors import TurnscopeError
+from turnscope_ingest.spans.schema import SPANS
+from turnscope_ingest.storage import StorageError, layout, open_files
+from turnscope_ingest.storage.inbox import DamagedFileError, Inbox, MergingInbox, decode, encode
 
 
 def one_span(number, **columns):

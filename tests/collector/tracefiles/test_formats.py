@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.otlp import agent_turn, as_json, as_protobuf, request, span
-from turnscope_collector.otlp import decode_json
-from turnscope_collector.tracefiles.json_documents import split_documents
-from turnscope_collector.tracefiles.reader import NotTraces, read_file
+from turnscope_ingest.otlp import decode_json
+from turnscope_ingest.tracefiles.json_documents import split_documents
+from turnscope_ingest.tracefiles.reader import NotTraces, read_file
 
 TRICKY = span(9, {"text": 'é 😀 "}]\\", \\\\" {[\n'})
 DOCUMENTS = [request(*agent_turn(1), TRICKY), request(*agent_turn(2), service="other")]

@@ -1,6 +1,6 @@
 """Metrics, one view at a time, so that only its questions are asked."""
 
-from turnscope_collector.errors import TurnscopeError
+from turnscope_core.errors import TurnscopeError
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.pages.metrics import calls, loop, spend
 from turnscope_dashboard.pages.metrics.loop import trends

@@ -1,6 +1,6 @@
 """How turns, tool calls, checks and branches ended."""
 
-from turnscope_collector.text import dollars, duration
+from turnscope_core.text import dollars, duration
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.charts import over_time
 from turnscope_dashboard.markup import formats

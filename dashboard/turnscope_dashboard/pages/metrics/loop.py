@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from turnscope_collector.text import counted, dollars, duration
+from turnscope_core.text import counted, dollars, duration
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.charts import categories, over_time
 from turnscope_dashboard.charts.parts import point

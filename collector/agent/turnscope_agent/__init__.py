@@ -1,0 +1,1 @@
+"""What runs in the user's process: the connector, its guards, branches and export."""

@@ -1,0 +1,211 @@
+"""Turns one run's model, tool and event callbacks into passes and tool calls."""
+
+import time
+from functools import lru_cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from google.adk.agents import LlmAgent
+from google.adk.agents.invocation_context import InvocationContext
+from google.adk.events import Event
+from google.adk.models.base_llm import BaseLlm
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
+from google.adk.models.registry import LLMRegistry
+from google.adk.plugins.base_plugin import BasePlugin
+from google.adk.tools.base_tool import BaseTool
+from google.adk.tools.tool_context import ToolContext
+
+from turnscope_agent.connector.adk import invocation_of
+from turnscope_agent.connector.ending import is_guard_reply
+from turnscope_agent.connector.faults import contained
+from turnscope_agent.connector.interception import (
+    wrap_google_client,
+    wrap_loaded_model_classes,
+    wrap_model_class,
+    wrap_tool_class,
+)
+from turnscope_agent.connector.passes import Pass
+from turnscope_agent.connector.prompts import instruction_fingerprint
+from turnscope_agent.connector.tool_calls import ToolCall
+from turnscope_agent.connector.turn import Turn
+
+_TIMED_CALLBACKS = (
+    "before_model_callback",
+    "after_model_callback",
+    "on_model_error_callback",
+    "before_tool_callback",
+    "after_tool_callback",
+    "on_tool_error_callback",
+)
+
+
+class Calls:
+    """A pass is found by its lane: the context object of the agent run that it belongs to."""
+
+    def __init__(self, turn: Turn, context: InvocationContext, observer: BasePlugin) -> None:
+        self._turn = turn
+        self._lanes: dict[int, Pass] = {}
+        self._tool_calls: WeakKeyDictionary[ToolContext, ToolCall] = WeakKeyDictionary()
+        self._agents: dict[str, tuple[object, str | None]] = {}  # model, instruction fingerprint
+        self._plugin_callbacks = _plugin_callbacks(
+            type(observer), *map(type, context.plugin_manager.plugins)
+        )
+        self._settled = (0, 0)  # how many passes and tool calls had ended at the latest event
+        self._event_since: tuple[Pass, int] | None = None
+
+    @contained
+    def before_model(self, context: InvocationContext, request: LlmRequest) -> Pass | None:
+        self.agent_ended(context)
+        agent = context.agent
+        if agent is None:
+            return None
+        begun = Pass(self._turn, id(context), agent.name, context.branch)
+        self._lanes[begun.lane] = self._turn.open_passes[begun.lane] = begun
+        begun.watch(request)
+        if isinstance(agent, LlmAgent):
+            known = self._agents.get(agent.name)
+            if known is None or known[0] is not agent.model:
+                _wrap_models(agent)
+                known = self._agents[agent.name] = agent.model, instruction_fingerprint(agent)
+            begun.columns["instruction_fingerprint"] = known[1]
+        if self._has_callbacks(context, "before_model_callback"):
+            begun.callbacks_begin()
+        return begun
+
+    @contained
+    def after_model(self, context: InvocationContext, result: LlmResponse | Exception) -> None:
+        if current := self.open_pass(context):
+            if not current.is_intercepted:
+                current.saw_result(result)
+            has_failed = isinstance(result, Exception)
+            name = "on_model_error_callback" if has_failed else "after_model_callback"
+            if self._has_callbacks(context, name):
+                current.callbacks_begin()
+                if has_failed:  # the callback may ask a backup of any class
+                    wrap_loaded_model_classes()
+
+    @contained
+    def before_tool(
+        self, tool: BaseTool, arguments: dict[str, Any], tool_context: ToolContext
+    ) -> ToolCall:
+        context = invocation_of(tool_context)
+        asker = self.open_pass(context)
+        agent = context.agent.name if context.agent else None
+        wrap_tool_class(type(tool))
+        call = ToolCall(self._turn, asker, agent, tool, arguments, tool_context)
+        self._tool_calls[tool_context] = call
+        self._turn.open_calls.add(call)
+        if asker:
+            asker.tool_calls.append(call)
+            call.is_timed_before = self._has_callbacks(context, "before_tool_callback")
+            call.is_timed_after = self._has_callbacks(context, "after_tool_callback")
+        return call
+
+    @contained
+    def after_tool(self, tool_context: ToolContext, result: Any) -> None:
+        """Only of use when the tool did not run: a callback or ADK supplied the result."""
+        if (call := self._tool_calls.get(tool_context)) and not call.status:
+            call.returned(result)
+
+    @contained
+    def on_tool_error(self, tool_context: ToolContext, error: BaseException) -> None:
+        if call := self._tool_calls.get(tool_context):
+            call.raised(error)
+            context = invocation_of(tool_context)
+            if call.asker and self._has_callbacks(context, "on_tool_error_callback"):
+                call.asker.callbacks_begin()
+
+    def on_event(self, event: Event) -> None:
+        turn = self._turn
+        turn.last_seen_ns = time.time_ns()
+        self._event_since = None
+        if not event.partial:
+            self._settled = (len(turn.passes), len(turn.tool_calls))
+        for current in list(self._lanes.values()):
+            if not current.is_open:
+                del self._lanes[current.lane]
+            elif (current.agent, current.branch) == (event.author, event.branch):
+                self._pass_spoke(current, event)
+                return
+
+    def event_handled(self) -> None:
+        """Every other plugin's `on_event_callback` has run."""
+        if self._event_since:
+            current, since = self._event_since
+            if current.is_open:
+                current.add_callback_time(since)
+
+    def open_pass(self, context: InvocationContext) -> Pass | None:
+        current = self._lanes.get(id(context))
+        return current if current and current.is_open else None
+
+    def has_open_passes(self) -> bool:
+        return any(current.is_open for current in self._lanes.values())
+
+    def agent_ended(self, context: InvocationContext) -> None:
+        if (current := self._lanes.pop(id(context), None)) and current.is_open:
+            current.close()
+
+    def close(self) -> None:
+        while self._lanes:
+            self._lanes.popitem()[1].close()
+
+    def close_answered(self) -> None:
+        for current in self._lanes.values():
+            last = current.attempts[-1] if current.attempts else None
+            # A stream can hold a whole text and then a tool call.
+            is_done = last and (last.charge.finish_reason or last.first_chunk_ns is None)
+            ended_calls = sum(call.status is not None for call in current.tool_calls)
+            if not (last and is_done) or last.status == "cancelled":
+                continue
+            if ended_calls == len(current.tool_calls) >= last.requested_tools:
+                current.close()
+
+    def was_cut_off(self) -> bool:
+        """Whether work was cancelled since the latest event. Earlier, a branch absorbed it."""
+        passes, tool_calls = self._settled
+        return any(
+            done.columns["status"] == "cancelled" for done in self._turn.passes[passes:]
+        ) or any(call.status == "cancelled" for call in self._turn.tool_calls[tool_calls:])
+
+    def _pass_spoke(self, current: Pass, event: Event) -> None:
+        current.callbacks_end()
+        # With no attempt a callback replied. After a transfer the next agent may run inside it.
+        has_transferred = event.actions.transfer_to_agent and current.tool_calls
+        if not current.attempts or has_transferred or is_guard_reply(event):
+            current.close()
+        else:
+            self._event_since = (current, self._turn.last_seen_ns)
+
+    def _has_callbacks(self, context: InvocationContext, name: str) -> bool:
+        """Where the app has none, a wait for the event loop must not read as a slow hook."""
+        return name in self._plugin_callbacks or bool(getattr(context.agent, name, None))
+
+
+def overrides(kind: type[BasePlugin], callback: str) -> bool:
+    return getattr(kind, callback) is not getattr(BasePlugin, callback)
+
+
+@lru_cache(maxsize=64)
+def _plugin_callbacks(observer: type[BasePlugin], *kinds: type[BasePlugin]) -> frozenset[str]:
+    """The timed callbacks that plugins have, other than the observer and its copies."""
+    return frozenset(
+        name
+        for kind in kinds
+        for name in _TIMED_CALLBACKS
+        if overrides(kind, name) and getattr(kind, name) is not getattr(observer, name)
+    )
+
+
+def _wrap_models(agent: LlmAgent) -> None:
+    wrap_google_client()
+    try:
+        model = agent.canonical_model
+        wrap_model_class(type(model))
+        if type(model).__name__ == "FallbackModel":
+            for entry in vars(model)["models"]:
+                is_model = isinstance(entry, BaseLlm)
+                wrap_model_class(type(entry) if is_model else LLMRegistry.resolve(entry))
+    except (ValueError, ImportError):
+        return  # an unknown model, which ADK is about to report

@@ -1,0 +1,130 @@
+"""What one request to a model used, read from ADK's responses."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import lru_cache
+from typing import Any
+
+from google.adk.models.base_llm import BaseLlm
+from google.adk.models.llm_response import LlmResponse
+from google.adk.utils.variant_utils import GoogleLLMVariant, get_google_llm_variant
+from google.genai.types import FinishReason
+
+from turnscope_agent.connector.timing import utc
+from turnscope_core.prices import PriceBook, Usage
+from turnscope_core.vocabulary import REFUSAL_REASONS
+
+_PLAIN_ENDS = (None, FinishReason.STOP)
+
+
+@dataclass(slots=True)
+class Charge:
+    started_ns: int
+    provider: str | None = None
+    model: str | None = None
+    finish_reason: str | None = None
+    input_tokens: int | None = None
+    cached_input_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    output_tokens: int | None = None
+    thinking_tokens: int | None = None
+    search_queries: int | None = None
+    _priced: list[float | None] = field(default_factory=list)
+
+    @property
+    def has_usage(self) -> bool:
+        return self.input_tokens is not None or self.output_tokens is not None
+
+    def read(self, response: LlmResponse) -> None:
+        """Counts in a stream are running totals, so the latest stands."""
+        self._priced.clear()
+        self.model = response.model_version or self.model
+        if response.finish_reason:
+            self.finish_reason = label(response.finish_reason).lower()
+        if (grounding := response.grounding_metadata) and grounding.web_search_queries:
+            self.search_queries = len(grounding.web_search_queries)
+        if (usage := response.usage_metadata) is None:
+            return
+        sent = _sum(usage.prompt_token_count, usage.tool_use_prompt_token_count)
+        written = usage.candidates_token_count
+        # LiteLLM's count includes the thinking already, which shows in a total with no room for it.
+        if written is None or usage.total_token_count != _sum(sent, written):
+            written = _sum(written, usage.thoughts_token_count)
+        if sent is None and written is None:
+            return
+        self.input_tokens, self.output_tokens = sent, written
+        self.cached_input_tokens = usage.cached_content_token_count
+        self.thinking_tokens = usage.thoughts_token_count
+        # Neither is a declared field on every version.
+        self.cache_write_tokens = vars(usage).get(
+            "cache_creation_input_tokens", vars(response).get("cache_creation_token_count")
+        )
+
+    def cost(self, prices: PriceBook) -> float | None:
+        if not self.has_usage:
+            return None
+        if not self._priced:
+            usage = Usage(
+                input_tokens=self.input_tokens,
+                cached_input_tokens=self.cached_input_tokens,
+                cache_write_tokens=self.cache_write_tokens,
+                output_tokens=self.output_tokens,
+                search_queries=self.search_queries,
+            )
+            self._priced.append(prices.cost(self.provider, self.model, utc(self.started_ns), usage))
+        return self._priced[0]
+
+    def columns(self) -> dict[str, Any]:
+        return {
+            "provider": self.provider,
+            "model": self.model,
+            "finish_reason": self.finish_reason,
+            "input_tokens": self.input_tokens,
+            "cached_input_tokens": self.cached_input_tokens,
+            "cache_write_tokens": self.cache_write_tokens,
+            "output_tokens": self.output_tokens,
+            "thinking_tokens": self.thinking_tokens,
+            "search_queries": self.search_queries,
+        }
+
+
+def provider_of(model: BaseLlm) -> str | None:
+    kinds = _class_names(type(model))
+    if "LiteLlm" in kinds:
+        return model.model.partition("/")[0] if "/" in model.model else None
+    if "Claude" in kinds:
+        return "vertex_ai"
+    if "AnthropicLlm" in kinds:
+        return "anthropic"
+    if "Gemini" in kinds:
+        is_vertex = get_google_llm_variant() == GoogleLLMVariant.VERTEX_AI
+        return "vertex_ai" if is_vertex or model.model.startswith("projects/") else "gemini"
+    return None
+
+
+@lru_cache(maxsize=64)
+def _class_names(kind: type) -> frozenset[str]:
+    """Importing the classes themselves would load their providers' libraries."""
+    return frozenset(base.__name__ for base in kind.__mro__)
+
+
+def status_of(response: LlmResponse) -> tuple[str, str | None]:
+    """`ok`, `refused` or `error` with its code, for a whole response or the event made from it."""
+    if not response.error_code and response.finish_reason in _PLAIN_ENDS:
+        return "ok", None
+    code = label(response.error_code) if response.error_code else None
+    # A blocked prompt has a code and no finish reason.
+    if any(why and label(why).lower() in REFUSAL_REASONS for why in (code, response.finish_reason)):
+        return "refused", None
+    # A reply that was cut at the token limit has a code too, and is still a reply.
+    if code and not (response.content and response.content.parts):
+        return "error", code
+    return "ok", None
+
+
+def label(value: object) -> str:
+    return str(value.value if isinstance(value, Enum) else value)
+
+
+def _sum(first: int | None, second: int | None) -> int | None:
+    return None if first is None and second is None else (first or 0) + (second or 0)

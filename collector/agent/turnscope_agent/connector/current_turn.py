@@ -1,0 +1,58 @@
+"""For code that runs inside a turn, given its context. Without a connector, these do nothing."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+
+from google.adk.agents.invocation_context import InvocationContext
+
+from turnscope_agent.connector.faults import contained
+from turnscope_agent.connector.open_runs import find_run
+
+# Told of each chunk that output checks hold back, since no event shows that the model is at work.
+held_chunk_listeners: ContextVar[tuple[Callable[[], None], ...]] = ContextVar("held", default=())
+
+
+def record_check(
+    context: InvocationContext,
+    *,
+    name: str,
+    stage: str,
+    verdict: str,
+    reason: str | None = None,
+    agent: str | None = None,
+) -> None:
+    """Add a row to `checks` and to the TurnReport."""
+    if run := find_run(context):
+        contained(run.turn.add_check)(name, stage, verdict, agent=agent, reason=reason)
+
+
+def record_branch(
+    context: InvocationContext,
+    *,
+    branch: str,
+    status: str,
+    start_ns: int,
+    end_ns: int,
+    agent: str | None = None,
+    upstream: str | None = None,
+    error_type: str | None = None,
+) -> None:
+    """Add a row to `branches` and to the TurnReport."""
+    if run := find_run(context):
+        if status != "ok":
+            run.ending.failure_absorbed()
+        contained(run.turn.add_branch)(
+            start_ns,
+            end_ns,
+            branch=branch,
+            agent=agent,
+            upstream=upstream,
+            status=status,
+            error_type=error_type,
+        )
+
+
+def is_stopped(context: InvocationContext) -> bool:
+    """Whether a guard has ended this turn, so that nothing should absorb what ends it."""
+    run = find_run(context)
+    return bool(run and run.turn.guard and run.turn.guard.halt)

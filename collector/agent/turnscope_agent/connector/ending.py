@@ -1,0 +1,115 @@
+"""Reads a turn's outcome from its events and from the way that its run ended."""
+
+import traceback
+
+from google.adk.agents import BaseAgent, LlmAgent, LoopAgent, SequentialAgent
+from google.adk.agents.invocation_context import LlmCallsLimitExceededError
+from google.adk.events import Event
+from google.adk.sessions import Session
+from google.adk.workflow import BaseNode, FunctionNode, Workflow
+
+from turnscope_agent.connector.charges import status_of
+
+Outcome = tuple[str, str | None]  # with the class of its error
+
+GUARD_KEY = "turnscope"  # in the `custom_metadata` of a guard's reply
+_ANSWERED: Outcome = ("answered", None)
+
+
+class Ending:
+    """`is_final_response()` is also true of pauses, errors and every sub-agent's answer."""
+
+    def __init__(self) -> None:
+        self.answer: Event | None = None  # while it is the last word
+        self._so_far: Outcome | None = None
+        self._waiting: set[tuple[str | None, str]] = set()
+        self._latest_event_id: str | None = None
+
+    def agent_began(self) -> None:
+        self.answer = None
+
+    def model_asked(self, branch: str | None, agent: str) -> None:
+        self.answer = None
+        self._so_far = ("failed", "MODEL_RETURNED_NO_CONTENT")  # unless an event follows
+        self._waiting.discard((branch, agent))
+
+    def failure_absorbed(self) -> None:
+        self._so_far = None
+
+    def read(self, event: Event) -> None:
+        if event.partial:
+            self.answer = self._so_far = None
+            return
+        self._latest_event_id = event.id
+        status, code = status_of(event)
+        if event.long_running_tool_ids:
+            self._waiting.add((event.branch, event.author))
+            self.answer = self._so_far = None
+        elif status != "ok":
+            self.answer = event
+            self._so_far = ("refused", None) if status == "refused" else ("failed", code)
+        elif event.content or event.output is not None:
+            self.answer = event if event.is_final_response() else None
+            self._so_far = None
+
+    def on_completion(self) -> Outcome:
+        return ("paused", None) if self._waiting else self._so_far or _ANSWERED
+
+    def on_interruption(self, session: Session, root: BaseNode | None) -> Outcome:
+        """A caller may leave as soon as it has its answer, which cancels nothing."""
+        if self.is_over(root) and self.is_latest_event_in(session):
+            return self.on_completion()
+        return "cancelled", None
+
+    def is_over(self, root: BaseNode | None) -> bool:
+        return bool(self._waiting or (self.answer and _is_last_to_speak(self.answer, root)))
+
+    def is_latest_event_in(self, session: Session) -> bool:
+        wanted = self._latest_event_id
+        return wanted is None or any(event.id == wanted for event in reversed(session.events))
+
+
+def is_guard_reply(event: Event) -> bool:
+    return GUARD_KEY in (event.custom_metadata or {})
+
+
+def on_error(error: BaseException) -> Outcome:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    is_limit = isinstance(error, LlmCallsLimitExceededError)
+    return "budget_exceeded" if is_limit else "failed", type(error).__name__
+
+
+def came_from_session_store(error: BaseException) -> bool:
+    """Some stores add an event to the session in memory first, so that alone proves nothing."""
+    frames = traceback.walk_tb(error.__traceback__)
+    return any(frame.f_code.co_name == "append_event" for frame, _ in frames)
+
+
+def is_surely_last(answer: Event, root: BaseNode | None) -> bool:
+    """Under a parallel or hand-written agent, or beside other nodes, more may always follow."""
+    if not _is_last_to_speak(answer, root):
+        return False
+    if isinstance(root, Workflow) and root.graph:
+        leading = {edge.from_node.name for edge in root.graph.edges}
+        ends = [node for node in root.graph.nodes if node.name not in leading]
+        return len(ends) == 1 and isinstance(ends[0], LlmAgent | FunctionNode)
+    agent = root.root_agent.find_agent(answer.author) if isinstance(root, BaseAgent) else None
+    while isinstance(agent, LlmAgent | SequentialAgent | LoopAgent):
+        if (agent := agent.parent_agent) is None:
+            return True
+    return False
+
+
+def _is_last_to_speak(answer: Event, root: BaseNode | None) -> bool:
+    if isinstance(root, Workflow) and root.graph:
+        node = answer.node_info.path.partition("/")[2].partition("@")[0]
+        return not any(edge.from_node.name == node for edge in root.graph.edges)
+    agent = root.root_agent.find_agent(answer.author) if isinstance(root, BaseAgent) else None
+    while agent and (parent := agent.parent_agent):
+        if isinstance(parent, SequentialAgent) and agent is not parent.sub_agents[-1]:
+            return False
+        if isinstance(parent, LoopAgent) and not answer.actions.escalate:
+            return False
+        agent = parent
+    return True

@@ -1,0 +1,105 @@
+"""What one connector shares among its turns in one process: exporter, prices, ids, `on_turn`."""
+
+import asyncio
+import inspect
+import os
+import random
+from collections.abc import Awaitable
+from importlib import import_module
+
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace.id_generator import IdGenerator
+
+from turnscope_agent.connector.faults import describe, warn_once
+from turnscope_agent.connector.options import Options
+from turnscope_agent.connector.report import TurnReport
+from turnscope_agent.connector.resource import describe_service
+from turnscope_agent.export import Exporter, is_switched_off
+from turnscope_agent.export.records import resource_json
+from turnscope_core.loops import LoopSettings
+from turnscope_core.prices import PriceBook
+from turnscope_core.settings import Settings
+
+# Span ids are many and no secret, so they are spared a system call each.
+_span_ids = random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_span_ids.seed)
+
+
+class SystemIds(IdGenerator):
+    """The SDK's ids come from `random`, which apps seed and whose sequence is theirs."""
+
+    def generate_span_id(self) -> int:
+        return _span_ids.getrandbits(64) or 1
+
+    def generate_trace_id(self) -> int:
+        return int.from_bytes(os.urandom(16)) or 1
+
+
+class Recorder:
+    def __init__(self, options: Options, *, needs_prices: bool) -> None:
+        settings = Settings.load()
+        self.options = options
+        self.ids = options.id_generator or SystemIds()
+        self.exporter = None if is_switched_off() else Exporter(options.export, settings)
+        configured = settings.section("loops", LoopSettings).polling_tools
+        self.polling_tools = frozenset((*options.polling_tools, *configured))
+        self.prices: PriceBook | None = None
+        if needs_prices or options.on_turn:
+            self.prices = PriceBook(settings)
+            import_module("turnscope_core.prices.listed")  # slow, so not inside a turn
+        self._resources: dict[str, tuple[Resource, str]] = {}
+        self._deliveries: set[asyncio.Task[None]] = set()
+
+    def resource(self, app_name: str) -> tuple[Resource, str]:
+        """With its JSON."""
+        if app_name not in self._resources:
+            resource = describe_service(self.options, app_name)
+            self._resources[app_name] = resource, resource_json(resource)
+        return self._resources[app_name]
+
+    async def deliver(self, report: TurnReport | None) -> None:
+        try:
+            if pending := self._call_on_turn(report):
+                await _await_on_turn(pending)
+        finally:
+            if self.exporter:
+                await self.exporter.turn_ended()
+
+    def deliver_soon(self, report: TurnReport | None) -> None:
+        """From code that cannot wait."""
+        if self.exporter and self.exporter.flushes_each_turn:
+            self.exporter.wake()
+        if pending := self._call_on_turn(report):
+            try:
+                loop = asyncio.get_running_loop()
+            except RuntimeError:
+                asyncio.run(_await_on_turn(pending))
+            else:
+                self._deliveries.add(task := loop.create_task(_await_on_turn(pending)))
+                task.add_done_callback(self._deliveries.discard)
+
+    def shutdown(self) -> None:
+        if self.exporter:
+            self.exporter.shutdown()
+
+    def _call_on_turn(self, report: TurnReport | None) -> Awaitable[object] | None:
+        if report is None or self.options.on_turn is None:
+            return None
+        try:
+            result = self.options.on_turn(report)
+        except Exception as error:
+            _on_turn_failed(error)
+            return None
+        return result if inspect.isawaitable(result) else None
+
+
+async def _await_on_turn(pending: Awaitable[object]) -> None:
+    try:
+        await pending
+    except Exception as error:
+        _on_turn_failed(error)
+
+
+def _on_turn_failed(error: Exception) -> None:
+    warn_once(f"turnscope's `on_turn` raised {describe(error)}. The turn was still recorded.")

@@ -1,0 +1,193 @@
+"""The ledger of one turn: its passes, tool calls, checks and branches, and their spans."""
+
+import time
+from typing import TYPE_CHECKING, Any
+
+from google.adk.models.llm_request import LlmRequest
+from opentelemetry.trace import SpanContext, get_current_span
+
+from turnscope_agent.connector.charges import Charge
+from turnscope_agent.connector.content import captured
+from turnscope_agent.connector.prompts import tools_fingerprint
+from turnscope_agent.connector.recorder import Recorder
+from turnscope_agent.connector.report import BranchReport, CheckReport
+from turnscope_agent.connector.timing import utc
+from turnscope_agent.export.recent_turns import Place, recent_turns
+from turnscope_agent.export.records import Record
+
+if TYPE_CHECKING:
+    from turnscope_agent.connector.passes import Pass
+    from turnscope_agent.connector.tool_calls import ToolCall
+    from turnscope_agent.guards.limits import TurnGuard
+
+_SPAN_NAMES = {
+    role: f"turnscope.{role}" for role in ("turn", "pass", "attempt", "tool", "check", "branch")
+}
+_FAILURES = frozenset({"error", "timeout", "failed", "budget_exceeded"})
+_MICROSECOND = 1000  # the store's resolution
+_MAX_REASON = 120
+
+
+class Turn:
+    def __init__(self, recorder: Recorder, app_name: str) -> None:
+        self.recorder = recorder
+        self.resource, self._resource_json = recorder.resource(app_name)
+        self.captures = recorder.options.capture_content
+        self.started_ns = self.ended_ns = self.last_seen_ns = time.time_ns()
+        self.host = get_current_span().get_span_context()
+        self.trace_id = f"{self.host.trace_id or recorder.ids.generate_trace_id():032x}"
+        self.new_span_id = recorder.ids.generate_span_id
+        self.span_id = self.new_span_id()
+        # Never written anywhere, so that nobody can test a guess against a fingerprint.
+        self.fingerprint_key = recorder.ids.generate_trace_id().to_bytes(16)
+        self.identity: dict[str, Any] | None = None
+        self.columns: dict[str, Any] = {}  # for the turn's own span
+        self.guard: TurnGuard | None = None
+        self.open_passes: dict[int, Pass] = {}
+        self.open_calls: set[ToolCall] = set()
+        # What has ended, in that order.
+        self.passes: list[Pass] = []
+        self.tool_calls: list[ToolCall] = []
+        self.checks: list[CheckReport] = []
+        self.branches: list[BranchReport] = []
+        self.charges: list[Charge] = []  # those of open passes too
+        self._held: list[tuple[Any, ...]] = []
+        self._shared: dict[str, Any] = {}
+        self._conclusions: list[tuple[Any, ...]] = []
+        self._place: Place | None = None
+        self._tools_fingerprints: dict[tuple[str, ...], str | None] = {}
+        self._passes_begun = self._last_pass_start = self._last_call_start = 0
+
+    def identify(self, identity: dict[str, Any]) -> None:
+        """Set the columns that every span carries, and release the spans that waited for them."""
+        self.identity = identity
+        self._shared = identity | {"turn_host_span_id": _hex(self.host.span_id)}
+        if recent_turns.is_wanted and not self._place:
+            span = SpanContext(int(self.trace_id, 16), self.span_id, False)
+            self._place = Place(identity["session_id"], span, self.resource, self.started_ns)
+            recent_turns.add(self._place)
+        held, self._held = self._held, []
+        for arguments in held:
+            self.write(*arguments)
+
+    def conclude(self, end_ns: int) -> None:
+        """Write the turn's own span, and another only if that no longer tells the truth."""
+        conclusion = (dict(self.columns), len(self.checks), len(self.branches))
+        if self._conclusions[-1:] == [conclusion]:
+            return
+        # Of a turn's own spans, the store takes the one that starts last.
+        shift = len(self._conclusions) * _MICROSECOND
+        span_id = None if self._conclusions else self.span_id
+        self._conclusions.append(conclusion)
+        self.ended_ns = max(end_ns, self.last_seen_ns)
+        self.write("turn", self.started_ns + shift, self.ended_ns + shift, self.columns, span_id)
+        if self._place:
+            self._place.ended_ns = self.ended_ns
+
+    def next_pass(self) -> tuple[int, int]:
+        """Its number and its start. Starts order the passes, so a coarse clock must not tie."""
+        start = time.time_ns()
+        if not self.open_passes:
+            start = max(start, self._last_pass_start + _MICROSECOND)
+        self._passes_begun += 1
+        self._last_pass_start = start
+        return self._passes_begun, start
+
+    def next_call_start(self) -> int:
+        self._last_call_start = max(time.time_ns(), self._last_call_start + _MICROSECOND)
+        return self._last_call_start
+
+    def pass_closed(self, closed: "Pass") -> None:
+        if self.open_passes.get(closed.lane) is closed:
+            del self.open_passes[closed.lane]
+
+    def close_calls(self) -> None:
+        for open_pass in list(self.open_passes.values()):
+            open_pass.close()
+        for call in list(self.open_calls):
+            call.end("cancelled")
+
+    def captured(self, value: object) -> str | None:
+        return captured(value, self.recorder.options.redact) if self.captures else None
+
+    def tools_fingerprint(self, agent: str, request: LlmRequest) -> str | None:
+        key = (agent, *request.tools_dict)
+        if key not in self._tools_fingerprints:
+            self._tools_fingerprints[key] = tools_fingerprint(request)
+        return self._tools_fingerprints[key]
+
+    def add_check(
+        self,
+        name: str,
+        stage: str,
+        verdict: str,
+        *,
+        agent: str | None = None,
+        reason: str | None = None,
+        draft: int | None = None,
+        status: str = "ok",
+        error: BaseException | None = None,
+        started_ns: int | None = None,
+        judged: "Pass | None" = None,
+        charge: Charge | None = None,
+    ) -> None:
+        end = time.time_ns()
+        start = min(started_ns or end, end)
+        columns: dict[str, Any] = {
+            "agent": agent,
+            "stage": stage,
+            "verdict": verdict,
+            "reason": reason and reason[:_MAX_REASON],
+            "draft": draft,
+            "status": status,
+            "error_type": type(error).__name__ if error else None,
+        }
+        self.checks.append(CheckReport(name=name, **columns, **_timing(start, end)))
+        columns["check_name"] = name  # never the error's message, which may quote blocked text
+        if charge:
+            self.charges.append(charge)
+            columns |= charge.columns()
+        host = get_current_span().get_span_context().span_id
+        self.write(
+            "check", start, end, columns, parent=judged.span_id if judged else None, host=host
+        )
+
+    def add_branch(self, start: int, end: int, **columns: Any) -> None:
+        self.branches.append(BranchReport(**columns, **_timing(start, end)))
+        self.write("branch", start, end, columns)
+
+    def write(
+        self,
+        role: str,
+        start: int,
+        end: int,
+        columns: dict[str, Any],
+        span_id: int | None = None,
+        parent: int | None = None,
+        host: int = 0,
+    ) -> None:
+        if end > self.last_seen_ns:
+            self.last_seen_ns = end
+        if self.identity is None:
+            self._held.append((role, start, end, columns, span_id, parent, host))
+        elif exporter := self.recorder.exporter:
+            record = Record(
+                self.trace_id,
+                span_id or self.new_span_id(),
+                self.host.span_id if role == "turn" else parent or self.span_id,
+                _SPAN_NAMES[role],
+                start,
+                max(start, end),
+                self._resource_json,
+                {**self._shared, **columns, "host_span_id": _hex(host)},
+                columns.get("outcome" if role == "turn" else "status") in _FAILURES,
+            )
+            exporter.add(record)
+
+
+def _timing(start: int, end: int) -> dict[str, Any]:
+    return {"started_at": utc(start), "duration_ms": max(0, end - start) / 1e6}
+
+
+def _hex(span_id: int) -> str | None:
+    return f"{span_id:016x}" if span_id else None

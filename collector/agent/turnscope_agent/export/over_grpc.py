@@ -1,0 +1,103 @@
+"""OTLP/gRPC."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import grpc
+from google.protobuf.message import DecodeError
+from google.rpc.error_details_pb2 import RetryInfo
+from google.rpc.status_pb2 import Status
+
+from turnscope_agent.export import messages
+from turnscope_agent.export.authorization import DENIED_HINT, Authorization
+from turnscope_agent.export.destination import (
+    Destination,
+    FaultError,
+    RefusedError,
+    TooLargeError,
+    UnavailableError,
+)
+from turnscope_agent.export.environment import Endpoint
+from turnscope_agent.export.records import Record
+
+_METHOD = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
+_RETRYABLE = (
+    "CANCELLED",
+    "DEADLINE_EXCEEDED",
+    "ABORTED",
+    "OUT_OF_RANGE",
+    "UNAVAILABLE",
+    "DATA_LOSS",
+)
+
+
+class GrpcDestination(Destination):
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._authorization = Authorization(endpoint)
+        self._channel: Any = None
+
+    def send(self, records: Sequence[Record]) -> tuple[int, str]:
+        metadata = tuple(self._authorization.headers().items())
+        self._channel = self._channel or self._connect()
+        try:
+            response = self._channel.unary_unary(_METHOD)(
+                messages.encode_request(records), metadata=metadata, timeout=self._endpoint.timeout
+            )
+        except grpc.RpcError as error:
+            # A channel has a back-off of its own, which would outlast the outage by minutes.
+            if error.code().name in _RETRYABLE:
+                self.close()
+            raise self._explained(error) from None
+        return messages.rejected_spans(response)
+
+    def close(self) -> None:
+        channel, self._channel = self._channel, None
+        if channel:
+            channel.close()
+
+    def _connect(self) -> Any:
+        endpoint = self._endpoint
+        is_secure = endpoint.url.scheme == "https"
+        address = endpoint.address
+        if not endpoint.url.port:
+            address += ":443" if is_secure else ":4317"
+        options = {
+            "options": [("grpc.use_local_subchannel_pool", 1)],
+            "compression": grpc.Compression.Gzip if endpoint.is_compressed else None,
+        }
+        if not is_secure:
+            return grpc.insecure_channel(address, **options)
+        files = (endpoint.certificate, *(endpoint.client_identity or (None, None)))
+        try:
+            roots, chain, key = (path and path.read_bytes() for path in files)
+        except OSError as error:  # it is being renewed, say
+            raise UnavailableError(f"Cannot read {error.filename}: {error.strerror}.") from None
+        credentials = grpc.ssl_channel_credentials(roots, key, chain)
+        return grpc.secure_channel(address, credentials, **options)
+
+    def _explained(self, error: Any) -> Exception:
+        code = error.code().name
+        reason = f"{code}: {(error.details() or 'no details').rstrip('.')}."
+        delay = _retry_delay(error)
+        if code in _RETRYABLE or (code == "RESOURCE_EXHAUSTED" and delay is not None):
+            return UnavailableError(reason, delay)
+        if code == "RESOURCE_EXHAUSTED":
+            return TooLargeError(reason)
+        if code in ("UNAUTHENTICATED", "PERMISSION_DENIED"):
+            self._authorization.denied()
+            return UnavailableError(f"{reason} {DENIED_HINT}")
+        if code == "UNIMPLEMENTED":
+            return UnavailableError(f"{reason} Check that the endpoint is an OTLP/gRPC receiver.")
+        return FaultError(reason) if code in ("INTERNAL", "UNKNOWN") else RefusedError(reason)
+
+
+def _retry_delay(error: Any) -> float | None:
+    info = RetryInfo()
+    details = dict(error.trailing_metadata() or ()).get("grpc-status-details-bin", b"")
+    try:
+        if any(detail.Unpack(info) for detail in Status.FromString(details).details):
+            return float(info.retry_delay.ToNanoseconds() / 1e9)
+    except DecodeError:
+        pass
+    return None

@@ -1,0 +1,70 @@
+"""Limits on one turn."""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, TypeVar
+
+from turnscope_core.errors import TurnscopeError
+
+T = TypeVar("T")
+
+_WHOLE = ("max_passes", "max_calls_per_tool", "max_tokens")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """For the whole turn, inner agents included. None is no limit."""
+
+    max_passes: int | None = None
+    max_calls_per_tool: int | Mapping[str, int] | None = None  # or by name, with "*" for the rest
+    max_tokens: int | None = None  # input and output
+    max_cost_usd: float | None = None
+    max_seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            is_by_tool = name == "max_calls_per_tool" and isinstance(value, Mapping)
+            for limit in value.values() if is_by_tool else [value]:
+                require_positive(name, limit, is_whole=name in _WHOLE)
+
+
+def overruled(budget: Budget) -> Budget:
+    """TURNSCOPE_MAX_PASSES and its like overrule the code, so on-call needs no rebuild."""
+    changes: dict[str, Any] = {}
+    for name in (each.name for each in fields(budget)):
+        variable = f"TURNSCOPE_{name.upper()}"
+        if text := os.environ.get(variable, "").strip():
+            changes[name] = _parse(variable, text, is_whole=name in _WHOLE)
+    return replace(budget, **changes)
+
+
+def for_tool(setting: T | Mapping[str, T] | None, tool: str) -> T | None:
+    return setting.get(tool, setting.get("*")) if isinstance(setting, Mapping) else setting
+
+
+def require_positive(name: str, value: Any, *, is_whole: bool = False) -> None:
+    is_number = isinstance(value, int if is_whole else int | float) and not isinstance(value, bool)
+    if value is not None and not (is_number and 0 < value < math.inf):
+        raise TurnscopeError(
+            f"`{name}` is {value!r}. Give a {_kind(is_whole)} above 0, or None for no limit."
+        )
+
+
+def _parse(variable: str, text: str, *, is_whole: bool) -> float | None:
+    if text.lower() in ("off", "none"):
+        return None
+    try:
+        limit = int(text) if is_whole else float(text)
+    except ValueError:
+        limit = 0
+    if not 0 < limit < math.inf:
+        raise TurnscopeError(
+            f"{variable} is {text!r}. Set it to a {_kind(is_whole)} above 0, or to `off`."
+        )
+    return limit
+
+
+def _kind(is_whole: bool) -> str:
+    return "whole number" if is_whole else "number"

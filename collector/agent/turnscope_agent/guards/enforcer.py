@@ -1,0 +1,187 @@
+"""Applies a policy to one run, callback by callback."""
+
+from collections import defaultdict
+from functools import partial
+from typing import Any
+
+from google.adk.agents import BaseAgent, LlmAgent
+from google.adk.agents.callback_context import CallbackContext
+from google.adk.agents.invocation_context import InvocationContext
+from google.adk.events import Event
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
+from google.genai.types import Content, Part
+
+from turnscope_agent.connector.adk import invocation_of, visible_text
+from turnscope_agent.connector.passes import Pass
+from turnscope_agent.connector.runs import Run
+from turnscope_agent.connector.tool_calls import ToolCall
+from turnscope_agent.guards import messages
+from turnscope_agent.guards.budget import for_tool
+from turnscope_agent.guards.chain import check_context, run_checks
+from turnscope_agent.guards.checks import Check, checks_on
+from turnscope_agent.guards.coverage import require_guarded_tool
+from turnscope_agent.guards.drafts import AcceptedDraft, ModelGuard, unescaped
+from turnscope_agent.guards.limits import Halt, TurnGuard
+from turnscope_agent.guards.policy import Policy
+from turnscope_agent.guards.timeouts import ToolGuard
+from turnscope_agent.guards.wind_down import WindDown, mark, say
+from turnscope_core.errors import TurnscopeError
+
+
+class RunGuard:
+    def __init__(self, run: Run, policy: Policy) -> None:
+        self.policy = policy
+        self._run, self._turn = run, run.turn
+        self._guard = run.turn.guard = run.turn.guard or TurnGuard(run.turn, policy)
+        self._wind_down = WindDown(run, self._guard)
+        self._guidance: list[str] = []
+        self._model_words_refusal = False
+        self._output_keys: dict[str, str | None] = {}  # of the LlmAgents that have begun
+        self._accepted: defaultdict[str, list[AcceptedDraft]] = defaultdict(list)  # by agent
+        # An agent tool's reply goes to its caller's model, unless that is told to pass it on.
+        is_read = not run.caller or getattr(run.caller.tool, "skip_summarization", False)
+        self._output_checks = policy.output_checks if is_read else ()
+
+    async def on_message(self, context: InvocationContext, message: Content) -> Content | None:
+        """Before the message is stored. Returns what is stored in place of a blocked one."""
+        if self._run.caller or not self.policy.input_checks:
+            return None
+        text, is_resume = messages.text_of(message, context.session), messages.is_resume(message)
+        if is_resume and not text and not messages.has_files(message):
+            return None
+        agent = self._run.root and self._run.root.name
+        about = check_context(
+            context, stage="input", agent=agent, message=message, is_resume=is_resume
+        )
+        objection = await run_checks(
+            self.policy.input_checks, text, about, self._turn, guidance=self._guidance
+        )
+        if objection is None:
+            return None
+        self._guard.halt = objection.halt(self.policy)
+        is_blocked = objection.verdict.action == "block"
+        # Later turns would show the model a stored message that some check has never read.
+        if not is_blocked and objection.is_from_last_check:
+            return None
+        # Anything but a lone model call could act on the turn before the refusal is worded.
+        root = self._run.root
+        can_word_it = isinstance(root, LlmAgent) and not root.output_schema and not is_resume
+        if (guidance := objection.verdict.guidance) and is_blocked and can_word_it:
+            self._guidance, self._model_words_refusal = [guidance], True
+        context.user_content = Content(role="user", parts=[Part(text=messages.REMOVED)])
+        return context.user_content
+
+    async def before_run(self, context: InvocationContext) -> Content | None:
+        if self._run.caller:
+            return None
+        # ADK announces no message for an invocation that it already has one for.
+        if not self._run.has_message and self.policy.input_checks and context.user_content:
+            if visible_text(context.user_content) == messages.REMOVED:
+                self._guard.halt = Halt("resume", "block", "refused", self.policy.refusal_reply)
+                self._turn.add_check("resume", "input", "block", reason="blocked_earlier")
+            else:
+                await self.on_message(context, context.user_content)
+                self._model_words_refusal = False
+        halt = self._guard.halt
+        return say(halt.reply) if halt and not self._model_words_refusal else None
+
+    async def before_agent(self, agent: BaseAgent, context: CallbackContext) -> Content | None:
+        if isinstance(agent, LlmAgent):
+            self._output_keys[agent.name] = agent.output_key
+        self._guard.check_time(agent.name)  # a loop may never ask a model
+        halt = self._guard.halt
+        return await self._wind_down.before_agent(halt, agent, context) if halt else None
+
+    async def after_agent(self, agent: BaseAgent, context: InvocationContext) -> None:
+        await self._wind_down.after_agent(agent, context)
+
+    def before_model(
+        self, begun: Pass | None, context: CallbackContext, request: LlmRequest
+    ) -> LlmResponse | None:
+        invocation, name = invocation_of(context), context.agent_name
+        reply = partial(self._wind_down.reply, agent=invocation.agent, actions=context.actions)
+        nudge = self._guard.before_pass(name, begun)
+        if self._model_words_refusal:
+            self._model_words_refusal = False
+            request.config.tools = request.config.tool_config = None
+        elif self._guard.halt:
+            if begun:
+                begun.close()
+            return reply(self._guard.halt)
+        if instructions := [*self._guidance, *filter(None, [nudge])]:
+            request.append_instructions(instructions)
+        checks = self._checks_on(name)
+        if begun and (checks or self._guard.halt or self._guard.seconds_left is not None):
+            message = invocation.user_content
+            about = check_context(invocation, stage="output", agent=name, message=message)
+            begun.guard = ModelGuard(
+                begun, self._guard, self.policy, checks, about, reply, self._accepted[name].append
+            )
+        return None
+
+    def after_model(self, context: InvocationContext) -> None:
+        """Fail closed if a response did not come by way of the checks."""
+        if context.agent and self._checks_on(context.agent.name):
+            current = self._run.calls.open_pass(context)
+            if not (current and current.is_intercepted and current.guard):
+                raise TurnscopeError(
+                    f"Output checks could not reach the model of {context.agent.name}. Give that "
+                    "agent a BaseLlm whose class defines generate_content_async, or a model name."
+                )
+
+    def before_tool(self, call: ToolCall) -> dict[str, Any] | None:
+        require_guarded_tool(call.tool, self.policy)  # a toolset's tools are only known by now
+        self._guard.before_tool(call)
+        if self._guard.halt:
+            result = {"error": "This call was not made, because the turn has ended."}
+            call.end("blocked", result)
+            return result
+        timeout = for_tool(self.policy.tool_timeout, call.tool.name)
+        if timeout is not None or self._guard.seconds_left is not None:
+            call.guard = ToolGuard(call, self._guard, timeout)
+        return None
+
+    async def on_event(self, context: InvocationContext, event: Event) -> None:
+        """Events are changed in place, since returning one would hide it from later plugins."""
+        if event.author not in self._output_keys:  # an LlmAgent is stopped at its next pass
+            self._wind_down.break_cycle(context, event)
+        halt = self._guard.halt
+        if halt and self._wind_down.finish_event(halt, event):
+            if event.author == "model" and self._run.root:
+                event.author = self._run.root.name  # else later turns read it as a stranger's
+        elif (checks := self._checks_on(event.author)) and self._is_unchecked(event):
+            await self._check_event(context, event, checks)
+
+    def _is_unchecked(self, event: Event) -> bool:
+        """From a remote or custom agent, a function node, or a callback that replies or edits."""
+        if event.author not in self._output_keys:
+            return True
+        if event.content is None or event.get_function_responses():
+            return False
+        return not any(draft.covers(event.content) for draft in self._accepted[event.author])
+
+    async def _check_event(
+        self, context: InvocationContext, event: Event, checks: list[Check]
+    ) -> None:
+        """Such text cannot be written again."""
+        if not (text := visible_text(event.content)):
+            return
+        if event.partial:
+            event.content = None
+            return
+        about = check_context(
+            context, stage="output", agent=event.author, message=context.user_content, draft=1
+        )
+        if objection := await run_checks(checks, unescaped(text), about, self._turn):
+            halt = self._guard.halt = self._guard.halt or objection.halt(self.policy)
+            event.content, event.output = say(halt.reply), None
+            written, output_key = event.actions.state_delta, self._output_keys.get(event.author)
+            for key, value in written.items():
+                if key == output_key or (isinstance(value, str) and value == text):
+                    written[key] = halt.reply
+            mark(event, halt)
+            self._wind_down.has_replied = event.actions.escalate = True
+
+    def _checks_on(self, agent: str) -> list[Check]:
+        return checks_on(agent, self._output_checks)

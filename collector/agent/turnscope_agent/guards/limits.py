@@ -1,0 +1,119 @@
+"""Decides when a turn must end: its budget, and the loop rule. One for the whole turn."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+from turnscope_agent.connector.faults import warn_once
+from turnscope_agent.connector.passes import Pass
+from turnscope_agent.connector.summary import cost_of
+from turnscope_agent.connector.tool_calls import ToolCall
+from turnscope_agent.connector.turn import Turn
+from turnscope_agent.guards.budget import for_tool
+from turnscope_agent.guards.policy import Policy
+from turnscope_core.loops import LoopDetector
+from turnscope_core.text import dollars
+
+NUDGE = (
+    "You have made the same call to `{tool}` several times and got the same result each time. "
+    "Do not make it again. Answer with what you have, or try something different."
+)
+
+
+@dataclass(frozen=True)
+class Halt:
+    """A guard's decision to end the turn with `reply`."""
+
+    guard: str
+    verdict: str
+    outcome: str
+    reply: str
+
+
+class TurnGuard:
+    def __init__(self, turn: Turn, policy: Policy) -> None:
+        self.halt: Halt | None = None
+        self.has_raised = False  # as the only way left to end the turn
+        self._turn, self._policy, self._budget = turn, policy, policy.budget
+        self._began = time.monotonic()
+        self._dispatched: Counter[str] = Counter()
+        self._detector = LoopDetector()
+        self._calls_read = self._latest_start = 0
+        self._looping: dict[str | None, str] = {}  # agent to tool, until that is acted on
+        self._nudged: set[str] = set()
+
+    @property
+    def seconds_left(self) -> float | None:
+        limit = self._budget.max_seconds
+        return None if limit is None else limit - (time.monotonic() - self._began)
+
+    def before_pass(self, agent: str, candidate: Pass | None) -> str | None:
+        """Halt the turn if it may not ask the model again. Otherwise, any nudge to send."""
+        if self.halt:
+            return None
+        if self._policy.on_loop != "observe":
+            self._read_calls()
+        if self._looping and self._policy.on_loop == "stop":
+            self._stop("loop", "loop", *next(iter(self._looping.items())))
+        elif agent in self._looping and agent in self._nudged:
+            self._stop("loop", "loop", agent, self._looping[agent])
+        # Parallel agents' passes count from the moment that they are let through.
+        others = sum(each is not candidate for each in self._turn.open_passes.values())
+        if (limit := self._budget.max_passes) and len(self._turn.passes) + others >= limit:
+            self._stop("max_passes", "budget", agent, f"{limit:,} passes")
+        self.check_spending(agent)
+        if self.halt or agent not in self._looping:
+            return None
+        tool = self._looping.pop(agent)
+        self._nudged.add(agent)
+        self._turn.add_check("loop", "loop", "nudge", agent=agent, reason=tool, judged=candidate)
+        return NUDGE.format(tool=tool)
+
+    def before_tool(self, call: ToolCall) -> None:
+        tool = call.tool.name
+        self._dispatched[tool] += 1
+        limit = for_tool(self._budget.max_calls_per_tool, tool)
+        if limit and self._dispatched[tool] > limit:
+            self._stop("max_calls_per_tool", "budget", call.agent, f"{limit:,} calls to {tool}")
+        self.check_time(call.agent)
+
+    def check_spending(self, agent: str) -> None:
+        charges, prices = self._turn.charges, self._turn.recorder.prices
+        if limit := self._budget.max_tokens:
+            used = sum((each.input_tokens or 0) + (each.output_tokens or 0) for each in charges)
+            if used >= limit:
+                self._stop("max_tokens", "budget", agent, f"{limit:,} tokens")
+        if (most := self._budget.max_cost_usd) and prices and charges:
+            if (cost_of(charges, prices) or 0) >= most:
+                self._stop("max_cost_usd", "budget", agent, dollars(most))
+            if charges[-1].has_usage and charges[-1].cost(prices) is None:
+                warn_once(
+                    f"max_cost_usd cannot count {charges[-1].model}, which has no known price. "
+                    "Add it under [[prices.models]] in turnscope.toml, or set max_tokens."
+                )
+        self.check_time(agent)
+
+    def check_time(self, agent: str | None) -> None:
+        if (left := self.seconds_left) is not None and left <= 0:
+            self.time_is_up(agent)
+
+    def time_is_up(self, agent: str | None) -> None:
+        self._stop("max_seconds", "budget", agent, f"{self._budget.max_seconds:g} s")
+
+    def _stop(self, name: str, stage: str, agent: str | None, reason: str) -> None:
+        if not self.halt:
+            self.halt = Halt(name, "stop", "stopped", self._policy.stop_reply)
+            self._turn.add_check(name, stage, "stop", agent=agent, reason=reason)
+
+    def _read_calls(self) -> None:
+        ended = self._turn.tool_calls
+        new = unread = ended[self._calls_read :]
+        self._calls_read = len(ended)
+        # The rule reads calls by start, and an agent tool ends after the calls inside it.
+        if any(call.started_ns < self._latest_start for call in new):
+            self._detector, unread = LoopDetector(), ended
+        for call in sorted(unread, key=lambda call: call.started_ns):
+            self._latest_start = call.started_ns
+            finished = call.for_loop_rule()
+            if finished and self._detector.add(finished) and call in new:
+                self._looping[call.agent] = call.tool.name

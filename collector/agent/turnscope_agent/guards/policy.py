@@ -1,0 +1,61 @@
+"""All that one connector was told to enforce."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, get_args
+
+from turnscope_agent.guards.budget import Budget, overruled, require_positive
+from turnscope_agent.guards.checks import Check
+from turnscope_core.errors import TurnscopeError
+
+OnLoop = Literal["observe", "nudge", "stop"]
+
+STOP_REPLY = "I had to stop before finishing this. Please try again, or ask in a different way."
+REFUSAL_REPLY = "Sorry, I can't help with that."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    budget: Budget = field(default_factory=Budget)
+    on_loop: OnLoop = "observe"
+    tool_timeout: float | Mapping[str, float] | None = None
+    stop_reply: str = STOP_REPLY
+    input_checks: tuple[Check, ...] = ()
+    output_checks: tuple[Check, ...] = ()
+    max_regenerations: int = 2
+    refusal_reply: str = REFUSAL_REPLY
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.budget, Budget):
+            raise TurnscopeError(f"`budget` is {self.budget!r}. Give Budget(max_passes=…).")
+        _require_on_loop("`on_loop`", self.on_loop)
+        timeout = self.tool_timeout
+        for seconds in timeout.values() if isinstance(timeout, Mapping) else [timeout]:
+            require_positive("tool_timeout", seconds)
+        if not isinstance(self.max_regenerations, int) or self.max_regenerations < 0:
+            raise TurnscopeError(
+                f"`max_regenerations` is {self.max_regenerations!r}. Give 0 or a whole number."
+            )
+        for name in ("stop_reply", "refusal_reply"):
+            if not isinstance(reply := getattr(self, name), str) or not reply.strip():
+                raise TurnscopeError(f"`{name}` is {reply!r}. Give the text that the user gets.")
+
+    @property
+    def has_checks(self) -> bool:
+        return bool(self.input_checks or self.output_checks)
+
+    @property
+    def guards_anything(self) -> bool:
+        has_limits = self.budget != Budget() or self.on_loop != "observe" or self.tool_timeout
+        return self.has_checks or bool(has_limits)
+
+    def with_environment(self) -> "Policy":
+        on_loop: Any = os.environ.get("TURNSCOPE_ON_LOOP", "").strip().lower() or self.on_loop
+        _require_on_loop("TURNSCOPE_ON_LOOP", on_loop)
+        return replace(self, budget=overruled(self.budget), on_loop=on_loop)
+
+
+def _require_on_loop(name: str, value: object) -> None:
+    if value not in get_args(OnLoop):
+        raise TurnscopeError(f"{name} is {value!r}. Use observe, nudge or stop.")

@@ -1,0 +1,1 @@
+"""What the agent and the store agree on: settings, prices, fingerprints and the loop rule."""

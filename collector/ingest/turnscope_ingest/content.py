@@ -1,0 +1,186 @@
+"""What is kept of prompts, replies, tool arguments and results.
+
+The policy runs after the dialects have taken their counts and fingerprints, so the analysis is
+the same under each, and before anything is written.
+"""
+
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.fingerprints import fingerprint
+from turnscope_core.settings import Settings
+from turnscope_ingest.content_settings import ContentSettings, Mode
+from turnscope_ingest.dialects import is_content
+from turnscope_ingest.otlp.rows import to_json
+from turnscope_ingest.redaction import Redactor
+
+# A resource attribute on spans that lost content. Their fingerprints cannot be taken again.
+POLICY_ATTRIBUTE = "turnscope.content"
+
+# An error's text often quotes the input that caused it.
+_ERROR_TEXTS = ("exception.message", "exception.stacktrace", "error.message")
+# Events carry messages under plain names such as `content`, so only these are known to be safe.
+_SAFE_IN_EVENTS = ("exception.type", "exception.escaped", "finish_reason", "role", "id")
+_CONTENT_EVENT = r'"name":"gen_ai\..*"content":'
+# Copied from attributes, and grouped by. A model's name is not here, since its price needs it.
+_NAMES = (
+    *("user_id", "session_id", "service", "environment", "release"),
+    *("agent", "turn_agent", "tool", "check_name", "branch", "upstream"),
+)
+# What frameworks send in place of content when its capture is off.
+PLACEHOLDERS = ("", "{}", "[]", "N/A", "<elided>", "__REDACTED__", "<not specified>")
+
+
+class ContentPolicy:
+    def __init__(self, settings: Settings, mode: Mode | None = None) -> None:
+        section = settings.section("content", ContentSettings)
+        self.mode: Mode = mode or section.mode or ("redact" if section.patterns else "keep")
+        if self.mode == "redact" and not section.patterns:
+            raise TurnscopeError(
+                "There is nothing to redact by. List `patterns` under [content] in "
+                "turnscope.toml, or choose the mode `fingerprints`."
+            )
+        if section.mode == "keep" and section.patterns:
+            raise TurnscopeError(
+                '[content] has patterns, which mode = "keep" would ignore. Set mode = "redact".'
+            )
+        self._more_attributes = section.attributes
+        is_redacting = section.patterns and self.mode != "keep"
+        self._redactor = Redactor(section.patterns) if is_redacting else None
+
+    def apply(self, spans: pa.Table, key: bytes) -> pa.Table:
+        """Annotated spans as they may be stored. `key` keys the stand-ins for redacted ids."""
+        if self.mode == "keep" or not len(spans):
+            return spans
+        columns = {name: spans[name].combine_chunks() for name in spans.column_names}
+        if self.mode == "fingerprints":
+            attributes = columns["attributes"]
+            columns["attributes"] = _rebuilt(attributes, keep=~self._is_content(attributes))
+            columns["events"] = _edit_json(columns["events"], _strip_events)
+            columns["status_message"] = pa.nulls(len(spans), pa.string())
+        if self._redactor:
+            columns |= _redacted(columns, self._redactor, key)
+        columns["resource"] = _edit_json(columns["resource"], self._mark)
+        return pa.Table.from_pydict(columns, spans.schema)
+
+    def finds_content(self, spans: pa.Table) -> bool:
+        for attributes in spans["attributes"].chunks:
+            if (is_chosen := self._is_content(attributes)).any():
+                texts = _entries(attributes).field(1).filter(is_chosen)
+                if pc.is_in(texts, pa.array(PLACEHOLDERS)).false_count:
+                    return True
+        events = spans["events"]
+        has_events = events.null_count < len(events)
+        return bool(has_events and pc.any(pc.match_substring_regex(events, _CONTENT_EVENT)).as_py())
+
+    def _is_content(self, attributes: pa.MapArray) -> Any:
+        """A numpy mask of the entries."""
+        keys = _entries(attributes).field(0).dictionary_encode()
+        verdicts = [
+            is_content(key)
+            or key in _ERROR_TEXTS
+            or any(fnmatchcase(key, pattern) for pattern in self._more_attributes)
+            for key in keys.dictionary.to_pylist()
+        ]
+        return np.array(verdicts, bool).take(keys.indices.to_numpy())
+
+    def _mark(self, resources: list[Any]) -> None:
+        for resource in resources:
+            resource[POLICY_ATTRIBUTE] = self.mode
+
+
+def _entries(attributes: pa.MapArray) -> pa.StructArray:
+    first, last = attributes.offsets[0].as_py(), attributes.offsets[-1].as_py()
+    return attributes.values[first:last]
+
+
+def _rebuilt(
+    attributes: pa.MapArray, *, keep: Any = None, values: pa.Array | None = None
+) -> pa.MapArray:
+    """The maps with only the entries to `keep`, or with other `values`."""
+    keys, old_values = _entries(attributes).flatten()
+    offsets = attributes.offsets.to_numpy() - attributes.offsets[0].as_py()
+    if keep is None:
+        return pa.MapArray.from_arrays(offsets, keys, values)
+    kept_before = np.concatenate([[0], np.cumsum(keep)]).astype(np.int32)
+    return pa.MapArray.from_arrays(kept_before[offsets], keys.filter(keep), old_values.filter(keep))
+
+
+def _edit_json(texts: pa.Array, edit: Callable[[list[Any]], None]) -> pa.Array:
+    """Lets `edit` change the column's distinct values in place, all at once."""
+    distinct = texts.dictionary_encode()
+    values = [msgspec.json.decode(text) for text in distinct.dictionary.to_pylist()]
+    edit(values)
+    return pa.array(list(map(to_json, values)), pa.string()).take(distinct.indices)
+
+
+def _only_objects(texts: pa.Array) -> pa.Array:
+    """NULL for what is no JSON object: a sender may put any text in `turnscope.labels`."""
+
+    def checked(text: str) -> str | None:
+        try:
+            msgspec.json.decode(text, type=dict[str, Any])
+        except (msgspec.DecodeError, RecursionError):
+            return None
+        return text
+
+    distinct = texts.dictionary_encode()
+    objects = pa.array(map(checked, distinct.dictionary.to_pylist()), pa.string())
+    return objects.take(distinct.indices)
+
+
+def _strip_events(event_lists: list[Any]) -> None:
+    for event in (event for events in event_lists for event in events):
+        event["attributes"] = {k: v for k, v in event["attributes"].items() if k in _SAFE_IN_EVENTS}
+
+
+def _redacted(columns: dict[str, pa.Array], redactor: Redactor, key: bytes) -> dict[str, pa.Array]:
+    def redact_members(objects: list[Any], *, as_ids: bool = False) -> None:
+        places = [(each, name) for each in objects for name in each]
+        values = [each[name] for each, name in places]
+        texts = [value if isinstance(value, str) else to_json(value) for value in values]
+        for (each, name), old, new in zip(places, texts, redactor.redact_list(texts), strict=True):
+            if new != old:
+                each[name] = stand_in(old) if as_ids else new
+
+    def redact_events(event_lists: list[Any]) -> None:
+        events = [event for each in event_lists for event in each]
+        redact_members([event["attributes"] for event in events])
+        # Bridges from logging libraries make the log message the event's name.
+        for event, name in zip(
+            events, redactor.redact_list([e["name"] for e in events]), strict=True
+        ):
+            event["name"] = name
+
+    def stand_in(text: str) -> str:
+        # One mark for all would merge every user, session or tenant whose id matched.
+        return f"redacted-{fingerprint(text, key)}"
+
+    def redact_ids(ids: pa.Array) -> pa.Array:
+        distinct = ids.dictionary_encode()
+        texts = distinct.dictionary.to_pylist()
+        pairs = zip(texts, redactor.redact_list(texts), strict=True)
+        kept = [old if new == old else stand_in(old) for old, new in pairs]
+        return pa.array(kept, pa.string()).take(distinct.indices)
+
+    values = redactor.redact(_entries(columns["attributes"]).field(1))
+    return {
+        "attributes": _rebuilt(columns["attributes"], values=values),
+        "events": _edit_json(columns["events"], redact_events),
+        "resource": _edit_json(columns["resource"], redact_members),
+        "labels": _edit_json(
+            _only_objects(columns["labels"]), lambda each: redact_members(each, as_ids=True)
+        ),
+        **{name: redact_ids(columns[name]) for name in _NAMES},
+        **{
+            name: redactor.redact(columns[name])
+            for name in ("name", "status_message", "reason", "error_type")
+        },
+    }

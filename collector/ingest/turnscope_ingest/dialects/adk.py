@@ -1,0 +1,144 @@
+"""Google ADK: Python in both span shapes, Java, and either under OpenInference."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from turnscope_core.fingerprints import fingerprint
+from turnscope_ingest.dialects.dialect import Dialect, Facts, Span
+from turnscope_ingest.dialects.endings import finish_reason
+from turnscope_ingest.dialects.payloads import parsed, requested_tools, tool_facts
+
+_OWN = "gcp.vertex.agent."
+_NO_CALL_ID = "<not specified>"
+# With content off ADK writes this for every payload, yet with content on it can be a real value.
+# It stands in for a fingerprint until the model `tool_requests` has seen the rest of the turn.
+EMPTY = "{}"
+# LiteLLM's output count has the thinking in it, and ADK adds that again. Its models are named
+# `provider/model`, which ADK's own clients are only with these prefixes.
+_LITELLM_MODEL = re.compile(r"(?!(models|tunedModels|projects|publishers|apigee)/)[\w.-]+/")
+
+
+class _Part(msgspec.Struct):
+    function_call: dict[str, Any] | None = None
+    functionCall: dict[str, Any] | None = None  # Java's spelling
+
+
+class _Content(msgspec.Struct):
+    parts: list[_Part] = []
+
+
+class _Usage(msgspec.Struct):
+    cached_content_token_count: int | None = None
+    prompt_token_count: int = 0
+    candidates_token_count: int = 0
+    total_token_count: int | None = None
+
+
+class _Response(msgspec.Struct):
+    content: _Content | None = None
+    usage_metadata: _Usage | None = None
+
+
+class _Config(msgspec.Struct):
+    tools: msgspec.Raw = msgspec.Raw()
+
+
+class _Request(msgspec.Struct):
+    contents: list[msgspec.Raw] | None = None
+    config: _Config | None = None
+
+
+def _classify(span: Span) -> Facts | None:
+    verb, _, subject = span.name.partition(" ")
+    is_adk = span.scope == "gcp.vertex.agent" or span.scope.endswith("google_adk")
+    # Exports from trace back ends can lose the scope, so ADK's own span names count too.
+    may_be_adk = is_adk or not (span.scope or "openinference.span.kind" in span.attributes)
+    if span.name == "call_llm" and may_be_adk:
+        role = "model" if _is_the_call_itself(span) else "model_wrapper"
+        return {"role": role} | _litellm_usage(span)
+    if span.name == "invocation" and may_be_adk:
+        return {"role": "run"}
+    if span.name == "execute_tool (merged)":
+        return {"role": None}
+    if not is_adk:
+        return None
+    if verb in ("invocation", "invoke_workflow"):
+        return {"role": "run"}
+    if verb in ("invoke_agent", "agent_run"):
+        return {"role": "agent"}
+    if verb == "execute_tool":
+        return {"role": "tool", "tool": subject or None} | _unfinished_tool(span)
+    if verb == "generate_content":
+        is_cut_off = not span.failed and finish_reason(span) is None
+        ending = {"status": "cancelled"} if is_cut_off else {}
+        return {"role": "model"} | ending | _litellm_usage(span)
+    return {"role": None} if verb in ("invoke_node", "compact_events", "send_data") else None
+
+
+def _is_the_call_itself(span: Span) -> bool:
+    """Python's `call_llm` also wraps a callback's reply, and the call that a limit refused."""
+    operation = span.attributes.get("gen_ai.operation.name")
+    if operation == "call_llm" or span.language == "java":
+        return span.failed or finish_reason(span) is not None
+    return operation is not None or span.attributes.get("openinference.span.kind") == "LLM"
+
+
+def _litellm_usage(span: Span) -> Facts:
+    is_litellm = _LITELLM_MODEL.match(span.attributes.get("gen_ai.request.model", ""))
+    return {"thinking_repeats": 1} if is_litellm and span.language != "java" else {}
+
+
+def _unfinished_tool(span: Span) -> Facts:
+    """A tool that gave no response has no call id: it waits for one, or it was cancelled."""
+    if span.failed or span.attributes.get("gen_ai.tool.call.id") != _NO_CALL_ID:
+        return {}
+    is_waiting = "LongRunning" in span.attributes.get("gen_ai.tool.type", "")
+    return {"status": "paused" if is_waiting else "cancelled"}
+
+
+def _inspect(span: Span) -> Facts:
+    arguments, result, request, response = (
+        span.attributes.get(_OWN + key)
+        for key in ("tool_call_args", "tool_response", "llm_request", "llm_response")
+    )
+    if span.role == "tool":
+        facts = tool_facts(*(None if text == EMPTY else text for text in (arguments, result)))
+        maybe_empty = {"args_fingerprint": arguments, "result_fingerprint": result}
+        return facts | {name: EMPTY for name, text in maybe_empty.items() if text == EMPTY}
+    facts = {}
+    if (sent := parsed(request, _Request)) and sent.contents is not None:
+        facts["history_length"] = len(sent.contents)
+        if sent.config and sent.config.tools:
+            facts["tools_fingerprint"] = fingerprint(sent.config.tools)
+    if reply := parsed(response, _Response):
+        if reply.content:
+            calls = (part.function_call or part.functionCall for part in reply.content.parts)
+            facts |= requested_tools(call.get("name") for call in calls if call)
+        usage = reply.usage_metadata or _Usage()
+        if 0 < (usage.cached_content_token_count or 0) < 10**12:
+            facts["cached_input_tokens"] = usage.cached_content_token_count
+        if usage.total_token_count:  # better evidence than the model's name
+            without_thoughts = usage.prompt_token_count + usage.candidates_token_count
+            facts["thinking_repeats"] = int(usage.total_token_count == without_thoughts)
+    return facts
+
+
+ADK = Dialect(
+    name="adk",
+    classify=_classify,
+    marks=("gen_ai.tool.type", "gen_ai.request.model"),
+    flags=(("gen_ai.tool.call.id", _NO_CALL_ID),),
+    keys={
+        "session_id": (_OWN + "session_id",),
+        "tool_call_id": ("gen_ai.tool_call.id",),
+        "is_nested": ("gen_ai.workflow.nested",),
+        "extra_thinking_tokens": ("gen_ai.usage.experimental.reasoning_tokens",),
+    },
+    inspect=_inspect,
+    reads=re.compile(r"gcp\.vertex\.agent\.(tool_call_args|tool_response|llm_re(quest|sponse))$"),
+    content=re.compile(
+        r"gcp\.vertex\.agent\.(tool_call_args|tool_response|llm_request|llm_response|data)$"
+    ),
+)

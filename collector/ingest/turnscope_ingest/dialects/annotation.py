@@ -1,0 +1,210 @@
+"""Fills the typed columns of a batch of spans, by the dialects' mappings."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from turnscope_core.fingerprints import fingerprint
+from turnscope_core.settings import Settings
+from turnscope_ingest.dialects import endings, usage
+from turnscope_ingest.dialects.columns import (
+    TEXT,
+    AttributeColumns,
+    Column,
+    group_rows,
+    overlay,
+    unless_empty,
+)
+from turnscope_ingest.dialects.connector import CONNECTOR
+from turnscope_ingest.dialects.dialect import Facts, Span
+from turnscope_ingest.dialects.origin import (
+    LABEL_PREFIX,
+    LANGUAGE,
+    AttributeSettings,
+    Origins,
+    origin_keys,
+)
+from turnscope_ingest.dialects.registry import (
+    COLUMN_KEYS,
+    DIALECTS,
+    FLAGS,
+    KEYS,
+    MARKS,
+    readers,
+)
+from turnscope_ingest.spans.schema import SOURCE, SPANS, TYPED
+
+Columns = dict[str, Column]
+
+_TYPED = list(zip(TYPED.names, TYPED.types, strict=True))
+_TYPES = {field.name: field.type for field in (*TYPED, *usage.HINTS)} | {
+    "tool_definitions": pa.string(),
+    "first_chunk_seconds": pa.float64(),
+}
+_FINGERPRINTED = {"arguments": "args_fingerprint", "result": "result_fingerprint"}
+# Values that stand where the real one is not known.
+_PLACEHOLDERS = {
+    "provider": ["gcp.vertex.agent", "strands-agents", "langchain", "langgraph"],
+    "tool_call_id": ["<not specified>"],
+    "tool": ["(merged tools)"],
+}
+_ERROR = 2
+_BATCH_SPANS = 16_384
+
+
+def annotate(source: pa.Table, *, key: bytes, settings: Settings) -> pa.Table:
+    """SOURCE columns in, SPANS columns out. `key` keys the fingerprints of tools' payloads."""
+    mapping = settings.section("attributes", AttributeSettings)
+    slices = (source.slice(at, _BATCH_SPANS) for at in range(0, len(source), _BATCH_SPANS))
+    batches = (batch for each in slices for batch in each.combine_chunks().to_batches())
+    return pa.Table.from_batches([_annotate(batch, key, mapping) for batch in batches], SPANS)
+
+
+def _annotate(source: pa.RecordBatch, key: bytes, mapping: AttributeSettings) -> pa.RecordBatch:
+    wanted = COLUMN_KEYS | origin_keys(mapping)
+    attributes = AttributeColumns(
+        source["attributes"], lambda name: name in wanted or name.startswith(LABEL_PREFIX)
+    )
+    origins, texts = Origins(source["resource"], attributes), attributes.texts
+    failed = source["status_code"].to_numpy(zero_copy_only=False) == _ERROR
+    groups, group_of_row = _classified(source, failed, attributes, origins)
+    classified = {
+        name: texts.column([each.get(name) for each in groups], _TYPES[name]).take(group_of_row)
+        for name in set().union(*groups)
+    }
+    columns = _overlaid(_overlaid(origins.columns(mapping), _copied(attributes)), classified)
+    for name, values in _inspected(source, failed, attributes, groups, group_of_row, key).items():
+        if name not in columns:
+            columns[name] = texts.column([None], _TYPES[name]).repeat(len(source))
+        columns[name][list(values)] = texts.column(list(values.values()), _TYPES[name])
+    columns |= usage.normalised(columns, len(source))
+    blank = cache(lambda type_: pa.nulls(len(source), type_))
+    typed = [
+        texts.to_arrow(columns[name], type_) if name in columns else blank(type_)
+        for name, type_ in _TYPED
+    ]
+    return pa.RecordBatch.from_arrays(source.select(SOURCE.names).columns + typed, schema=SPANS)
+
+
+def _overlaid(upper: Columns, lower: Columns) -> Columns:
+    shared = {name: overlay(upper[name], lower[name]) for name in upper.keys() & lower.keys()}
+    return lower | upper | shared
+
+
+def _copied(attributes: AttributeColumns) -> Columns:
+    columns = {}
+    for name, keys in KEYS.items():
+        if (codes := attributes.first(keys)) is not None:
+            if _TYPES[name] != TEXT:
+                columns[name] = attributes.texts.numbers(codes, _TYPES[name])
+            elif name in _PLACEHOLDERS:
+                is_unknown = attributes.is_in(codes, ["", *_PLACEHOLDERS[name]])
+                columns[name] = np.where(is_unknown, 0, codes)
+            else:
+                columns[name] = unless_empty(codes)
+    computed = {}
+    if (definitions := columns.pop("tool_definitions", None)) is not None:
+        computed["tools_fingerprint"] = attributes.texts.map(definitions, fingerprint)
+    if (seconds := columns.pop("first_chunk_seconds", None)) is not None:
+        computed["first_chunk_ms"] = seconds * 1000
+    return _overlaid(columns, computed)
+
+
+def _classified(
+    source: pa.RecordBatch, failed: Column, attributes: AttributeColumns, origins: Origins
+) -> tuple[list[Facts], Column]:
+    """The facts of each group of spans that no dialect can tell apart, and each span's group."""
+    marks = {key: attributes.columns[key] for key in MARKS if key in attributes.columns}
+    for key, value in FLAGS:
+        if (codes := attributes.columns.get(key)) is not None:
+            marks[key] = np.where(attributes.is_in(codes, [value]), codes, 0)
+    if (languages := origins.read(LANGUAGE)) is not None:
+        marks[LANGUAGE] = languages
+    heads = [source[name] for name in ("name", "scope_name", "kind")]
+    head_codes = [head.dictionary_encode("encode").indices.to_numpy() for head in heads]
+    examples, group_of_row = group_rows([*head_codes, failed, *marks.values()])
+    groups = []
+    for name, scope, kind, has_failed, values in zip(
+        *(head.take(examples).to_pylist() for head in heads),
+        failed[examples].tolist(),
+        attributes.texts.records(marks, examples),
+        strict=True,
+    ):
+        language = values.pop(LANGUAGE, "")
+        groups.append(_classify(Span(name or "", values, scope or "", language, kind, has_failed)))
+    return groups, group_of_row
+
+
+def _classify(span: Span) -> Facts:
+    for dialect in DIALECTS:
+        if (facts := dialect.classify(span)) is not None:
+            has_ending = facts["role"] and dialect is not CONNECTOR
+            ending = endings.plain_ending(span, facts["role"]) if has_ending else {}
+            return {"dialect": dialect.name} | ending | facts
+    return {}
+
+
+def _inspected(
+    source: pa.RecordBatch,
+    failed: Column,
+    attributes: AttributeColumns,
+    groups: list[Facts],
+    group_of_row: Column,
+    key: bytes,
+) -> dict[str, dict[int, Any]]:
+    """Read content, events and errors, on the spans that have any: values by column and row."""
+    is_foreign = np.array([each.get("dialect") != CONNECTOR.name for each in groups])[group_of_row]
+    has_role = np.array([each.get("role") is not None for each in groups])[group_of_row]
+    among = is_foreign & (has_role | failed)
+    content = attributes.by_span(lambda name: readers(name) or name == "error.type", among)
+    chosen = among & (failed | source["events"].is_valid().to_numpy(zero_copy_only=False))
+    chosen[list(content)] = True
+    (rows,) = chosen.nonzero()
+    found: dict[str, dict[int, Any]] = defaultdict(dict)
+    if not len(rows):
+        return found
+    fields = source.select(["name", "status_message", "dropped_attributes", "events"]).take(rows)
+    inspectors = cache(_inspectors)
+    for row, group, has_failed, name, message, dropped, events in zip(
+        rows.tolist(),
+        group_of_row[rows].tolist(),
+        failed[rows].tolist(),
+        *(each.to_pylist() for each in fields.columns),
+        strict=True,
+    ):
+        span = Span(
+            name=name or "",
+            attributes=content[row],
+            failed=has_failed,
+            role=groups[group].get("role"),
+            status_message=message or "",
+            was_trimmed=bool(dropped),
+            events_json=events,
+        )
+        steps = inspectors(bool(events), *span.attributes) if span.role else ()
+        for column, value in _inspect(span, steps, key).items():
+            found[column][row] = value
+    return found
+
+
+def _inspectors(has_events: bool, *keys: str) -> list[Callable[[Span], Facts]]:
+    interested = frozenset().union(*map(readers, keys))
+    return [each.inspect for each in reversed(DIALECTS) if has_events or each.name in interested]
+
+
+def _inspect(span: Span, inspectors: Iterable[Callable[[Span], Facts]], key: bytes) -> Facts:
+    facts: Facts = {}
+    for inspect in inspectors:
+        facts |= inspect(span)
+    for payload, column in _FINGERPRINTED.items():
+        if payload in facts:
+            facts[column] = fingerprint(facts.pop(payload), key)
+    if span.failed or "error.type" in span.attributes:
+        facts |= endings.error_ending(span)
+    elif span.events_json:
+        facts |= endings.interruption(span)
+    return facts

@@ -1,0 +1,77 @@
+"""How a span ended, and what that says of its turn. Errors look alike in every convention."""
+
+import re
+
+from turnscope_core.vocabulary import REFUSAL_REASONS
+from turnscope_ingest.dialects.dialect import Facts, Span
+from turnscope_ingest.dialects.payloads import parsed
+
+FINISH_KEYS = (
+    "gen_ai.response.finish_reasons",
+    "llm.finish_reason",
+    "gen_ai.completion.0.finish_reason",
+    "llm.response.finish_reason",
+    "anthropic.message.stop_reason",
+    "gen_ai.response.finish_reason",
+    "gen_ai.response.stop_reason",
+    "llm.response.stop_reason",
+)
+MARKS = ("error.type", *FINISH_KEYS)
+
+_OUTCOME_OF_ERROR = {
+    "budget_exceeded": re.compile(
+        "LlmCallsLimitExceeded|UsageLimitExceeded|GraphRecursionError|MaxTurnsExceeded"
+        "|Max turns exceeded|Recursion limit of|AgentMaxStepsError|CallLimitExceededError"
+    ),
+    "cancelled": re.compile(r"\b(CancelledError|CancellationException|KeyboardInterrupt)\b"),
+    "paused": re.compile(r"\b(GraphInterrupt|NodeInterrupt|ApprovalRequired|CallDeferred)\b"),
+    "refused": re.compile("GuardrailTripwireTriggered|Guardrail tripwire triggered"),
+}
+_LEADING_CLASS = re.compile(r"(?:\w+\.)*([A-Z]\w*(?:Error|Exception|Exceeded|Group))[:(]")
+
+
+def finish_reason(span: Span) -> str | None:
+    text = next((span.attributes[key] for key in FINISH_KEYS if key in span.attributes), "")
+    reasons = parsed(text, list[str]) if text.startswith("[") else [text]
+    return reasons[-1].lower() or None if reasons else None
+
+
+def plain_ending(span: Span, role: str | None) -> Facts:
+    """What the marks alone show."""
+    failed = span.failed or "error.type" in span.attributes
+    facts: Facts = {"status": "error" if failed else "ok"}
+    if role in ("model", "model_wrapper"):
+        facts["finish_reason"] = reason = finish_reason(span)
+        if reason in REFUSAL_REASONS:
+            facts["status"] = "refused"
+        elif reason == "error":  # the conventions' word for a generation that broke off
+            facts["status"] = "error"
+    return facts
+
+
+def interruption(span: Span) -> Facts:
+    """OpenInference leaves a span clean when a graph's interrupt passes through it."""
+    if not any(_OUTCOME_OF_ERROR["paused"].search(name) for name in _raised(span)):
+        return {}
+    return {"status" if span.role == "tool" else "outcome": "paused"}
+
+
+def _raised(span: Span) -> list[str]:
+    return [str(name).rpartition(".")[2] for name in span.event_values("exception.type")]
+
+
+def error_ending(span: Span) -> Facts:
+    """What a failed span's exception shows."""
+    leading = _LEADING_CLASS.match(span.status_message)
+    names = [*_raised(span)[-1:], span.attributes.get("error.type"), leading and leading[1]]
+    if "ParentCommand" in names:  # how LangGraph hands over to another graph
+        return {"status": "ok", "error_type": None}
+    facts: Facts = {"error_type": next(filter(None, names), None)}
+    # Only the message's start: the rest may quote an error that was handled.
+    evidence = " ".join([*filter(None, names), span.status_message[:80]])
+    outcome = next((o for o, signs in _OUTCOME_OF_ERROR.items() if signs.search(evidence)), None)
+    if span.role not in ("model", "model_wrapper", "tool"):
+        facts["outcome"] = outcome or "failed"
+    elif outcome == "cancelled" or (outcome == "paused" and span.role == "tool"):
+        facts["status"] = outcome
+    return facts

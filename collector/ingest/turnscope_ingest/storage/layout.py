@@ -1,0 +1,114 @@
+"""What makes a location a store: its folders, its marker and its format version."""
+
+import json
+import os
+import time
+
+from turnscope_core.errors import TurnscopeError
+from turnscope_ingest.storage.files import Entry, Files
+
+FORMAT_VERSION = 1
+
+MARKER = "turnscope-store.json"
+FINGERPRINT_KEY = "fingerprint.key"
+INBOX = "inbox"
+# A local writer merges small files into the next of these folders, never an earlier one.
+INBOX_TIERS = (INBOX, f"{INBOX}/merged-1", f"{INBOX}/merged-2")
+DAMAGED = "damaged"
+MANIFESTS = "manifests"
+TABLES = "tables"
+
+_FILL_IT = "`turnscope ingest`, `turnscope serve` or the connector"
+
+
+class NoStoreError(TurnscopeError):
+    """Nothing has been written to this location."""
+
+
+def unique_name() -> str:
+    """Sorts by time, and never collides between writers, forked ones included."""
+    return f"{time.time_ns() // 1000:016d}-{os.urandom(8).hex()}"
+
+
+def waiting_files(files: Files) -> list[Entry]:
+    """The inbox. Tiers are listed in the order that spans move, so a merge cannot hide any."""
+    return [entry for entry in files.scan(INBOX) if is_parquet(entry.name)] + merged_files(files)
+
+
+def merged_files(files: Files) -> list[Entry]:
+    """Where to look for the spans of an inbox file that has vanished."""
+    tiers = INBOX_TIERS[1:] if files.root else ()
+    return [entry for tier in tiers for entry in files.scan(tier) if is_parquet(entry.name)]
+
+
+def is_parquet(name: str) -> bool:
+    return name.endswith(".parquet") and not name.rpartition("/")[2].startswith(".")
+
+
+def require_supported(version: int, what: str) -> None:
+    if version > FORMAT_VERSION:
+        raise TurnscopeError(
+            f"{what} has format {version}, and this turnscope reads up to {FORMAT_VERSION}. "
+            "Upgrade turnscope from where you installed it."
+        )
+
+
+def require_store(files: Files) -> None:
+    _refuse_a_file(files)
+    try:
+        marker = files.read(MARKER)
+    except FileNotFoundError:
+        raise NoStoreError(_why_no_store(files)) from None
+    try:
+        version = int(json.loads(marker)["format"])
+    except (ValueError, KeyError, TypeError):
+        raise TurnscopeError(
+            f"{files.location}/{MARKER} is damaged. Restore it from a backup, or make it hold "
+            f'{{"format": {FORMAT_VERSION}}}.'
+        ) from None
+    require_supported(version, f"The store {files.location}")
+
+
+def create_store(files: Files) -> None:
+    """Make the location a store unless it is one. Any number of processes may race here."""
+    _refuse_a_file(files)
+    if not files.exists(MARKER):
+        taken = [folder for folder in (INBOX, DAMAGED, MANIFESTS, TABLES) if files.scan(folder)]
+        # The marker is written first, so a rival's files can be seen only with it.
+        if taken and not files.exists(MARKER):
+            raise TurnscopeError(
+                f"{files.location} is not a turnscope store, and its folder `{taken[0]}` holds "
+                "other files. Name a new or empty folder as the store."
+            )
+        files.create(MARKER, json.dumps({"format": FORMAT_VERSION}).encode() + b"\n")
+    require_store(files)
+    require_put_if_absent(files)
+
+
+def require_put_if_absent(files: Files) -> None:
+    """Some servers that speak S3 accept the condition and then ignore it."""
+    if not files.root and files.create(MARKER, files.read(MARKER)):
+        raise TurnscopeError(
+            f"The server behind {files.location} ignores conditional writes (put-if-absent), so "
+            "two writers could overwrite each other. Upgrade it, or use another store."
+        )
+
+
+def _refuse_a_file(files: Files) -> None:
+    if files.root and files.root.is_file():
+        raise TurnscopeError(
+            f"{files.location} is a file, and a store is a folder. "
+            "To load a trace file, run `turnscope ingest FILE`."
+        )
+
+
+def _why_no_store(files: Files) -> str:
+    if files.root and files.root.is_dir() and any(files.root.glob("[!.]*")):
+        return (
+            f"{files.location} is not a turnscope store: it has no {MARKER}. Check --store, or "
+            "load the trace files of a folder with `turnscope ingest FOLDER`."
+        )
+    return (
+        f"There is no store at {files.location}. Name one with --store, start one with "
+        f"{_FILL_IT}, or try `turnscope demo`."
+    )

@@ -1,1 +1,0 @@
-"""Gets spans into a store: the connector, the receiver and the file readers."""

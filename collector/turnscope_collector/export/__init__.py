@@ -1,8 +1,0 @@
-"""Carries finished spans out of the agent's process, to a store or an OTLP endpoint."""
-
-from turnscope_collector.export.config import ExportConfig
-from turnscope_collector.export.environment import is_switched_off
-from turnscope_collector.export.exporter import Exporter
-from turnscope_collector.export.tally import ExportCounters
-
-__all__ = ["ExportConfig", "ExportCounters", "Exporter", "is_switched_off"]
