@@ -1,7 +1,7 @@
 """Wording that the report, the commands, the notifications and the dashboard share."""
 
 from turnscope_analysis.incidents import format_value
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 from turnscope_core.text import dollars
 
 _LONGEST_NAME = 80

@@ -1,15 +1,5 @@
-"""A query's rows as dicts."""
+"""The earlier address of these names, until their last importers move to `sql`."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from turnscope_analysis.sql import Parameters, Row, rows
 
-from duckdb import DuckDBPyConnection
-
-Row = dict[str, Any]
-Parameters = Sequence[object] | Mapping[str, object] | None
-
-
-def rows(con: DuckDBPyConnection, sql: str, parameters: Parameters = None) -> list[Row]:
-    result = con.execute(sql, parameters)
-    names = [column[0] for column in result.description]
-    return [dict(zip(names, values, strict=True)) for values in result.fetchall()]
+__all__ = ["Parameters", "Row", "rows"]

@@ -11,7 +11,7 @@ from turnscope_analysis.metrics import PAGES, Filter, Query, question
 from turnscope_analysis.metrics.cautions import cautions, expiry
 from turnscope_analysis.metrics.filters import step_for
 from turnscope_analysis.periods import parse_period, time_zone
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 from turnscope_core.errors import TurnscopeError
 from turnscope_dashboard import address
 from turnscope_dashboard.markup import notice

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Self
 
 from turnscope_analysis.metrics import Query, answer_all
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 from turnscope_analysis.store import Snapshot, open_snapshot
 from turnscope_core.settings import Settings
 from turnscope_dashboard.settings import DashboardSettings

@@ -19,7 +19,7 @@ from turnscope_analysis.query.cookbook import recipes
 from turnscope_analysis.query.formats import distinct, json_text, plain
 from turnscope_analysis.query.sandbox import Limits, run_sandboxed
 from turnscope_analysis.query.schema import schema_text, tables_text
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 from turnscope_analysis.store import Snapshot, open_snapshot
 from turnscope_analysis.timeline import Step, describe_calls, describe_check, load_timeline
 from turnscope_core.errors import TurnscopeError

@@ -3,7 +3,7 @@
 from datetime import datetime
 from itertools import groupby
 
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 from turnscope_core.loops import Call, LoopDetector
 
 _SAME = ("agent", "tool", "args_fingerprint", "result_fingerprint", "failed")

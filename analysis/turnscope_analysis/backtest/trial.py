@@ -10,7 +10,7 @@ from turnscope_analysis.backtest.loops import first_refused_pass
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.metrics.cautions import cautions, expiry
 from turnscope_analysis.metrics.workspace import Workspace, workspace
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 from turnscope_analysis.store import Snapshot
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.loops import LoopSettings

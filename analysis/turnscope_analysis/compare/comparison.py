@@ -13,7 +13,7 @@ from turnscope_analysis.metrics.cautions import MOST_UNPRICED, cautions, expiry
 from turnscope_analysis.metrics.grouping import group_key, scope_words
 from turnscope_analysis.metrics.workspace import Workspace, picked, workspace
 from turnscope_analysis.periods import covers
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 from turnscope_analysis.store import Snapshot
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.text import counted

@@ -8,7 +8,7 @@ from turnscope_analysis.metrics import Filter
 from turnscope_analysis.metrics.workspace import workspace
 from turnscope_analysis.periods import FORMS, is_period, parse_period
 from turnscope_analysis.phrases import named
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 from turnscope_analysis.store import Snapshot
 from turnscope_core.errors import TurnscopeError
 

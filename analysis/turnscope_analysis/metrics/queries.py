@@ -11,7 +11,7 @@ from pathlib import Path
 import duckdb
 
 from turnscope_analysis.metrics.filters import Filter
-from turnscope_analysis.rows import Row, rows
+from turnscope_analysis.sql import Row, rows
 from turnscope_analysis.store import Snapshot
 
 # What each page of aggregates asks, so that a benchmark can time just that.

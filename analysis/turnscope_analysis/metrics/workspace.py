@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection, Error
 
 from turnscope_analysis.metrics.filters import Filter
 from turnscope_analysis.metrics.queries import Query, read_sql
-from turnscope_analysis.rows import Row, rows
+from turnscope_analysis.sql import Row, rows
 from turnscope_analysis.store import Snapshot
 
 

@@ -9,7 +9,7 @@ import msgspec
 
 from turnscope_analysis.incidents import SEVERITIES
 from turnscope_analysis.notify.delivery import Message, deliver, is_valid
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Section, Settings
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from turnscope_analysis.metrics.workspace import Workspace
 from turnscope_analysis.phrases import named
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 from turnscope_core.text import counted, dollars
 from turnscope_core.vocabulary import FINAL_ANSWER_TOOLS
 

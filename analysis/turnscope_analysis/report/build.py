@@ -12,7 +12,7 @@ from turnscope_analysis.metrics.grouping import group_key
 from turnscope_analysis.metrics.workspace import Workspace, workspace
 from turnscope_analysis.periods import Period, covers
 from turnscope_analysis.report.advice import Advice, advise
-from turnscope_analysis.rows import Row, rows
+from turnscope_analysis.sql import Row, rows
 from turnscope_analysis.store import Snapshot
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.text import counted

@@ -9,7 +9,7 @@ from turnscope_analysis.documents.terminal import blocks_text
 from turnscope_analysis.incidents import FACTORS, format_value
 from turnscope_analysis.phrases import incident_heading, signed_dollars
 from turnscope_analysis.report.settings import ReportSettings
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 from turnscope_core.text import dollars
 
 ShowCommand = Callable[[str], str]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import altair as alt
 
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 from turnscope_dashboard.charts import parts
 from turnscope_dashboard.markup import notice
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 import altair as alt
 
 from turnscope_analysis.phrases import signed_dollars
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 from turnscope_core.text import counted, dollars
 from turnscope_dashboard.charts import parts
 from turnscope_dashboard.markup import formats

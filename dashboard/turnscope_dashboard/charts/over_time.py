@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import altair as alt
 import streamlit as st
 
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 from turnscope_core.text import counted
 from turnscope_dashboard import address
 from turnscope_dashboard.charts import parts

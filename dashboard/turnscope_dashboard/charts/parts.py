@@ -9,7 +9,7 @@ import altair as alt
 import pyarrow as pa
 import streamlit as st
 
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 from turnscope_core.text import dollars, duration, printable
 from turnscope_dashboard.markup import formats
 from turnscope_dashboard.theme import GREY, SERIES

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 from turnscope_core.text import dollars, duration
 from turnscope_dashboard import address
 from turnscope_dashboard.markup import formats, show

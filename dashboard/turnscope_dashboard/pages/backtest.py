@@ -6,7 +6,7 @@ import streamlit as st
 
 from turnscope_agent.guards.budget import Budget
 from turnscope_analysis.backtest import Backtest, backtest, suggest_pass_budgets
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.text import counted, dollars
 from turnscope_dashboard import address, markup

@@ -8,7 +8,7 @@ import streamlit as st
 from turnscope_analysis.incidents import FACTORS, format_value, offending_pass
 from turnscope_analysis.metrics import Filter, question
 from turnscope_analysis.report.incident_words import series_caveat
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.text import dollars
 from turnscope_dashboard import address, markup

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import streamlit as st
 
 from turnscope_analysis.report.incident_words import grouped
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 from turnscope_core.text import counted
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.charts.evidence import sparkline

@@ -12,7 +12,7 @@ from turnscope_analysis.query.errors import QueryError
 from turnscope_analysis.query.formats import csv_text
 from turnscope_analysis.query.result import Result
 from turnscope_analysis.query.sandbox import Limits, run_sandboxed
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 from turnscope_analysis.store import open_snapshot
 from turnscope_core.text import counted, duration
 from turnscope_dashboard import address, markup

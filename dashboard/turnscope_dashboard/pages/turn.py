@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import streamlit as st
 
 from turnscope_analysis.metrics.content import captured
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 from turnscope_analysis.timeline import INCOMPLETE, Step, Timeline, describe_loop, load_timeline
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.text import counted, dollars, duration

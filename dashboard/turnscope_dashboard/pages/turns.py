@@ -5,7 +5,7 @@ from dataclasses import replace
 import streamlit as st
 
 from turnscope_analysis.metrics import Filter, question
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 from turnscope_core.errors import TurnscopeError
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.charts import categories

@@ -6,7 +6,7 @@ from turnscope_analysis.backtest import Backtest
 from turnscope_analysis.backtest.trial import FEWEST_ANSWERS
 from turnscope_analysis.documents import blocks as doc
 from turnscope_analysis.phrases import figure_text, named, whose
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 
 _EFFECTS = {
     "stopped_turns": "Stopped",

@@ -7,7 +7,7 @@ import click
 
 from turnscope_analysis.documents.terminal import wrapped
 from turnscope_analysis.query.grid import grid
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 from turnscope_analysis.timeline import (
     INCOMPLETE,
     Step,

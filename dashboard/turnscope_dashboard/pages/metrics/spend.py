@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 from turnscope_core.text import counted, dollars, duration
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.charts import categories, over_time

@@ -1,0 +1,82 @@
+from datetime import date, datetime, timedelta
+
+import duckdb
+import pytest
+
+from turnscope_analysis.sql import Query, Runner, SqlFolder, identifier, literal, rows
+
+
+@pytest.fixture
+def folder(tmp_path):
+    def write(**files):
+        (tmp_path / "steps").mkdir()
+        for name, sql in files.items():
+            (tmp_path / f"{name.replace('__', '/')}.sql").write_text(sql)
+        return SqlFolder(tmp_path)
+
+    return write
+
+
+def test_models_run_in_order_and_each_takes_only_the_values_that_it_uses(folder):
+    files = folder(
+        macros="create temp macro scaled(n) as n * $factor; create temp macro one() as 1;",
+        steps__numbers="select range as n from range($count)",
+        total="select sum(scaled(n)) + one() as total from numbers",
+    )
+    con = duckdb.connect()
+    with con.cursor() as cursor:
+        runner = Runner(cursor, files, {"count": 4, "factor": 10, "unused": None})
+        runner.execute("macros")
+        runner.build(["steps/numbers", "total"])
+        assert rows(cursor, "from total") == [{"total": 61}]
+    assert con.execute("show tables").fetchall() == []
+
+
+def test_a_fragment_may_use_values_and_take_an_argument(folder):
+    files = folder(query="select {column} as n, {twice: 1 + 2} as m")
+    runner = Runner(duckdb.connect(), files, fragments={"twice": lambda sql: f"2 * ({sql})"})
+    assert runner.splicing(column="$n + 1").rows("query", n=1) == [{"n": 2, "m": 6}]
+
+
+def test_strings_and_comments_hold_no_placeholders(folder):
+    files = folder(
+        query="-- The user's $cost and {this}\nselect '$a {b}' as \"$c\", {'k': $d} as s"
+    )
+    assert Runner(duckdb.connect(), files).rows("query", d=1) == [{"$c": "$a {b}", "s": {"k": 1}}]
+
+
+def test_a_view_keeps_its_values(folder):
+    runner = Runner(duckdb.connect(), folder(query="select $name as name"))
+    runner.create("temp view named", runner.query("query", name="it's $name"))
+    assert rows(runner.con, "from named") == [{"name": "it's $name"}]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        None,
+        True,
+        -3,
+        0.5,
+        "'; drop table turns; --",
+        "a\0b\n\x1b[2J\\",
+        datetime(2026, 1, 2, 3, 4, 5, 6),
+        date(2026, 1, 2),
+        timedelta(hours=3),
+        timedelta(seconds=1.5),
+        ["It's", "B"],
+    ],
+)
+def test_a_value_that_is_written_in_reads_back_the_same(value):
+    text = Query.bind("select $value", {"value": value}).text
+    assert text.isprintable()
+    assert duckdb.execute(text).fetchall() == [(value,)]
+
+
+def test_a_negative_number_starts_no_comment():
+    assert duckdb.execute(f"select 1 -{literal(-1)}").fetchall() == [(2,)]
+
+
+def test_a_name_stays_one_name():
+    name = 'a", 2 as "b'
+    assert rows(duckdb.connect(), f"select 1 as {identifier(name)}") == [{name: 1}]
