@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from turnscope_analysis.derive import Models, Tables
 from turnscope_analysis.store.damaged import first_line
 from turnscope_core.fingerprints import fingerprint
+from turnscope_core.halving import isolate_failures
 from turnscope_core.settings import Settings
 from turnscope_ingest.spans.schema import SPANS
 
@@ -30,19 +31,17 @@ def derive_tables(models: Models, spans: pa.Table, settings: Settings) -> Tables
 
 
 def underivable_traces(attempt: Callable[[pa.Table], object], spans: pa.Table) -> dict[str, str]:
-    """The traces that make `attempt` fail, each with its error, found by halving."""
-    try:
-        attempt(spans)
-    except DATA_ERRORS as error:
-        trace_ids = pc.unique(spans["trace_id"])
-        if len(trace_ids) == 0:
-            raise
-        if len(trace_ids) == 1:
-            return {trace_ids[0].as_py(): first_line(error)}
-        first = trace_ids[: len(trace_ids) // 2]
-        halves = of_traces(spans, first), without_traces(spans, first)
-        return underivable_traces(attempt, halves[0]) | underivable_traces(attempt, halves[1])
-    return {}
+    """The traces that make `attempt` fail, each with its error."""
+    parts = isolate_failures(
+        pc.unique(spans["trace_id"]),
+        lambda trace_ids: attempt(of_traces(spans, trace_ids)),
+        lambda error: isinstance(error, DATA_ERRORS),
+    )
+    return {
+        trace_ids[0].as_py(): first_line(outcome)
+        for trace_ids, outcome in parts
+        if isinstance(outcome, Exception)
+    }
 
 
 def of_traces(rows: pa.Table, trace_ids: pa.Array) -> pa.Table:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 
 from turnscope_core.errors import TurnscopeError
+from turnscope_core.halving import isolate_failures
 from turnscope_core.settings import Settings
 from turnscope_ingest.content import ContentPolicy
 from turnscope_ingest.dialects import annotate
@@ -58,20 +59,24 @@ class Intake:
 
     def _annotate(self, source: pa.Table, key: bytes) -> pa.Table:
         """A span that trips a dialect is stored unread, and costs its neighbours nothing."""
-        try:
-            return annotate(source, key=key, settings=self._settings)
-        except (TurnscopeError, MemoryError):
-            raise
-        except Exception as error:
-            if len(source) > 1:
-                halves = source[: len(source) // 2], source[len(source) // 2 :]
-                return pa.concat_tables(self._annotate(half, key) for half in halves)
-            # Only the error's type: its text may quote content.
-            _log.warning(
-                "Span %s of trace %s is stored but not analysed: reading it raised %s.",
-                source["span_id"][0],
-                source["trace_id"][0],
-                type(error).__name__,
-            )
-            unread = [pa.nulls(1, kind) for kind in TYPED.types]
-            return pa.Table.from_arrays([*source.columns, *unread], schema=SPANS)
+        parts = isolate_failures(
+            source,
+            lambda part: annotate(part, key=key, settings=self._settings),
+            lambda error: not isinstance(error, TurnscopeError | MemoryError),
+        )
+        return pa.concat_tables(
+            _unread(part, outcome) if isinstance(outcome, Exception) else outcome
+            for part, outcome in parts
+        )
+
+
+def _unread(span: pa.Table, error: Exception) -> pa.Table:
+    # Only the error's type: its text may quote content.
+    _log.warning(
+        "Span %s of trace %s is stored but not analysed: reading it raised %s.",
+        span["span_id"][0],
+        span["trace_id"][0],
+        type(error).__name__,
+    )
+    typed = [pa.nulls(1, kind) for kind in TYPED.types]
+    return pa.Table.from_arrays([*span.columns, *typed], schema=SPANS)
