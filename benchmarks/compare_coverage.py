@@ -9,7 +9,7 @@ import pyarrow as pa
 from turnscope_analysis.compare.comparison import MODELS
 from turnscope_analysis.compare.intervals import Estimate
 from turnscope_analysis.compare.measures import change
-from turnscope_analysis.metrics.workspace import Workspace
+from turnscope_analysis.sql import Runner, SqlFolder
 
 _UNUSED = (
     "pass_count, terminal_passes, history_growth, first_input_tokens, input_tokens, "
@@ -21,7 +21,7 @@ def run(trials: int = 2000, sizes: Sequence[int] = (10, 50, 200)) -> list[dict[s
     """For each number of sessions a side, the share of trials with the verdict `worse`."""
     results = []
     for sessions in sizes:
-        space = Workspace(duckdb.connect(), MODELS)
+        space = Runner(duckdb.connect(), SqlFolder(MODELS))
         space.con.register("drawn", _draw(2 * trials, sessions))
         unused = ", ".join(f"null::double as {name}" for name in _UNUSED.split(", "))
         space.con.execute(
@@ -54,7 +54,7 @@ def _draw(sides: int, sessions: int) -> pa.Table:
     )
 
 
-def _false_alarms(space: Workspace, trials: int, *, by_session: bool) -> dict[str, float]:
+def _false_alarms(space: Runner, trials: int, *, by_session: bool) -> dict[str, float]:
     rows = space.rows("estimates", by_session=by_session)
     found = {(row.pop("measure"), row.pop("side")): Estimate(**row) for row in rows}
     return {

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from turnscope_analysis.metrics import question
+from turnscope_analysis.metrics import metric_query
 from turnscope_core.errors import TurnscopeError
 from turnscope_dashboard import markup
 from turnscope_dashboard.pages import (
@@ -73,7 +73,7 @@ def draw_page(source: Source, path: str) -> None:
 
 
 def _has_turns(source: Source) -> bool:
-    return bool(source.rows(question("extent"))[0]["turns"])
+    return bool(source.rows(metric_query("extent"))[0]["turns"])
 
 
 def _welcome(source: Source) -> None:

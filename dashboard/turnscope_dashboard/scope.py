@@ -7,11 +7,11 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from turnscope_analysis.metrics import PAGES, Filter, Query, question
+from turnscope_analysis.metrics import PAGES, Filter, metric_query
 from turnscope_analysis.metrics.cautions import cautions, expiry
 from turnscope_analysis.metrics.filters import step_for
 from turnscope_analysis.periods import parse_period, time_zone
-from turnscope_analysis.sql import Row
+from turnscope_analysis.sql import Query, Row
 from turnscope_core.errors import TurnscopeError
 from turnscope_dashboard import address
 from turnscope_dashboard.markup import notice
@@ -49,7 +49,7 @@ class Scope:
         return step_for(self.end - self.start)
 
     def query(self, name: str, **values: object) -> Query:
-        return question(name, self.filter, step=self.step, **values)
+        return metric_query(name, self.filter, step=self.step, **values)
 
     def answers(self, page: str) -> Answers:
         found = self.source.rows_of_each([self.query(name) for name in PAGES[page]])
@@ -69,7 +69,7 @@ class Scope:
             notice(text)
 
     def say_nothing_matches(self) -> None:
-        newest = self.source.rows(question("extent"))[0]["last_at"]
+        newest = self.source.rows(metric_query("extent"))[0]["last_at"]
         everything = address.here(dict.fromkeys(address.FILTERS), period="all", page=None)
         notice(
             f"No turns match these filters. The store's newest turn began at {when(newest)} UTC.",
@@ -82,7 +82,7 @@ def filter_bar(source: Source, *, without: tuple[str, ...] = ()) -> Scope:
     fields = [field for field in _FIELDS if field not in without]
     areas = iter(st.columns(len(fields) + ("period" not in without), gap="xsmall"))
     period = _period(source, "all") if "period" in without else _choose_period(source, next(areas))
-    choices = source.rows(question("choices", period.filter))
+    choices = source.rows(metric_query("choices", period.filter))
     chosen: dict[str, Any] = {}
     for field, area in zip(fields, areas, strict=True):
         options = [row["value"] for row in choices if row["field"] == field]
@@ -93,7 +93,7 @@ def filter_bar(source: Source, *, without: tuple[str, ...] = ()) -> Scope:
 
 
 def _choose_period(source: Source, area: DeltaGenerator) -> Scope:
-    extent = source.rows(question("extent"))[0]
+    extent = source.rows(metric_query("extent"))[0]
     asked = "custom" if address.get("since") or address.get("until") else address.get("period")
     name = asked or ("all" if extent["turns"] <= _SMALL_STORE else "latest")
     period = _period(source, name)
@@ -126,7 +126,7 @@ def _choose_period(source: Source, area: DeltaGenerator) -> Scope:
 
 
 def _period(source: Source, name: str) -> Scope:
-    extent = source.rows(question("extent"))[0]
+    extent = source.rows(metric_query("extent"))[0]
     first, last, now = (
         moment.replace(second=0, microsecond=0, tzinfo=None)
         for moment in (extent["first_at"], extent["last_at"], datetime.now(UTC))

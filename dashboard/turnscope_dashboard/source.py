@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self
 
-from turnscope_analysis.metrics import Query, answer_all
-from turnscope_analysis.sql import Row
+from turnscope_analysis.metrics import answer_all
+from turnscope_analysis.sql import Query, Row
 from turnscope_analysis.store import Snapshot, open_snapshot
 from turnscope_core.settings import Settings
 from turnscope_dashboard.settings import DashboardSettings

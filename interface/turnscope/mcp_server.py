@@ -14,7 +14,6 @@ from pydantic import Field
 
 from turnscope_analysis import catalog
 from turnscope_analysis.metrics import Filter
-from turnscope_analysis.metrics.workspace import picked
 from turnscope_analysis.query.cookbook import recipes
 from turnscope_analysis.query.formats import distinct, json_text, plain
 from turnscope_analysis.query.sandbox import Limits, run_sandboxed
@@ -86,7 +85,7 @@ class _Tools:
             environment=environment,
             agent=agent,
         )
-        return self._listed(f"{picked(chosen, 'incidents')} order by rank", limit)
+        return self._listed(f"{chosen.query('incidents').text} order by rank", limit)
 
     def turns(
         self,
@@ -115,7 +114,7 @@ class _Tools:
         sql = f"""
             select turn_id, started_at, service, release, agent, session_id, labels, outcome,
                 is_runaway, loop_tool, pass_count, duration_ms, cost_usd, unpriced_passes
-            from ({picked(chosen)})
+            from ({chosen.query().text})
             where outcome = coalesce($outcome, outcome) and (is_runaway or not $only_runaways)
             order by {"cost_usd" if dearest_first else "started_at"} desc nulls last, turn_id
         """

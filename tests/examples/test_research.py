@@ -9,7 +9,7 @@ SOURCES = ["web", "papers", "news"]
 STATUS_OF = {"error": "error", "hang": "timeout", "escalate": "escalated"}
 
 
-def question(**faults):
+def metric_query(**faults):
     state = {f"simulate_{source}": faults.get(source) for source in SOURCES}
     return Message("What is known about heat pumps?", state=state)
 
@@ -19,7 +19,7 @@ def cited(reply):
 
 
 def test_three_sources_are_searched_at_once_and_all_are_cited(talk):
-    chat = talk(research, question())
+    chat = talk(research, metric_query())
     (report,) = chat.reports
     assert cited(chat.replies[-1]) == SOURCES
     assert "could not reach" not in chat.replies[-1]
@@ -30,7 +30,7 @@ def test_three_sources_are_searched_at_once_and_all_are_cited(talk):
 @pytest.mark.parametrize(("source", "fault"), list(zip(SOURCES, STATUS_OF, strict=True)))
 def test_it_answers_from_two_sources_when_one_fails_hangs_or_escalates(talk, source, fault):
     # The healthy turn before it leaves notes in the state, which must not be used again.
-    chat = talk(research, question(), question(**{source: fault}))
+    chat = talk(research, metric_query(), metric_query(**{source: fault}))
     assert cited(chat.replies[-1]) == [each for each in SOURCES if each != source]
     assert f"I could not reach {source}" in chat.replies[-1]
     assert chat.session.state[f"status_{source}"] == STATUS_OF[fault]
@@ -41,7 +41,7 @@ def test_it_answers_from_two_sources_when_one_fails_hangs_or_escalates(talk, sou
     ("web", "news"), [("error", "hang"), ("hang", "escalate"), ("escalate", "error")]
 )
 def test_it_falls_back_when_two_do_and_recovers_on_the_next_turn(talk, web, news):
-    chat = talk(research, question(web=web, news=news), question())
+    chat = talk(research, metric_query(web=web, news=news), metric_query())
     (fallback,) = [reply for reply in chat.replies if "enough sources" in reply]
     assert "Answered: papers. Unavailable: web, news." in fallback
     assert chat.verdicts(0) == [("quorum", "respond")]
@@ -50,7 +50,7 @@ def test_it_falls_back_when_two_do_and_recovers_on_the_next_turn(talk, web, news
 
 
 def test_the_newswire_is_left_alone_after_three_failures(talk):
-    chat = talk(research, *[question(news="error")] * 4)
+    chat = talk(research, *[metric_query(news="error")] * 4)
     news = [b.status for report in chat.reports for b in report.branches if b.branch == "news"]
     assert news == ["error", "error", "error", "circuit_open"]
     assert cited(chat.replies[-1]) == ["web", "papers"]

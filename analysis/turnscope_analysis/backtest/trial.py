@@ -73,8 +73,8 @@ def backtest(
     polling = set(snapshot.settings.section("loops", LoopSettings).polling_tools)
     with workspace(snapshot, _MODELS, *_TABLES) as space:
         space.pick(chosen, *_TABLES)
-        space.keep("budget_stops", **_limits(budget))
-        space.keep("trial_turns", **_loop_stops(space, on_loop, polling))
+        space.build(["budget_stops"], **_limits(budget))
+        space.build(["trial_turns"], **_loop_stops(space, on_loop, polling))
         effects = space.rows("effects")
         (overall,) = _of_grain(effects, "all", "guard", "service", "agent")
         return Backtest(

@@ -11,7 +11,7 @@ from turnscope_analysis.incidents import FACTORS, CostSplit, split_cost
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.metrics.cautions import MOST_UNPRICED, cautions, expiry
 from turnscope_analysis.metrics.grouping import group_key, scope_words
-from turnscope_analysis.metrics.workspace import Workspace, picked, workspace
+from turnscope_analysis.metrics.workspace import Workspace, workspace
 from turnscope_analysis.periods import covers
 from turnscope_analysis.sql import Row
 from turnscope_analysis.store import Snapshot
@@ -108,24 +108,15 @@ def compare(
 def group_values(snapshot: Snapshot, before: Filter, after: Filter, dimension: str) -> list[Row]:
     key, labels = group_key([dimension])
     with _sided(snapshot, before, after) as space:
-        return space.rows("group_values", key, **labels)
+        return space.splicing(key=key).rows("group_values", **labels)
 
 
 @contextmanager
 def _sided(snapshot: Snapshot, before: Filter, after: Filter) -> Iterator[Workspace]:
     with workspace(snapshot, MODELS) as space:
-        space.con.execute(f"create temp view before_turns as {picked(before)}")
-        space.con.execute(f"create temp view after_turns as {picked(after)}")
-        space.con.execute("""
-            create temp view sided_turns as
-            select
-                *,
-                md5_number_lower(to_json([service, coalesce(session_id, turn_id)])) as conversation
-            from (
-                select 'before' as side, * from before_turns
-                union all select 'after', * from after_turns
-            )
-        """)
+        space.create("temp view before_turns", before.query())
+        space.create("temp view after_turns", after.query())
+        space.create("temp view sided_turns", space.query("sided_turns"))
         yield space
 
 

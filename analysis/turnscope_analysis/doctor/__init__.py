@@ -12,10 +12,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
+from turnscope_analysis.sql import Row, SqlFolder
 from turnscope_analysis.store import Snapshot, damaged_files
 from turnscope_core.text import counted
 
 _FOLDER = Path(__file__).parent
+_QUERIES = SqlFolder(_FOLDER)
 _SEVERITIES = ("problem", "limit", "note")
 
 
@@ -41,7 +43,7 @@ class Diagnosis:
 
 
 def diagnose(snapshot: Snapshot, days: int = 7) -> Diagnosis:
-    """Examine the last `days` before the newest span, so that an old fault clears once mended."""
+    """Examine the last `days` before the newest span, so that an old fault clears once fixed."""
     extent = snapshot.rows(
         "select min(started_at) as first, max(started_at) as last "
         # One span from a clock that is years ahead must not hide all the others.
@@ -83,12 +85,12 @@ def _words() -> dict[str, Any]:
     return tomllib.loads((_FOLDER / "findings.toml").read_text("utf-8"))
 
 
-def _query(snapshot: Snapshot, code: str, parameters: Mapping[str, object]) -> list[dict[str, Any]]:
-    query = (_FOLDER / f"{code}.sql").read_text("utf-8")
-    return snapshot.rows(f"from (\n{query}) order by count desc, service", parameters)
+def _query(snapshot: Snapshot, code: str, values: Mapping[str, object]) -> list[Row]:
+    query = _QUERIES.query(code, values)
+    return snapshot.rows(f"from (\n{query.sql}) order by count desc, service", query.parameters)
 
 
-def _faults(snapshot: Snapshot, code: str, since: datetime | None) -> Iterator[dict[str, Any]]:
+def _faults(snapshot: Snapshot, code: str, since: datetime | None) -> Iterator[Row]:
     if code == "damaged_file":
         for file in damaged_files(snapshot.location):
             yield {"count": 1, "example": file.path, "detail": file.reason}
@@ -96,12 +98,10 @@ def _faults(snapshot: Snapshot, code: str, since: datetime | None) -> Iterator[d
         if since is None:
             yield {"count": 0}
     elif since is not None:
-        parameters: dict[str, object] = {"since": since}
+        values: dict[str, object] = {"since": since, "until": datetime.max}
         if code == "stored_content":
-            parameters |= _content_parameters(snapshot, since)
-        elif code == "two_instrumentors":
-            parameters["until"] = datetime.max
-        yield from _query(snapshot, code, parameters)
+            values |= _content_parameters(snapshot, since)
+        yield from _query(snapshot, code, values)
 
 
 def _content_parameters(snapshot: Snapshot, since: datetime) -> dict[str, list[str]]:
@@ -119,7 +119,7 @@ def _content_parameters(snapshot: Snapshot, since: datetime) -> dict[str, list[s
     return {"content_keys": content_keys, "placeholders": list(PLACEHOLDERS)}
 
 
-def _worded(code: str, row: dict[str, Any]) -> Finding:
+def _worded(code: str, row: Row) -> Finding:
     words = _words()[code]
     values = {"count": counted(row["count"], *words["unit"]), "detail": row.get("detail")}
     title, effect, remedy = (

@@ -1,6 +1,6 @@
-"""The questions that the dashboard asks: one SQL file each, over the turns that a filter picks."""
+"""The dashboard's queries: one SQL file each, over the turns that a filter picks."""
 
 from turnscope_analysis.metrics.filters import Filter
-from turnscope_analysis.metrics.queries import PAGES, Query, answer_all, question
+from turnscope_analysis.metrics.queries import PAGES, answer_all, metric_query
 
-__all__ = ["PAGES", "Filter", "Query", "answer_all", "question"]
+__all__ = ["PAGES", "Filter", "answer_all", "metric_query"]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
-from turnscope_analysis.metrics.queries import question
+from turnscope_analysis.metrics.queries import metric_query
 from turnscope_analysis.store import Snapshot
 from turnscope_ingest.content import PLACEHOLDERS
 from turnscope_ingest.dialects import is_content
@@ -19,7 +19,7 @@ _WRAPPER_LEAD = timedelta(minutes=1)  # a call's wrapper may begin before the tu
 
 def captured(snapshot: Snapshot, turn: dict[str, Any], call_ids: list[str]) -> dict[str, Content]:
     """By a pass's or a tool call's span id, or by the turn's id for its message and reply."""
-    query = question(
+    query = metric_query(
         "call_spans",
         trace_id=turn["trace_id"],
         first_at=turn["started_at"] - _WRAPPER_LEAD,

@@ -1,7 +1,9 @@
-"""Which turns a question is about, as SQL with bound parameters."""
+"""Which turns a query is about, as SQL with bound parameters."""
 
 from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
+
+from turnscope_analysis.sql import Query
 
 _TURN_CONDITIONS = {
     "since": "started_at >= $since",
@@ -51,8 +53,11 @@ class Filter:
         """True for a row of `turns` that is picked."""
         return f"({' and '.join(self._conditions(*_TURN_CONDITIONS)) or 'true'})"
 
+    def query(self, table: str = "turns") -> Query:
+        return Query.bind(self.picked(table), self.parameters())
+
     def picked(self, table: str) -> str:
-        """A query for the rows of `table` that belong to the picked turns."""
+        """SQL for the rows of `table` that belong to the picked turns."""
         if table == "turns":
             return _select(table, self._conditions(*_TURN_CONDITIONS))
         if table == "incidents":

@@ -47,7 +47,7 @@ create or replace temp macro label_map(labels) as
 coalesce(try_cast(try_cast(labels as json) as map(varchar, varchar)), map {});
 
 create or replace temp macro running_for() as interval 15 minute;
-create or replace temp macro loop_repeats() as getvariable('loop_repeats');
-create or replace temp macro polling_tools() as cast(getvariable('polling_tools') as varchar[]);
-create or replace temp macro final_answer_tools() as getvariable('final_answer_tools');
-create or replace temp macro ending_tools() as getvariable('ending_tools');
+create or replace temp macro loop_repeats() as $loop_repeats;
+create or replace temp macro polling_tools() as cast($polling_tools as varchar[]);
+create or replace temp macro final_answer_tools() as $final_answer_tools;
+create or replace temp macro ending_tools() as $ending_tools;

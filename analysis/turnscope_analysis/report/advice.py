@@ -1,6 +1,5 @@
 """What would make the agents cheaper, though nothing is wrong. Each rule is a model."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from turnscope_analysis.metrics.workspace import Workspace
@@ -9,7 +8,7 @@ from turnscope_analysis.sql import Row
 from turnscope_core.text import counted, dollars
 from turnscope_core.vocabulary import FINAL_ANSWER_TOOLS
 
-_FEWEST = 10  # times that a habit must be seen
+_FEWEST = 10  # times that a pattern must be seen
 _CONTROL_TOOLS = ["transfer_to_agent", "exit_loop", *FINAL_ANSWER_TOOLS]
 
 
@@ -19,21 +18,21 @@ class Advice:
     service: str | None
     agent: str | None
     text: str
-    cost_usd: float | None  # what the habit cost in the period
+    cost_usd: float | None  # what the pattern cost in the period
 
 
 def advise(space: Workspace) -> list[Advice]:
-    """On the picked turns, the dearest first."""
-    rules: dict[str, tuple[Callable[[Row], str], Row]] = {
-        "unstopped_loops": (_loops, {}),
-        "chained_tools": (_chain, {"fewest": _FEWEST, "control_tools": _CONTROL_TOOLS}),
-        "uncached_history": (_cache, {"fewest": _FEWEST}),
-        "failing_tools": (_failures, {"fewest": _FEWEST}),
+    """Advice on the picked turns, with the most expensive pattern first."""
+    rules = {
+        "unstopped_loops": _loops,
+        "chained_tools": _chain,
+        "uncached_history": _cache,
+        "failing_tools": _failures,
     }
     found = [
         Advice(kind, row["service"], row["agent"], words(row), row["cost_usd"])
-        for kind, (words, values) in rules.items()
-        for row in space.rows(kind, **values)
+        for kind, words in rules.items()
+        for row in space.rows(kind, fewest=_FEWEST, control_tools=_CONTROL_TOOLS)
     ]
     return sorted(found, key=lambda advice: -(advice.cost_usd or 0))
 
@@ -64,5 +63,5 @@ def _cache(row: Row) -> str:
 def _failures(row: Row) -> str:
     return (
         f"{named(row['tool'])} failed in {row['times']:,} of {row['out_of']:,} calls. "
-        "Mend it, or have it retry by itself, which takes no pass."
+        "Fix it, or have it retry by itself, which takes no pass."
     )

@@ -113,7 +113,7 @@ def build_report(
             baseline=baseline,
             course=space.rows("course"),
             by=by,
-            groups=space.rows("groups", key, **labels),
+            groups=space.splicing(key=key).rows("groups", **labels),
             senders=space.rows("senders"),
             coverage=space.rows("coverage", **bounds),
             advice=advise(space),
@@ -153,9 +153,9 @@ def _keep_bucketed_turns(
             edges.append((number, bucket, start, min(end, until)))
             bucket, start = bucket + 1, end
     periods, buckets, starts, ends = map(list, zip(*edges, strict=True))
-    space.keep("buckets", periods=periods, buckets=buckets, starts=starts, ends=ends)
+    space.build(["buckets"], periods=periods, buckets=buckets, starts=starts, ends=ends)
     days = {at.date() for *_, start, end in edges for at in (start, start + (end - start) / 2, end)}
-    space.keep("bucketed_turns", days=sorted(days))
+    space.build(["bucketed_turns"], days=sorted(days))
 
 
 def _step(period: Period) -> timedelta:

@@ -3,6 +3,8 @@
 A file has two kinds of placeholder. `$name` is a value, which DuckDB binds. `{name}` is a fragment
 of SQL that the code wrote, and never holds a user's text. A fragment that is a function takes the
 text after a colon: `{name: argument}`. So the keys of a struct literal must be quoted.
+
+`Runner` runs files once. `batches.BatchRunner` runs the same files on batch after batch.
 """
 
 from turnscope_analysis.sql.folder import SqlFolder

@@ -6,7 +6,9 @@ from pathlib import Path
 from duckdb import DuckDBPyConnection
 
 from turnscope_analysis.catalog import DERIVED_TABLES
+from turnscope_analysis.sql import SqlFolder
 
+_QUERIES = SqlFolder(Path(__file__).parent)
 # Each view, and the stored table that it reads.
 VIEWS = {name: name for name in DERIVED_TABLES} | {"session_turns": "turns", "sessions": "turns"}
 
@@ -14,6 +16,5 @@ VIEWS = {name: name for name in DERIVED_TABLES} | {"session_turns": "turns", "se
 def create_views(con: DuckDBPyConnection, names: Iterable[str] = VIEWS) -> None:
     """Create the named views on the relations `stored_<name>`."""
     for name in names:
-        model = Path(__file__).parent / f"{name}.sql"
-        query = model.read_text("utf-8") if model.exists() else f"from stored_{name}"
+        query = _QUERIES.text(name) if name in _QUERIES else f"from stored_{name}"
         con.execute(f"create or replace view {name} as\n{query}")

@@ -6,7 +6,7 @@ from datetime import timedelta
 import streamlit as st
 
 from turnscope_analysis.incidents import FACTORS, format_value, offending_pass
-from turnscope_analysis.metrics import Filter, question
+from turnscope_analysis.metrics import Filter, metric_query
 from turnscope_analysis.report.incident_words import series_caveat
 from turnscope_analysis.sql import Row
 from turnscope_core.errors import TurnscopeError
@@ -21,7 +21,7 @@ from turnscope_dashboard.source import Source
 
 def draw(source: Source) -> None:
     incident_id = (address.get("id") or "").strip().lower()
-    found = source.rows(question("incident", id=incident_id))
+    found = source.rows(metric_query("incident", id=incident_id))
     if not found:
         raise TurnscopeError(
             f"This store has no incident with the id '{incident_id}'. It may have been muted, or "
@@ -29,7 +29,7 @@ def draw(source: Source) -> None:
         )
     incident, *related = found
     turns = Filter(service=incident["service"], environment=incident["environment"])
-    examples = source.rows(question("incident_examples", turns, id=incident_id))
+    examples = source.rows(metric_query("incident_examples", turns, id=incident_id))
     passes = _offending_passes(source, incident, examples)
 
     def to_pass(turn: Row) -> str:
@@ -110,7 +110,7 @@ def _headline(incident: Row) -> None:
 
 
 def _charts(source: Source, incident: Row, turns: Filter) -> None:
-    series = source.rows(question("incident_series", id=incident["incident_id"]))
+    series = source.rows(metric_query("incident_series", id=incident["incident_id"]))
     has_dollars = None not in (incident["excess_cost_usd"], incident["baseline_cost_usd"])
     areas = st.columns(2 if has_dollars else 1, gap="medium")
     if series:
@@ -122,7 +122,7 @@ def _charts(source: Source, incident: Row, turns: Filter) -> None:
             hours = replace(
                 turns, since=series[0]["hour"], until=series[-1]["hour"] + evidence.HOUR
             )
-            releases = source.rows(question("releases", hours))
+            releases = source.rows(metric_query("releases", hours))
             evidence.against_baseline(incident, series, _changes(incident, releases))
     if not has_dollars:
         return

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import streamlit as st
 
-from turnscope_analysis.metrics import Filter, question
+from turnscope_analysis.metrics import Filter, metric_query
 from turnscope_analysis.sql import Row
 from turnscope_core.errors import TurnscopeError
 from turnscope_dashboard import address, markup
@@ -53,7 +53,7 @@ def _list(source: Source, picked: Filter, values: Row, usual_order: str) -> bool
     page = address.integer("page") or 1
     skip, direction = (page - 1) * _PAGE_SIZE, 1 if order == "asc" else -1
     paging = {"sort": sort, "direction": direction, "page_size": _PAGE_SIZE, "skip": skip}
-    rows = source.rows(question("turn_list", picked, **values, **paging))
+    rows = source.rows(metric_query("turn_list", picked, **values, **paging))
     if not rows:
         return False
 
@@ -76,7 +76,7 @@ def _list(source: Source, picked: Filter, values: Row, usual_order: str) -> bool
 
 def _session(source: Source, session_id: str) -> None:
     """A session is shown whole, whatever the filters. Services may each have one of this id."""
-    sessions = source.rows(question("session", session=session_id))
+    sessions = source.rows(metric_query("session", session=session_id))
     if not sessions:
         raise TurnscopeError(f"This store has no session with the id '{session_id}'.")
     markup.show("session", session_id=session_id, sessions=sessions)
@@ -99,7 +99,7 @@ def _session(source: Source, session_id: str) -> None:
             ),
             ("Cost", formats.cost(session["cost_usd"], session["unpriced_passes"]), ""),
         )
-    history = source.rows(question("session_history", session=session_id))
+    history = source.rows(metric_query("session_history", session=session_id))
     if len(history) > 1:
         markup.heading("History at each turn's start", "Input tokens of the first pass.")
         points = [

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.traces import START, Trace, fill
 from turnscope_analysis import metrics
-from turnscope_analysis.metrics import PAGES, Filter, question
+from turnscope_analysis.metrics import PAGES, Filter, metric_query
 from turnscope_analysis.metrics.content import captured
 from turnscope_analysis.metrics.filters import step_for
 from turnscope_analysis.store import open_snapshot
@@ -56,7 +56,7 @@ def snapshot(tmp_path_factory):
 @pytest.fixture
 def ask(snapshot):
     def answer(name, *fields, values=None, **chosen):
-        query = question(name, Filter(**chosen), **values or {})
+        query = metric_query(name, Filter(**chosen), **values or {})
         return [
             tuple(row[field] for field in fields)
             for row in snapshot.rows(query.sql, query.parameters)
@@ -199,7 +199,7 @@ def test_names_are_offered_and_matched_as_text(ask):
 @pytest.mark.parametrize("name", QUESTIONS)
 def test_the_text_of_a_query_gives_the_same_rows(snapshot, name):
     chosen = Filter(since=START, until=START + 9 * HOUR, service=ODD, agent="support", release="1")
-    query = question(name, chosen)
+    query = metric_query(name, chosen)
     assert snapshot.rows(query.text) == snapshot.rows(query.sql, query.parameters)
 
 
@@ -207,8 +207,8 @@ def test_every_question_can_be_asked_of_an_empty_store(tmp_path):
     Inbox(str(tmp_path)).create()
     values = {"id": "", "trace_id": "", "first_at": START, "last_at": START, "call_ids": ["a"]}
     with open_snapshot(str(tmp_path), Settings()) as empty:
-        for file in (Path(metrics.__file__).parent / "questions").glob("*.sql"):
-            query = question(file.stem, Filter(since=START, session="s"), **values)
+        for file in (Path(metrics.__file__).parent / "queries").glob("*.sql"):
+            query = metric_query(file.stem, Filter(since=START, session="s"), **values)
             rows = empty.rows(query.sql, query.parameters)
             assert [row["turns"] for row in rows] == [0] * (file.stem in ("totals", "extent"))
 

@@ -39,9 +39,7 @@ def test_a_fragment_may_use_values_and_take_an_argument(folder):
 
 
 def test_strings_and_comments_hold_no_placeholders(folder):
-    files = folder(
-        query="-- The user's $cost and {this}\nselect '$a {b}' as \"$c\", {'k': $d} as s"
-    )
+    files = folder(query="-- It's $cost and {this}\nselect '$a {b}' as \"$c\", {'k': $d} as s")
     assert Runner(duckdb.connect(), files).rows("query", d=1) == [{"$c": "$a {b}", "s": {"k": 1}}]
 
 

@@ -33,5 +33,5 @@ select
     *,
     uncached_input_cost_usd + cached_input_cost_usd + cache_write_cost_usd + output_cost_usd
     + fee_usd as cost_usd,
-    getvariable('price_table') as price_table
+    $price_table as price_table
 from rated

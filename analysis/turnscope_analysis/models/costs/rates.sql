@@ -1,6 +1,6 @@
 -- One row per rate of each model and day that the charges have. `PriceBook` finds them.
 select unnest(
-    from_json(getvariable('rates'), '[{
+    from_json($rates, '[{
         "provider": "varchar", "model": "varchar", "day": "date",
         "starts_at": "timestamp", "ends_at": "timestamp",
         "min_input_tokens": "bigint", "max_input_tokens": "bigint",

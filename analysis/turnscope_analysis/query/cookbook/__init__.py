@@ -1,10 +1,13 @@
-"""Real questions, one a file. A file's first line is its question."""
+"""Ready-made queries, one a file. A file's first line is the question that it answers."""
 
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
+from turnscope_analysis.sql import SqlFolder
 from turnscope_core.errors import TurnscopeError
+
+_QUERIES = SqlFolder(Path(__file__).parent)
 
 
 @dataclass(frozen=True)
@@ -15,11 +18,10 @@ class Recipe:
 
 
 def recipes() -> list[Recipe]:
-    found = []
-    for file in sorted(Path(__file__).parent.glob("*.sql")):
-        sql = file.read_text("utf-8")
-        found.append(Recipe(file.stem, sql.partition("\n")[0].removeprefix("-- "), sql))
-    return found
+    texts = {name: _QUERIES.text(name) for name in _QUERIES.names()}
+    return [
+        Recipe(name, sql.partition("\n")[0].removeprefix("-- "), sql) for name, sql in texts.items()
+    ]
 
 
 def recipe(name: str) -> Recipe:

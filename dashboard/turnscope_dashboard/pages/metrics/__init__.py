@@ -1,4 +1,4 @@
-"""Metrics, one view at a time, so that only its questions are asked."""
+"""Metrics, one view at a time, so that only its queries run."""
 
 from turnscope_core.errors import TurnscopeError
 from turnscope_dashboard import address, markup
