@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := -m pytest -q -n 2
 
-.PHONY: install demo test test-slow test-oldest lint format docs bench eval samples promise constraints
+.PHONY: install demo test test-slow test-oldest lint format docs bench eval samples pending promise constraints
 
 install: .venv/.installed
 
@@ -52,6 +52,9 @@ eval: install
 
 samples: install
 	$(BIN)/python -m turnscope_examples.record
+
+pending: install
+	$(BIN)/python -m tests.promises.pending
 
 promise: install
 	$(BIN)/python -m tests.promises

@@ -1,15 +1,11 @@
 """`make promise` adds today's public names to the promised ones, and pins this version's store."""
 
-import tempfile
-from pathlib import Path
-
 import turnscope
-from tests.promises.pinned_store import STORES, pack, unpack
-from tests.promises.surface import PROMISED, surface
+from tests.promises.pending import PENDING, todays_names, write_names
+from tests.promises.pinned_store import STORES, pack
+from tests.promises.surface import PROMISED
 
-archive = STORES / f"{turnscope.__version__}.zip"
-if not archive.exists():
+if not (STORES / f"{turnscope.__version__}.zip").exists():
     pack(turnscope.__version__)
-with tempfile.TemporaryDirectory() as folder:
-    lines = surface(unpack(archive, Path(folder))[0]) | set(PROMISED.read_text().splitlines())
-PROMISED.write_text("".join(f"{line}\n" for line in sorted(lines)))
+write_names(PROMISED, todays_names() | set(PROMISED.read_text().splitlines()))
+write_names(PENDING, ())

@@ -3,8 +3,9 @@
 import pytest
 
 import turnscope
+from tests.promises.pending import surface
 from tests.promises.pinned_store import STORES, unpack
-from tests.promises.surface import PROMISED, surface
+from tests.promises.surface import PROMISED
 from tests.support.stores import query
 from tests.support.traces import fill
 from tests.support.turn_rows import turn
