@@ -11,7 +11,7 @@ from benchmarks import processes, senders
 from benchmarks.load.recording import Recording, recording
 from benchmarks.plan import Plan
 from benchmarks.results import require_equal
-from turnscope_analysis.store import open_snapshot
+from turnscope_analysis.pipeline import open_snapshot
 from turnscope_core.settings import Settings
 
 SENDERS = 4

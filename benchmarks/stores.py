@@ -25,8 +25,8 @@ from benchmarks.plan import Plan, progress
 from benchmarks.processes import SPAWN, Usage, measure_call
 from benchmarks.results import count, require_equal
 from benchmarks.serving import turns_and_passes
-from turnscope_analysis.store import Maintainer
-from turnscope_analysis.store.derivation import MODEL_INPUT
+from turnscope_analysis.pipeline import Maintainer
+from turnscope_analysis.pipeline.derivation import MODEL_INPUT
 from turnscope_core.settings import Settings
 from turnscope_core.times import utc_now
 from turnscope_ingest.storage.inbox import Inbox

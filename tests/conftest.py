@@ -6,7 +6,7 @@ from hypothesis import settings
 
 from tests.support.models import shared_models
 from turnscope.cli import main
-from turnscope_analysis.store.workshop import Workshop
+from turnscope_analysis.pipeline.segment_writer import SegmentWriter
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -25,7 +25,7 @@ def clean_environment(monkeypatch, tmp_path):
 def planned_models(request, monkeypatch):
     """Slow tests, wider fixtures and other processes plan their own, as a new maintainer does."""
     if not request.node.get_closest_marker("slow"):
-        monkeypatch.setattr(Workshop, "models", property(lambda _: shared_models()))
+        monkeypatch.setattr(SegmentWriter, "models", property(lambda _: shared_models()))
 
 
 @pytest.fixture

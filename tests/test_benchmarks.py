@@ -11,7 +11,7 @@ from benchmarks.__main__ import PARTS
 from benchmarks.load.traffic import MIXED_SERVICES, Traffic, as_stored
 from benchmarks.results import Row, markdown
 from benchmarks.stores import with_new_ids
-from turnscope_analysis.store import open_snapshot
+from turnscope_analysis.pipeline import open_snapshot
 from turnscope_core.settings import Settings
 from turnscope_ingest.storage.inbox import Inbox
 

@@ -14,7 +14,7 @@ from benchmarks.parts.growth import LARGE, SMALL
 from benchmarks.plan import Plan, progress
 from benchmarks.results import Row, count, require_equal
 from benchmarks.stores import scratch_copy, store
-from turnscope_analysis.store import Maintainer
+from turnscope_analysis.pipeline import Maintainer
 from turnscope_core.settings import Settings
 from turnscope_ingest.storage.inbox import Inbox
 

@@ -12,7 +12,7 @@ from obstore.store import MemoryStore
 from benchmarks.load.traffic import as_stored, busy_traffic
 from benchmarks.plan import Plan, progress
 from benchmarks.results import Row, figure, require_equal
-from turnscope_analysis.store import Maintainer
+from turnscope_analysis.pipeline import Maintainer
 from turnscope_core.settings import Settings
 from turnscope_ingest.storage import objects
 from turnscope_ingest.storage.inbox import Inbox

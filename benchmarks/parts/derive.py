@@ -13,9 +13,9 @@ from benchmarks.plan import Plan, progress
 from benchmarks.processes import measure_call
 from benchmarks.results import Row, count, require_equal
 from benchmarks.stores import with_new_ids
-from turnscope_analysis.store.backlog import BATCH_ROWS
-from turnscope_analysis.store.derivation import MODEL_INPUT, derive_tables
-from turnscope_analysis.store.workshop import Workshop
+from turnscope_analysis.pipeline.backlog import BATCH_ROWS
+from turnscope_analysis.pipeline.derivation import MODEL_INPUT, derive_tables
+from turnscope_analysis.pipeline.segment_writer import SegmentWriter
 from turnscope_core.settings import Settings
 from turnscope_ingest.storage.inbox import Inbox
 
@@ -42,7 +42,7 @@ def run(plan: Plan) -> Iterator[Row]:
 def _derive(folder: Path, batches: int) -> int:
     spans: pa.Table = pq.read_table(folder / "batch.parquet")
     Inbox(folder / "store").create()
-    with Workshop(folder / "store", Settings()) as shop:
+    with SegmentWriter(folder / "store", Settings()) as shop:
         return sum(
             len(derive_tables(shop.models, with_new_ids(spans, seed), shop.settings)["passes"])
             for seed in range(batches)

@@ -9,7 +9,7 @@ from benchmarks.load.traffic import ADK_SERVICES, DAY, Traffic, as_stored
 from benchmarks.plan import Plan, progress
 from benchmarks.processes import Usage, measure_command
 from benchmarks.results import Row, count, require_equal
-from turnscope_analysis.store import Maintainer
+from turnscope_analysis.pipeline import Maintainer
 from turnscope_core.settings import Settings
 from turnscope_ingest.storage import layout
 from turnscope_ingest.storage.inbox import Inbox, encode

@@ -13,7 +13,7 @@ from benchmarks.load.recording import Recording, recording
 from benchmarks.plan import Plan, progress
 from benchmarks.results import Row, count, figure
 from benchmarks.serving import SENDERS, serving, turns_and_passes, wait_until_maintained
-from turnscope_analysis.store import Maintainer
+from turnscope_analysis.pipeline import Maintainer
 from turnscope_core.settings import Settings
 
 SPANS = 1_000_000

@@ -13,7 +13,7 @@ from benchmarks.plan import Plan, progress
 from benchmarks.processes import SPAWN
 from benchmarks.results import Row, require_equal
 from benchmarks.serving import SENDERS, serving, turns_and_passes
-from turnscope_analysis.store import open_snapshot
+from turnscope_analysis.pipeline import open_snapshot
 from turnscope_core.settings import Settings
 
 SPANS_PER_SECOND = 10_000

@@ -15,7 +15,8 @@ from benchmarks.results import Row, require_equal
 from benchmarks.stores import Built, store
 from turnscope_analysis.metrics import PAGES, Filter, answer_all, metric_query
 from turnscope_analysis.metrics.filters import step_for
-from turnscope_analysis.store import Snapshot, open_snapshot
+from turnscope_analysis.pipeline import open_snapshot
+from turnscope_analysis.store import Snapshot
 from turnscope_core.settings import Settings
 
 _WEEK = timedelta(days=7)

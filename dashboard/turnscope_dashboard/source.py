@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from typing import Self
 
 from turnscope_analysis.metrics import answer_all
+from turnscope_analysis.pipeline import LiveSnapshot, open_snapshot
 from turnscope_analysis.sql import Query, Row
-from turnscope_analysis.store import Snapshot, open_snapshot
+from turnscope_analysis.store import Snapshot
 from turnscope_core.settings import Settings
 from turnscope_dashboard.settings import DashboardSettings
 from turnscope_ingest.storage.layout import NoStoreError
@@ -22,7 +23,7 @@ class Source:
         self.settings = settings.section("dashboard", DashboardSettings)
         self.missing_store: str | None = None  # why there is nothing to read yet
         self._lock = threading.RLock()
-        self._snapshot: Snapshot | None = None
+        self._snapshot: LiveSnapshot | None = None
         self._answers: dict[str, list[Row]] = {}
         self._read_at = 0.0
         self.refresh()

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from turnscope_analysis import store as stores
+from turnscope_analysis import pipeline
 from turnscope_analysis.store.lock import BusyError
 from turnscope_core.settings import Settings
 from turnscope_core.text import printable
@@ -23,8 +23,8 @@ class Maintenance:
     settings: Settings
 
     @cached_property
-    def _maintainer(self) -> "stores.Maintainer":
-        return stores.Maintainer(self.store, self.settings, batch_rows=_BATCH_ROWS)
+    def _maintainer(self) -> "pipeline.Maintainer":
+        return pipeline.Maintainer(self.store, self.settings, batch_rows=_BATCH_ROWS)
 
     def __call__(self) -> None:
         with suppress(BusyError):  # another process is doing the same work

@@ -13,7 +13,7 @@ from tests.support.turn_rows import LOOP, PASS_USD, progress, steady, turn
 from turnscope import Budget
 from turnscope_analysis.backtest import backtest, suggest_pass_budgets
 from turnscope_analysis.metrics import Filter
-from turnscope_analysis.store import open_snapshot
+from turnscope_analysis.pipeline import open_snapshot
 from turnscope_core.settings import Settings
 
 

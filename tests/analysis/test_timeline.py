@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.traces import Trace, fill
-from turnscope_analysis.store import open_snapshot
+from turnscope_analysis.pipeline import open_snapshot
 from turnscope_analysis.timeline import load_timeline
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings

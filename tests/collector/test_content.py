@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.otlp import agent_turn, as_json, pairs, request, span
 from tests.support.receiver import query
-from turnscope_analysis.store import Maintainer
+from turnscope_analysis.pipeline import Maintainer
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
 from turnscope_ingest import intake as intake_module

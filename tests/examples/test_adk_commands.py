@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import requests
 
-from turnscope_analysis.store import open_snapshot
+from turnscope_analysis.pipeline import open_snapshot
 from turnscope_core.settings import Settings
 from turnscope_examples import apps
 

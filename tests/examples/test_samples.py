@@ -9,7 +9,7 @@ import turnscope_samples
 from tests.support.samples import shared_store
 from turnscope.demo.samples import SETTINGS
 from turnscope_analysis.incidents import create_incidents
-from turnscope_analysis.store import open_snapshot
+from turnscope_analysis.pipeline import open_snapshot
 from turnscope_core.settings import Settings
 
 PLANTED = [

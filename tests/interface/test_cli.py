@@ -2,7 +2,7 @@ from pathlib import Path
 
 from turnscope.views.diagnosis import diagnosis_text
 from turnscope_analysis.doctor import diagnose
-from turnscope_analysis.store import open_snapshot
+from turnscope_analysis.pipeline import open_snapshot
 from turnscope_core.settings import TOP_LEVEL_KEYS, Settings
 from turnscope_ingest.storage.inbox import Inbox
 

@@ -8,7 +8,7 @@ from prompt_toolkit.output import DummyOutput
 from tests.support.traces import fill
 from tests.support.turn_rows import turn
 from turnscope.prompt import Prompt, is_complete
-from turnscope_analysis.store import open_snapshot
+from turnscope_analysis.pipeline import open_snapshot
 from turnscope_core.settings import Settings
 
 

@@ -14,8 +14,8 @@ from tests.support.receiver import wait_for
 from tests.support.traces import fill
 from tests.support.turn_rows import HOSTILE, turn
 from turnscope_analysis import catalog
+from turnscope_analysis.pipeline import maintain
 from turnscope_analysis.query.grid import result_lines
-from turnscope_analysis.store import maintain
 from turnscope_core.settings import Settings
 from turnscope_ingest.storage.inbox import Inbox
 

@@ -12,7 +12,7 @@ from tests.support.traces import IDS, KEY, MODEL, START, Trace, fill
 from tests.support.turn_rows import LOOP, progress, steady, turn
 from turnscope.cli import main
 from turnscope_analysis.catalog import DERIVED_TABLES
-from turnscope_analysis.store import maintain, open_snapshot
+from turnscope_analysis.pipeline import maintain, open_snapshot
 from turnscope_core.settings import Settings
 from turnscope_ingest.storage.inbox import Inbox
 

@@ -9,7 +9,8 @@ from tests.promises.surface import PROMISED
 from tests.support.stores import query
 from tests.support.traces import fill
 from tests.support.turn_rows import turn
-from turnscope_analysis.store import damaged_files, open_snapshot
+from turnscope_analysis.pipeline import open_snapshot
+from turnscope_analysis.store import damaged_files
 from turnscope_core.settings import Settings
 
 each_release = pytest.mark.parametrize(

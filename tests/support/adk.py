@@ -135,7 +135,7 @@ class Chat:
 
     def rows(self, sql):
         """From the store, after a flush."""
-        from turnscope_analysis.store import open_snapshot
+        from turnscope_analysis.pipeline import open_snapshot
         from turnscope_core.settings import Settings
 
         assert self.connector.flush()

@@ -18,7 +18,8 @@ import requests
 from tests.support.otlp import agent_turn, as_protobuf, request
 from tests.support.receiver import PROTOBUF, wait_for
 from turnscope.cli import main
-from turnscope_analysis.store import lock, open_snapshot
+from turnscope_analysis.pipeline import open_snapshot
+from turnscope_analysis.store import lock
 from turnscope_core.settings import Settings
 from turnscope_ingest.storage.inbox import Inbox
 
@@ -29,7 +30,7 @@ PRELOADED = [
     "genai_prices",
     "turnscope.commands.serve",
     "turnscope.commands.maintain",
-    "turnscope_analysis.store.maintainer",
+    "turnscope_analysis.pipeline.maintainer",
 ]
 
 

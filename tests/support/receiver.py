@@ -13,7 +13,7 @@ import grpc
 import requests
 
 from tests.support.otlp import as_protobuf
-from turnscope_analysis.store import open_snapshot
+from turnscope_analysis.pipeline import open_snapshot
 from turnscope_core.settings import Settings
 
 PROTOBUF = {"Content-Type": "application/x-protobuf"}

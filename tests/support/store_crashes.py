@@ -15,7 +15,8 @@ import pyarrow as pa
 
 from tests.support.stores import LOOKUP, NO_SETTINGS
 from tests.support.traces import Trace, spans
-from turnscope_analysis.store import Maintainer, compaction, lock, open_snapshot
+from turnscope_analysis.pipeline import Maintainer, open_snapshot
+from turnscope_analysis.store import compaction, lock
 from turnscope_analysis.store.manifest import latest_manifest
 from turnscope_ingest.storage import inbox
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from turnscope_analysis.catalog import DERIVED_TABLES
-from turnscope_analysis.store import open_snapshot
+from turnscope_analysis.pipeline import open_snapshot
 from turnscope_analysis.store.manifest import latest_manifest
 from turnscope_core.settings import Settings
 from turnscope_ingest.storage import open_files

@@ -11,10 +11,10 @@ from turnscope_analysis.notify.delivery import DeliveryError, Message
 from turnscope_analysis.notify.ledger import Ledger
 from turnscope_analysis.notify.routes import NotifySettings, Route, load_routes
 from turnscope_analysis.phrases import incident_heading
+from turnscope_analysis.pipeline import open_snapshot
 from turnscope_analysis.report.incident_words import grouped
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.rows import Row
-from turnscope_analysis.store import open_snapshot
 from turnscope_core.settings import Settings
 from turnscope_core.times import utc_now
 from turnscope_ingest.storage import open_files

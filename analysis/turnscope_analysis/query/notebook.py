@@ -5,14 +5,14 @@ from typing import Any, Self
 
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
-from turnscope_analysis.store import Snapshot, open_snapshot
+from turnscope_analysis.pipeline import LiveSnapshot, open_snapshot
 from turnscope_core.settings import Settings
 
 
 class Connection:
     """A DuckDB connection on one snapshot of a store. What is not defined here is DuckDB's own."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: LiveSnapshot) -> None:
         self._snapshot, self._con = snapshot, snapshot.connection
         # As in plain DuckDB, SQL may name the caller's data frames, which are a frame further up.
         self._con.execute("set python_enable_replacements = true")

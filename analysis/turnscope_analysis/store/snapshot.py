@@ -13,12 +13,10 @@ from turnscope_analysis import catalog
 from turnscope_analysis.rows import Parameters, Row, rows
 from turnscope_analysis.store.directory import REMOTE_PROTOCOL, Directory
 from turnscope_analysis.store.manifest import Manifest, manifest_file, table_file
-from turnscope_analysis.store.pins import pin_latest
 from turnscope_analysis.store.relations import stored_select
 from turnscope_analysis.views import VIEWS, create_views
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
-from turnscope_ingest.storage import Files, Location, layout, open_files
 from turnscope_ingest.storage.files import explained
 
 _INCIDENT_TABLES = {"incidents", "incident_series", "incident_coverage"}
@@ -152,23 +150,6 @@ class Snapshot:
         names += [s.dropped_file for s in self._manifest.segments if s.dropped_file]
         return [self._path(name) for name in names]
 
-    def refresh(self) -> None:
-        """Move on to all that has been acknowledged by now. The connection stays the same."""
-        before = self._manifest
-        with ExitStack() as resources:
-            self._directory, self._manifest = _current(
-                self._directory.store, self._given_settings, resources
-            )
-            self._resources.close()
-            self._resources = resources.pop_all()
-        if self._has_incidents:  # they also depend on the time
-            for name in _INCIDENT_TABLES:
-                self._con.execute(f"drop table if exists {name}")
-            self._has_incidents = False
-        if self._manifest != before:
-            stale, self._views = self._views, set()
-            self._with_views(stale)
-
     def _with_views(self, names: set[str]) -> duckdb.DuckDBPyConnection:
         missing = names - self._views
         if "spans" in missing:
@@ -188,26 +169,3 @@ class Snapshot:
 
     def _url(self, name: str) -> str:
         return glob.escape(self._path(name))  # DuckDB takes every path for a pattern
-
-
-def open_snapshot(location: Location, settings: Settings) -> Snapshot:
-    snapshot = Snapshot(Directory(open_files(location)), Manifest(), settings)
-    try:
-        snapshot.refresh()
-    except BaseException:
-        snapshot.close()
-        raise
-    return snapshot
-
-
-def _current(files: Files, settings: Settings, resources: ExitStack) -> tuple[Directory, Manifest]:
-    with explained(files, "read"):
-        layout.require_store(files)
-        # In this order: a file leaves the inbox only after a manifest holds its spans.
-        backlog = {entry.name for entry in layout.waiting_files(files)}
-        if not backlog:
-            return Directory(files), pin_latest(files, resources)
-
-        from turnscope_analysis.store.catch_up import catch_up
-
-        return catch_up(files, backlog, settings, resources)

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import streamlit as st
 
 from turnscope_analysis import catalog
+from turnscope_analysis.pipeline import open_snapshot
 from turnscope_analysis.query.cookbook import recipes
 from turnscope_analysis.query.errors import QueryError
 from turnscope_analysis.query.formats import csv_text
 from turnscope_analysis.query.result import Result
 from turnscope_analysis.query.sandbox import Limits, run_sandboxed
 from turnscope_analysis.sql import Row
-from turnscope_analysis.store import open_snapshot
 from turnscope_core.text import counted, duration
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.charts import quick

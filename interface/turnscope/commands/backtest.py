@@ -20,7 +20,7 @@ from turnscope_analysis.backtest import backtest, suggest_pass_budgets
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.metrics.grouping import filter_values, scope_words
 from turnscope_analysis.periods import parse_period
-from turnscope_analysis.store import open_snapshot
+from turnscope_analysis.pipeline import open_snapshot
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
 

@@ -37,7 +37,7 @@ def command(days: int, format_: str, fail_on: str | None, store: str, settings: 
     from turnscope.settings_check import check_settings
     from turnscope.views.diagnosis import diagnosis_text
     from turnscope_analysis.doctor import diagnose
-    from turnscope_analysis.store import open_snapshot
+    from turnscope_analysis.pipeline import open_snapshot
 
     check_settings(settings)
     with open_snapshot(store, settings) as snapshot:

@@ -44,8 +44,8 @@ def command(
     """
     from turnscope_analysis.export import export
     from turnscope_analysis.periods import parse_period, time_zone
+    from turnscope_analysis.pipeline import open_snapshot
     from turnscope_analysis.query.errors import explained
-    from turnscope_analysis.store import open_snapshot
 
     first_day = None if since is None else parse_period(since, time_zone("UTC")).since.date()
     with open_snapshot(store, settings) as snapshot, explained(snapshot):

@@ -13,7 +13,7 @@ from turnscope.intake_options import content_option, with_remembered
 from turnscope.options import store_options
 from turnscope.output import format_option, print_json
 from turnscope_analysis.doctor import double_counting
-from turnscope_analysis.store import maintain, open_snapshot
+from turnscope_analysis.pipeline import maintain, open_snapshot
 from turnscope_core.settings import Settings
 from turnscope_core.text import counted, printable
 from turnscope_ingest.content import ContentPolicy

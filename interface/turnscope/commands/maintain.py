@@ -14,7 +14,7 @@ from turnscope_core.text import counted, printable
 from turnscope_ingest.storage import StorageError
 
 if TYPE_CHECKING:
-    from turnscope_analysis.store import Maintained, Maintainer
+    from turnscope_analysis.pipeline import Maintained, Maintainer
 
 
 @click.command("maintain")
@@ -91,7 +91,7 @@ def command(
 
 def _open(store: str, settings: Settings, engine: str, spark_master: str | None) -> "Maintainer":
     if engine == "spark":
-        from turnscope_analysis.store.spark import SparkMaintainer
+        from turnscope_analysis.pipeline.spark import SparkMaintainer
 
         maintainer = SparkMaintainer(store, settings, progress=_show_progress)
         maintainer.master = spark_master
@@ -99,7 +99,7 @@ def _open(store: str, settings: Settings, engine: str, spark_master: str | None)
     if spark_master:
         raise click.UsageError("--spark-master needs --engine spark.")
 
-    from turnscope_analysis.store import Maintainer
+    from turnscope_analysis.pipeline import Maintainer
 
     return Maintainer(store, settings, progress=_show_progress)
 

@@ -20,10 +20,10 @@ from turnscope_analysis.incidents.settings import Kind
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.notify.routes import URL_VARIABLE
 from turnscope_analysis.periods import parse_period
+from turnscope_analysis.pipeline import open_snapshot
 from turnscope_analysis.report.build import Report, build_report
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.report.wording import report_document, report_values
-from turnscope_analysis.store import open_snapshot
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
 

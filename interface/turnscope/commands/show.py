@@ -19,7 +19,7 @@ def command(turn_id: str, unfolded: bool, format_: str, store: str, settings: Se
         turnscope show 3fa85f64
     """
     from turnscope.views.turn import turn_text, turn_values
-    from turnscope_analysis.store import open_snapshot
+    from turnscope_analysis.pipeline import open_snapshot
     from turnscope_analysis.timeline import load_timeline
 
     with open_snapshot(store, settings) as snapshot:

@@ -54,9 +54,9 @@ def command(
         turnscope sql --cookbook cost_by_label -o cost.csv
     """
     from turnscope.views.rows import print_script
+    from turnscope_analysis.pipeline import open_snapshot
     from turnscope_analysis.query.errors import explained
     from turnscope_analysis.query.statements import Script
-    from turnscope_analysis.store import open_snapshot
 
     sources = {"QUERY": query, "--file": file, "--cookbook": cookbook, "--schema": schema}
     if len(given := [name for name, value in sources.items() if value is not None]) > 1:

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import duckdb
 
-from turnscope_analysis.store import damaged_files, open_snapshot
+from turnscope_analysis.pipeline import open_snapshot
+from turnscope_analysis.store import damaged_files
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
 from turnscope_core.text import counted

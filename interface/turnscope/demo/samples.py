@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import turnscope_samples
-from turnscope_analysis.store import maintain
+from turnscope_analysis.pipeline import maintain
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
 from turnscope_examples.isolation import isolated_environment

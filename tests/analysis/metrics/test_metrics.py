@@ -8,7 +8,7 @@ from turnscope_analysis import metrics
 from turnscope_analysis.metrics import PAGES, Filter, metric_query
 from turnscope_analysis.metrics.content import captured
 from turnscope_analysis.metrics.filters import step_for
-from turnscope_analysis.store import open_snapshot
+from turnscope_analysis.pipeline import open_snapshot
 from turnscope_core.settings import Settings
 from turnscope_ingest.storage.inbox import Inbox
 

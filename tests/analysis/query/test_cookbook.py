@@ -8,8 +8,8 @@ from pytest import approx
 
 from tests.support.traces import MODEL, START, Trace, fill
 from tests.support.turn_rows import LOOP, PASS_USD, turn
+from turnscope_analysis.pipeline import open_snapshot
 from turnscope_analysis.query.cookbook import recipes
-from turnscope_analysis.store import open_snapshot
 from turnscope_core.settings import Settings
 
 RECENTLY = datetime.now(UTC).replace(tzinfo=None, microsecond=0) - timedelta(minutes=5)

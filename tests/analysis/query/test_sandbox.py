@@ -6,9 +6,9 @@ import pytest
 
 from tests.support.traces import fill
 from tests.support.turn_rows import LOOP, turn
+from turnscope_analysis.pipeline import open_snapshot
 from turnscope_analysis.query.errors import QueryError
 from turnscope_analysis.query.sandbox import Limits, run_sandboxed
-from turnscope_analysis.store import open_snapshot
 from turnscope_core.settings import Settings
 
 PATIENT = 120  # seconds, for a loaded machine

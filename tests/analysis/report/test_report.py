@@ -16,11 +16,11 @@ from turnscope_analysis.documents.plot import plot
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.periods import parse_period, time_zone
 from turnscope_analysis.phrases import figure_text
+from turnscope_analysis.pipeline import open_snapshot
 from turnscope_analysis.report import wording
 from turnscope_analysis.report.build import build_report
 from turnscope_analysis.report.incident_words import incidents_text, plain_show
 from turnscope_analysis.report.settings import ReportSettings
-from turnscope_analysis.store import open_snapshot
 from turnscope_core.settings import Settings
 from turnscope_core.text import printable
 from turnscope_core.times import utc_now

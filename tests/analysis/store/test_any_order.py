@@ -12,7 +12,8 @@ import pytest
 from tests.support.stores import LOOKUP, NO_SETTINGS, contents
 from tests.support.traces import MODEL, Tables, Trace, spans
 from turnscope_analysis.catalog import DERIVED_TABLES
-from turnscope_analysis.store import Maintainer, compaction
+from turnscope_analysis.pipeline import Maintainer
+from turnscope_analysis.store import compaction
 from turnscope_ingest.storage.inbox import Inbox
 
 BEFORE_MIDNIGHT = datetime(2026, 3, 2, 23, 59, 59)

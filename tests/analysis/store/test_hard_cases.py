@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.stores import LOOKUP, NO_SETTINGS, contents, query, segments
 from tests.support.traces import Trace, fill, spans
-from turnscope_analysis.store import absorb, backlog, maintain, maintainer
+from turnscope_analysis.pipeline import backlog, maintain, maintainer, upsert
 from turnscope_core.errors import TurnscopeError
 from turnscope_ingest.storage import StorageError, layout, open_files
 from turnscope_ingest.storage.inbox import Inbox
@@ -68,14 +68,14 @@ def test_a_damaged_index_counts_nothing_twice(harm):
 
 
 def test_a_batch_that_does_not_fit_in_memory_is_halved(monkeypatch):
-    derive_tables, room = absorb.derive_tables, 4
+    derive_tables, room = upsert.derive_tables, 4
 
     def with_little_memory(models, rows, settings):
         if rows.num_rows > room:
             raise duckdb.OutOfMemoryException
         return derive_tables(models, rows, settings)
 
-    monkeypatch.setattr(absorb, "derive_tables", with_little_memory)
+    monkeypatch.setattr(upsert, "derive_tables", with_little_memory)
     with pytest.raises(TurnscopeError, match="not enough memory"):
         maintain(fill("store", turn(), turn(), turn()), NO_SETTINGS)
     room = 10
@@ -84,7 +84,7 @@ def test_a_batch_that_does_not_fit_in_memory_is_halved(monkeypatch):
 
 
 def test_a_trace_stops_growing_at_the_limit(monkeypatch):
-    monkeypatch.setattr(absorb, "MOST_SPANS", 8)
+    monkeypatch.setattr(upsert, "MOST_SPANS", 8)
     store_all_but_one_span(endless := turn())
     endless.spans.clear()
     endless.adk_turn([LOOKUP, []], start=1000)
@@ -99,7 +99,7 @@ def test_resent_and_forgotten_spans_do_not_count_toward_the_limit(cli, monkeypat
     cli("forget", "--store", "store", "--user", "ada")
     for _ in range(9):
         forgotten.own("turn", 10, 200, user_id="ada")
-    monkeypatch.setattr(absorb, "MOST_SPANS", 8)
+    monkeypatch.setattr(upsert, "MOST_SPANS", 8)
     done = maintain(fill("store", kept, forgotten), NO_SETTINGS)
     assert (done.damaged, done.ignored_spans) == ([], 9)
 
@@ -138,7 +138,7 @@ def test_a_write_refused_for_a_rival_that_never_arrives_can_be_tried_again(monke
 
 
 def test_a_column_or_a_table_can_be_added_with_no_migration(cli, monkeypatch):
-    derive_tables = absorb.derive_tables
+    derive_tables = upsert.derive_tables
 
     def as_an_earlier_release(*arguments):
         tables = derive_tables(*arguments)
@@ -146,7 +146,7 @@ def test_a_column_or_a_table_can_be_added_with_no_migration(cli, monkeypatch):
         return tables | {"turns": tables["turns"].drop_columns(["model", "wasted_cost_usd"])}
 
     with monkeypatch.context() as earlier:
-        earlier.setattr(absorb, "derive_tables", as_an_earlier_release)
+        earlier.setattr(upsert, "derive_tables", as_an_earlier_release)
         maintain(fill("store", turn()), NO_SETTINGS)
     counts = "select count(*), count(model), (select count(*) from tool_calls) from turns"
     assert query("store", counts) == [(1, 0, 0)]
@@ -158,7 +158,7 @@ def test_a_column_or_a_table_can_be_added_with_no_migration(cli, monkeypatch):
 
 
 def test_what_a_later_release_adds_is_read_past(monkeypatch):
-    derive_tables = absorb.derive_tables
+    derive_tables = upsert.derive_tables
 
     def as_a_later_release(*arguments):
         tables = derive_tables(*arguments)
@@ -166,7 +166,7 @@ def test_what_a_later_release_adds_is_read_past(monkeypatch):
         return tables | {"turns": turns, "novelties": tables["passes"]}
 
     with monkeypatch.context() as later:
-        later.setattr(absorb, "derive_tables", as_a_later_release)
+        later.setattr(upsert, "derive_tables", as_a_later_release)
         maintain(fill("store", turn()), NO_SETTINGS)
     [file] = Path("store/manifests").glob("*.json")
     file.write_bytes(msgspec.json.encode(msgspec.json.decode(file.read_bytes()) | {"novel": 1}))

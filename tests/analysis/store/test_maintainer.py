@@ -11,16 +11,15 @@ import pytest
 
 from tests.support.stores import LOOKUP, NO_SETTINGS, contents, query, segments
 from tests.support.traces import MODEL, Trace, fill, spans
-from turnscope_analysis.store import (
+from turnscope_analysis.pipeline import (
     Maintainer,
-    absorb,
+    backfill,
     backlog,
-    compaction,
-    damaged_files,
     maintain,
     open_snapshot,
-    restate,
+    upsert,
 )
+from turnscope_analysis.store import compaction, damaged_files
 from turnscope_analysis.store.manifest import LostRaceError, latest_manifest, publish
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
@@ -95,14 +94,14 @@ def test_a_trace_that_breaks_the_models_costs_the_others_nothing():
 def test_a_trace_that_breaks_a_rebuild_keeps_its_rows(cli, caplog):
     poison = turn()
     fill("store", poison, turn())
-    before, derive_tables = contents("store", ["turns"]), restate.derive_tables
+    before, derive_tables = contents("store", ["turns"]), backfill.derive_tables
 
     def as_a_later_release_might(models, spans, settings):
         if poison.trace_id in spans["trace_id"].to_pylist():
             duckdb.execute("select 'many'::bigint")
         return derive_tables(models, spans, settings)
 
-    with patch.object(restate, "derive_tables", as_a_later_release_might):
+    with patch.object(backfill, "derive_tables", as_a_later_release_might):
         assert cli("maintain", "--store", "store", "--rebuild").exit_code == 0
     assert f"Trace {poison.trace_id} keeps its earlier rows" in caplog.text
     assert contents("store", ["turns"]) == before
@@ -135,15 +134,15 @@ def test_files_merged_during_a_drain_are_not_missed(monkeypatch):
 
 
 def test_a_maintainer_that_loses_a_race_does_its_work_again(monkeypatch):
-    store, derive_tables = fill("store", turn()), absorb.derive_tables
+    store, derive_tables = fill("store", turn()), upsert.derive_tables
 
     def let_a_rival_in(*arguments):
-        monkeypatch.setattr(absorb, "derive_tables", derive_tables)
+        monkeypatch.setattr(upsert, "derive_tables", derive_tables)
         with Maintainer(fill(store, turn()), NO_SETTINGS) as rival:
             rival.drain()  # with no lock
         return derive_tables(*arguments)
 
-    monkeypatch.setattr(absorb, "derive_tables", let_a_rival_in)
+    monkeypatch.setattr(upsert, "derive_tables", let_a_rival_in)
     maintain(store, NO_SETTINGS)
     assert query(store, "select count(*), sum(pass_count) from turns") == [(2, 2)]
 

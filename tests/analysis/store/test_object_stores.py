@@ -13,8 +13,9 @@ from tests.support.otlp import request as otlp_request
 from tests.support.receiver import Receiver, wait_for
 from tests.support.stores import LOOKUP, NO_SETTINGS, contents, query
 from tests.support.traces import KEY, Trace, fill, spans
+from turnscope_analysis.pipeline import maintain, open_snapshot
 from turnscope_analysis.query.sandbox import Limits, run_sandboxed
-from turnscope_analysis.store import lock, maintain, open_snapshot, remote
+from turnscope_analysis.store import lock, remote
 from turnscope_core.errors import TurnscopeError
 from turnscope_ingest.storage import StorageError, layout, open_files
 from turnscope_ingest.storage.inbox import Inbox

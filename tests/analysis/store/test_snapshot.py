@@ -11,8 +11,9 @@ import pytest
 from tests.support.stores import LOOKUP, NO_SETTINGS, query
 from tests.support.traces import START, Trace, fill
 from turnscope_analysis import catalog
+from turnscope_analysis.pipeline import catch_up, maintain, open_snapshot
 from turnscope_analysis.query.sandbox import Limits, run_sandboxed
-from turnscope_analysis.store import ExpiredError, catch_up, compaction, maintain, open_snapshot
+from turnscope_analysis.store import ExpiredError, compaction
 from turnscope_analysis.store.lock import maintainer_lock
 from turnscope_core.errors import TurnscopeError
 from turnscope_ingest.storage import layout, open_files
@@ -81,7 +82,7 @@ def test_a_plain_read_loads_nothing_heavy(month):
     script = f"""
 import sys
 from turnscope_analysis.query.sandbox import Limits, run_sandboxed
-from turnscope_analysis.store import open_snapshot
+from turnscope_analysis.pipeline import open_snapshot
 from turnscope_core.settings import Settings
 assert open_snapshot({str(month)!r}, Settings()).rows({TURNS!r}) == [{{"n": 30}}]
 print(*{{"pyarrow", "pandas", "numpy", "genai_prices", "filelock", "obstore"}} & set(sys.modules))
@@ -118,7 +119,7 @@ def test_a_reader_that_cannot_write_sees_the_backlog_and_shares_it(monkeypatch):
     maintain(fill("store", turn(), late), NO_SETTINGS)
     late.spans = late_spans
     before = sorted(Path(fill("store", late, turn())).rglob("*"))
-    monkeypatch.setattr("turnscope_analysis.store.maintainer.maintainer_lock", read_only)
+    monkeypatch.setattr("turnscope_analysis.pipeline.maintainer.maintainer_lock", read_only)
     with open_snapshot("store", NO_SETTINGS) as snapshot:
         totals = "select count(*), sum(pass_count) from turns"
         assert snapshot.execute(totals).fetchall() == [(3, 6)]

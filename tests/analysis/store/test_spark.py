@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.stores import LOOKUP, NO_SETTINGS, contents
 from tests.support.traces import START, Trace, fill, spans
-from turnscope_analysis.store import maintain
+from turnscope_analysis.pipeline import maintain
 from turnscope_ingest.storage.inbox import Inbox
 
 

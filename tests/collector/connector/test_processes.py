@@ -10,7 +10,7 @@ import pytest
 import requests
 
 from tests.support.otlp_servers import wait_until
-from turnscope_analysis.store import open_snapshot
+from turnscope_analysis.pipeline import open_snapshot
 from turnscope_core.settings import Settings
 
 pytestmark = pytest.mark.slow  # each process spends seconds on importing ADK

@@ -17,7 +17,7 @@ from tests.support.adk import Chat, agent, call, lookup
 from tests.support.adk_scenarios import GUARDED, OBSERVED, play
 from tests.support.records import receive
 from turnscope_agent.export import ExportConfig, Exporter
-from turnscope_analysis.store import open_snapshot
+from turnscope_analysis.pipeline import open_snapshot
 from turnscope_core.settings import Settings
 
 SCENARIOS = {name: lambda build=build: (build(), {}) for name, build in OBSERVED.items()} | GUARDED

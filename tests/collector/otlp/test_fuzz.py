@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 from tests.support.otlp import agent_turn, as_json, as_protobuf, pairs, request, span
 from tests.support.receiver import query
-from turnscope_analysis.store import damaged_files, maintain
+from turnscope_analysis.pipeline import maintain
+from turnscope_analysis.store import damaged_files
 from turnscope_core.settings import Settings
 from turnscope_ingest.intake import Intake
 from turnscope_ingest.otlp import DecodeError, decode_json, decode_protobuf, messages

@@ -17,7 +17,7 @@ from turnscope_ingest.storage import Files, Location, layout, open_files
 from turnscope_ingest.storage.local import DRAFTS
 
 
-class Workshop:
+class SegmentWriter:
     def __init__(
         self, location: Location, settings: Settings, overlay: Files | None = None
     ) -> None:

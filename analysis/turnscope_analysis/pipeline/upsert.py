@@ -1,4 +1,4 @@
-"""Adds a batch of spans to the tables. Absorbing the same spans again changes nothing."""
+"""Adds a batch of spans to the tables. Upserting the same spans again changes nothing."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnscope_analysis.derive import Models, Tables
-from turnscope_analysis.store import forgotten
-from turnscope_analysis.store.backlog import as_spans
-from turnscope_analysis.store.damaged import Reject
-from turnscope_analysis.store.derivation import (
+from turnscope_analysis.pipeline import forgotten
+from turnscope_analysis.pipeline.backlog import as_spans
+from turnscope_analysis.pipeline.counts import Maintained
+from turnscope_analysis.pipeline.derivation import (
     DATA_ERRORS,
     MODEL_INPUT,
     derive_tables,
@@ -20,12 +20,12 @@ from turnscope_analysis.store.derivation import (
     underivable_traces,
     without_traces,
 )
-from turnscope_analysis.store.duplicates import best_positions, distinct_spans
-from turnscope_analysis.store.history import History, drop_traces, find, stored_copies
+from turnscope_analysis.pipeline.duplicates import best_positions, distinct_spans
+from turnscope_analysis.pipeline.history import History, drop_traces, find, stored_copies
+from turnscope_analysis.pipeline.segment_writer import SegmentWriter
+from turnscope_analysis.store.damaged import Reject
 from turnscope_analysis.store.manifest import Manifest
 from turnscope_analysis.store.segments import DamagedSegmentError, is_among
-from turnscope_analysis.store.tally import Maintained
-from turnscope_analysis.store.workshop import Workshop
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
 from turnscope_ingest.storage.inbox import encode
@@ -36,7 +36,7 @@ _SORTED_BYTES = 6 << 20
 
 
 @dataclass(frozen=True)
-class Absorbed:
+class Upserted:
     manifest: Manifest
     counts: Maintained = field(default_factory=Maintained)
     rejects: list[Reject] = field(default_factory=list)
@@ -46,13 +46,13 @@ class _TooLargeError(Exception):
     """The traces of a batch have too many spans, with those stored already."""
 
 
-def absorb(shop: Workshop, manifest: Manifest, arrived: pa.Table) -> Absorbed:
+def upsert(writer: SegmentWriter, manifest: Manifest, arrived: pa.Table) -> Upserted:
     """Traces that cannot be taken become rejects, and never hold up the others."""
     trace_ids = pc.unique(arrived["trace_id"])
     try:
-        return _absorb(shop, manifest, arrived)
+        return _upsert(writer, manifest, arrived)
     except DamagedSegmentError as error:
-        held = shop.segments.index.held(error.segment, trace_ids.to_pylist())
+        held = writer.segments.index.held(error.segment, trace_ids.to_pylist())
         chosen, reason = pa.array(held, pa.string()), f"their traces are stored, but {error.fault}"
         if not held:
             raise
@@ -67,19 +67,23 @@ def absorb(shop: Workshop, manifest: Manifest, arrived: pa.Table) -> Absorbed:
             ) from None
     some, rest = of_traces(arrived, chosen), without_traces(arrived, chosen)
     first = (
-        Absorbed(manifest, rejects=[Reject.of_spans(encode(some), reason)])
+        Upserted(manifest, rejects=[Reject.of_spans(encode(some), reason)])
         if reason
-        else absorb(shop, manifest, some)
+        else upsert(writer, manifest, some)
     )
     if not rest.num_rows:
         return first
-    second = absorb(shop, first.manifest, rest)
+    second = upsert(writer, first.manifest, rest)
     second.counts.add(first.counts)
     return replace(second, rejects=first.rejects + second.rejects)
 
 
-def _absorb(shop: Workshop, manifest: Manifest, arrived: pa.Table) -> Absorbed:
-    con, segments, settings = shop.connection, shop.segments, manifest.effective(shop.settings)
+def _upsert(writer: SegmentWriter, manifest: Manifest, arrived: pa.Table) -> Upserted:
+    con, segments, settings = (
+        writer.connection,
+        writer.segments,
+        manifest.effective(writer.settings),
+    )
     arrived = distinct_spans(con, arrived)
     trace_ids = pc.unique(arrived["trace_id"])
     known = list(find(segments, manifest, "derived", trace_ids))
@@ -94,13 +98,13 @@ def _absorb(shop: Workshop, manifest: Manifest, arrived: pa.Table) -> Absorbed:
     stored = stored_copies(segments, history, wanted)
     spans = _news(con, wanted, stored)
     if not spans.num_rows:
-        return Absorbed(manifest, Maintained(ignored_spans=ignored))
+        return Upserted(manifest, Maintained(ignored_spans=ignored))
     if wanted.num_rows - stored.num_rows > room:
         raise _TooLargeError
 
-    shop.release_memory()
-    spans, tables, rejects = _derive(shop.models, spans, history, settings)
-    shop.release_memory()
+    writer.release_memory()
+    spans, tables, rejects = _derive(writer.models, spans, history, settings)
+    writer.release_memory()
     touched = pc.unique(spans["trace_id"])
     replaced_spans = 0
     for segment, rows in history.spans:
@@ -120,7 +124,7 @@ def _absorb(shop: Workshop, manifest: Manifest, arrived: pa.Table) -> Absorbed:
         turns=tables["turns"].num_rows - sum(sum(r["turn_count"].to_pylist()) for r in before),
         ignored_spans=ignored,
     )
-    return Absorbed(manifest.remembering(settings), counts, rejects)
+    return Upserted(manifest.remembering(settings), counts, rejects)
 
 
 def _news(con: duckdb.DuckDBPyConnection, spans: pa.Table, stored: pa.Table) -> pa.Table:

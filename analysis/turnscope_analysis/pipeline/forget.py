@@ -7,14 +7,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from turnscope_analysis.store import cleanup, forgotten
+from turnscope_analysis.pipeline import forgotten
+from turnscope_analysis.pipeline.history import drop_traces, find
+from turnscope_analysis.pipeline.maintainer import Maintainer
+from turnscope_analysis.pipeline.reader import open_snapshot
+from turnscope_analysis.store import cleanup
 from turnscope_analysis.store.damaged import damaged_files
 from turnscope_analysis.store.directory import Directory
-from turnscope_analysis.store.history import drop_traces, find
-from turnscope_analysis.store.maintainer import Maintainer
 from turnscope_analysis.store.manifest import Manifest
 from turnscope_analysis.store.pins import can_see_readers, may_have_readers
-from turnscope_analysis.store.snapshot import Snapshot, open_snapshot
+from turnscope_analysis.store.snapshot import Snapshot
 from turnscope_core.settings import Settings
 from turnscope_core.times import utc_now
 from turnscope_ingest.storage import Location

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from turnscope_analysis.store.backlog import as_spans
-from turnscope_analysis.store.derivation import MODEL_INPUT
+from turnscope_analysis.pipeline.backlog import as_spans
+from turnscope_analysis.pipeline.derivation import MODEL_INPUT
 from turnscope_analysis.store.manifest import Kind, Manifest, Segment
 from turnscope_analysis.store.segments import Segments, is_among
 

@@ -5,10 +5,10 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from turnscope_analysis.store.backlog import read_ahead
+from turnscope_analysis.pipeline.backlog import read_ahead
+from turnscope_analysis.pipeline.maintainer import Maintainer
 from turnscope_analysis.store.directory import Directory
 from turnscope_analysis.store.lock import BusyError
-from turnscope_analysis.store.maintainer import Maintainer
 from turnscope_analysis.store.manifest import Manifest
 from turnscope_analysis.store.pins import pin_latest
 from turnscope_core.errors import TurnscopeError

@@ -9,7 +9,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from turnscope_analysis.store.history import History, drop_traces
+from turnscope_analysis.pipeline.history import History, drop_traces
 from turnscope_analysis.store.manifest import Manifest, table_file
 from turnscope_analysis.store.segments import Segments
 from turnscope_core.errors import TurnscopeError

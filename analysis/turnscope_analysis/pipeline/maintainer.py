@@ -5,9 +5,18 @@ from contextlib import contextmanager
 from itertools import islice
 
 from turnscope_analysis.incidents.settings import IncidentSettings
-from turnscope_analysis.store import cleanup, compaction, restate
-from turnscope_analysis.store.absorb import Absorbed, absorb
-from turnscope_analysis.store.backlog import BATCH_FILES, BATCH_ROWS, Batch, batch_share, read_batch
+from turnscope_analysis.pipeline import backfill
+from turnscope_analysis.pipeline.backlog import (
+    BATCH_FILES,
+    BATCH_ROWS,
+    Batch,
+    batch_share,
+    read_batch,
+)
+from turnscope_analysis.pipeline.counts import Maintained
+from turnscope_analysis.pipeline.segment_writer import SegmentWriter
+from turnscope_analysis.pipeline.upsert import Upserted, upsert
+from turnscope_analysis.store import cleanup, compaction
 from turnscope_analysis.store.damaged import set_aside
 from turnscope_analysis.store.lock import maintainer_lock
 from turnscope_analysis.store.manifest import (
@@ -21,8 +30,6 @@ from turnscope_analysis.store.manifest import (
 )
 from turnscope_analysis.store.retention import RetentionSettings, expire, expired_segments
 from turnscope_analysis.store.segments import DamagedSegmentError
-from turnscope_analysis.store.tally import Maintained
-from turnscope_analysis.store.workshop import Workshop
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.loops import LoopSettings
 from turnscope_core.prices import PriceBook
@@ -35,10 +42,10 @@ LOCK_TIMEOUT = 600.0
 
 # Told what is being done, how many of its units are done, and how many there are.
 Progress = Callable[[str, int, int], None]
-Restatement = Callable[[Workshop, Manifest, Segment], list[Segment]]
+Backfill = Callable[[SegmentWriter, Manifest, Segment], list[Segment]]
 
 
-class Maintainer(Workshop):
+class Maintainer(SegmentWriter):
     """Keep one open to maintain a store again and again. It is for one thread at a time.
 
     With `overlay`, it works on the inbox there, and nothing is written to the store.
@@ -111,7 +118,7 @@ class Maintainer(Workshop):
                 self.progress("Reading the inbox", taken, taken + len(waiting))
                 names = list(islice(waiting, BATCH_FILES))
                 batch = read_batch(inbox, names, self._batch_rows, share)
-                self._absorb(inbox, batch)
+                self._upsert(inbox, batch)
                 taken += len(batch.read)
                 for name in batch.read + batch.missing:
                     del waiting[name]
@@ -174,20 +181,20 @@ class Maintainer(Workshop):
         return {name for name in before | after if before.get(name) != after.get(name)}
 
     def rebuild(self) -> None:
-        self._restate("Decoding spans", "spans", restate.decode_again)
-        self._restate("Deriving turns", "derived", restate.derive_again)
+        self._backfill("Decoding spans", "spans", backfill.decode_again)
+        self._backfill("Deriving turns", "derived", backfill.derive_again)
         self.done.restated_traces = live_keys(self.manifest.segments, "derived")
 
     def reprice(self) -> None:
-        self._restate("Pricing turns", "derived", restate.price_again)
+        self._backfill("Pricing turns", "derived", backfill.price_again)
         self.done.restated_traces = live_keys(self.manifest.segments, "derived")
 
-    def _absorb(self, inbox: Files, batch: Batch) -> None:
-        result = Absorbed(self.manifest)
+    def _upsert(self, inbox: Files, batch: Batch) -> None:
+        result = Upserted(self.manifest)
 
         def change(manifest: Manifest) -> Manifest:
             nonlocal result
-            result = absorb(self, manifest, batch.spans)
+            result = upsert(self, manifest, batch.spans)
             return result.manifest
 
         if batch.spans.num_rows:
@@ -198,7 +205,7 @@ class Maintainer(Workshop):
         self.done.add(Maintained(files=len(batch.read), spans=batch.spans.num_rows))
         self.done.add(result.counts)
 
-    def _restate(self, label: str, kind: Kind, restatement: Restatement) -> None:
+    def _backfill(self, label: str, kind: Kind, rewrite: Backfill) -> None:
         """Replace each segment in a manifest of its own, so that an interruption loses little."""
         restated: set[str] = set()
 
@@ -207,7 +214,7 @@ class Maintainer(Workshop):
 
         def change(manifest: Manifest) -> Manifest:
             old = stale(manifest)[:1]
-            new = [each for segment in old for each in restatement(self, manifest, segment)]
+            new = [each for segment in old for each in rewrite(self, manifest, segment)]
             restated.update(segment.id for segment in new)
             return manifest.replacing(old, new).remembering(self.settings)
 

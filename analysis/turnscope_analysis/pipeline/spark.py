@@ -16,15 +16,16 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from turnscope_analysis.store import compaction, forgotten
-from turnscope_analysis.store.absorb import absorb
-from turnscope_analysis.store.backlog import BATCH_BYTES, BATCH_ROWS, as_spans, read_batch
+from turnscope_analysis.pipeline import forgotten
+from turnscope_analysis.pipeline.backlog import BATCH_BYTES, BATCH_ROWS, as_spans, read_batch
+from turnscope_analysis.pipeline.counts import Maintained
+from turnscope_analysis.pipeline.maintainer import Backfill, Maintainer
+from turnscope_analysis.pipeline.segment_writer import SegmentWriter
+from turnscope_analysis.pipeline.upsert import upsert
+from turnscope_analysis.store import compaction
 from turnscope_analysis.store.damaged import set_aside
-from turnscope_analysis.store.maintainer import Maintainer, Restatement
 from turnscope_analysis.store.manifest import Kind, Manifest, Segment
 from turnscope_analysis.store.segments import Segments
-from turnscope_analysis.store.tally import Maintained
-from turnscope_analysis.store.workshop import Workshop
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
 from turnscope_ingest.spans.schema import SPANS
@@ -44,7 +45,7 @@ class SparkMaintainer(Maintainer):
 
             def change(manifest: Manifest) -> Manifest:
                 nonlocal counts
-                manifest, counts = self._backfill(manifest, names, size)
+                manifest, counts = self._upsert_inbox(manifest, names, size)
                 return manifest
 
             self.commit(change)
@@ -64,23 +65,26 @@ class SparkMaintainer(Maintainer):
         while compaction.next_merge(self.manifest, fully=fully):
             self.commit(change)
 
-    def _restate(self, label: str, kind: Kind, restatement: Restatement) -> None:
+    def _backfill(self, label: str, kind: Kind, rewrite: Backfill) -> None:
         def change(manifest: Manifest) -> Manifest:
             old = manifest.of_kind(kind)
-            new = self._map(restatement, manifest, old)
+            new = self._map(rewrite, manifest, old)
             return manifest.replacing(old, new).remembering(self.settings)
 
         self.commit(change)
 
     def _map(
-        self, work: Callable[[Workshop, Manifest, T], list[Segment]], base: Manifest, items: list[T]
+        self,
+        work: Callable[[SegmentWriter, Manifest, T], list[Segment]],
+        base: Manifest,
+        items: list[T],
     ) -> list[Segment]:
         location, settings = self.files.location, self.settings
 
         def run(part: Iterable[T]) -> Iterator[Segment]:
-            with _executor(location, settings) as shop:
+            with _executor(location, settings) as writer:
                 for item in part:
-                    yield from work(shop, base, item)
+                    yield from work(writer, base, item)
 
         if not items:
             return []
@@ -89,7 +93,9 @@ class SparkMaintainer(Maintainer):
             tasks = min(len(items), 4 * context.defaultParallelism)
             return list(context.parallelize(items, tasks).mapPartitions(run).collect())
 
-    def _backfill(self, base: Manifest, names: list[str], size: int) -> tuple[Manifest, Maintained]:
+    def _upsert_inbox(
+        self, base: Manifest, names: list[str], size: int
+    ) -> tuple[Manifest, Maintained]:
         spark, location, settings = self._spark, self.files.location, self.settings
         from pyspark.sql.pandas.types import from_arrow_schema
 
@@ -104,7 +110,7 @@ class SparkMaintainer(Maintainer):
             )
             by_trace = spans.repartition(tasks, "trace_id").sortWithinPartitions("trace_id")
             rows = by_trace.mapInArrow(
-                lambda batches: _absorb(location, settings, base, batches), "result binary"
+                lambda batches: _upsert(location, settings, base, batches), "result binary"
             ).collect()
         counts, parts = Maintained(files=len(names), damaged=list(damaged.value.values())), []
         for row in rows:
@@ -148,15 +154,15 @@ class _Union:
 
 
 @contextmanager
-def _executor(location: str, settings: Settings) -> Iterator[Workshop]:
-    with Workshop(location, settings) as shop:
+def _executor(location: str, settings: Settings) -> Iterator[SegmentWriter]:
+    with SegmentWriter(location, settings) as writer:
         # An executor that cannot see the store must not take its files for consumed ones.
-        layout.require_store(shop.files)
-        yield shop
+        layout.require_store(writer.files)
+        yield writer
 
 
-def _merge(shop: Workshop, manifest: Manifest, sources: list[Segment]) -> list[Segment]:
-    return shop.segments.merge(manifest.new_id(), sources)
+def _merge(writer: SegmentWriter, manifest: Manifest, sources: list[Segment]) -> list[Segment]:
+    return writer.segments.merge(manifest.new_id(), sources)
 
 
 def _read(
@@ -172,16 +178,16 @@ def _read(
         yield from batch.spans.combine_chunks().to_batches()
 
 
-def _absorb(
+def _upsert(
     location: str, settings: Settings, manifest: Manifest, batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     """One partition's traces, which no other partition has, into a manifest of its own."""
     counts = Maintained()
-    with _executor(location, settings) as shop:
+    with _executor(location, settings) as writer:
         for spans in _gathered(batches):
-            result = absorb(shop, manifest, spans)
+            result = upsert(writer, manifest, spans)
             manifest = result.manifest
-            damaged = [set_aside(shop.files, reject) for reject in result.rejects]
+            damaged = [set_aside(writer.files, reject) for reject in result.rejects]
             counts.add(Maintained(spans=spans.num_rows, damaged=damaged))
             counts.add(result.counts)
     yield pa.record_batch({"result": [pickle.dumps((manifest, counts))]})

@@ -8,18 +8,18 @@ import pyarrow.compute as pc
 
 from turnscope_analysis import catalog
 from turnscope_analysis.derive import Tables
-from turnscope_analysis.store.backlog import BATCH_ROWS, as_spans
-from turnscope_analysis.store.derivation import (
+from turnscope_analysis.pipeline.backlog import BATCH_ROWS, as_spans
+from turnscope_analysis.pipeline.derivation import (
     DATA_ERRORS,
     derive_tables,
     underivable_traces,
     without_traces,
 )
-from turnscope_analysis.store.history import History
+from turnscope_analysis.pipeline.history import History
+from turnscope_analysis.pipeline.segment_writer import SegmentWriter
 from turnscope_analysis.store.manifest import Manifest, Segment
 from turnscope_analysis.store.relations import empty_select
 from turnscope_analysis.store.segments import Segments
-from turnscope_analysis.store.workshop import Workshop
 from turnscope_core.settings import Settings
 from turnscope_ingest.content import POLICY_ATTRIBUTE
 from turnscope_ingest.dialects import annotate
@@ -31,8 +31,8 @@ _log = logging.getLogger("turnscope.store")
 _FROM_RESOURCE = ("service", "environment", "release")
 
 
-def decode_again(shop: Workshop, manifest: Manifest, segment: Segment) -> list[Segment]:
-    segments, settings = shop.segments, manifest.effective(shop.settings)
+def decode_again(writer: SegmentWriter, manifest: Manifest, segment: Segment) -> list[Segment]:
+    segments, settings = writer.segments, manifest.effective(writer.settings)
     key = Inbox(segments.directory.store.location).fingerprint_key()
     decoded = (
         ("spans", annotate_again(as_spans([chunk]), key, settings))
@@ -57,14 +57,14 @@ def annotate_again(stored: pa.Table, key: bytes, settings: Settings) -> pa.Table
     return fresh
 
 
-def derive_again(shop: Workshop, manifest: Manifest, segment: Segment) -> list[Segment]:
+def derive_again(writer: SegmentWriter, manifest: Manifest, segment: Segment) -> list[Segment]:
     """The segment's traces from their spans. Frozen traces keep their rows, in a segment apart."""
-    segments, settings = shop.segments, manifest.effective(shop.settings)
+    segments, settings = writer.segments, manifest.effective(writer.settings)
     frozen: list[str] = []
 
     def attempt(spans: pa.Table) -> Tables:
-        shop.release_memory()
-        return derive_tables(shop.models, spans, settings)
+        writer.release_memory()
+        return derive_tables(writer.models, spans, settings)
 
     def derived() -> Iterator[tuple[str, pa.Table]]:
         for traces in _in_batches(segments, segment):
@@ -94,15 +94,15 @@ def derive_again(shop: Workshop, manifest: Manifest, segment: Segment) -> list[S
     return written
 
 
-def price_again(shop: Workshop, manifest: Manifest, segment: Segment) -> list[Segment]:
-    segments, settings = shop.segments, manifest.effective(shop.settings)
+def price_again(writer: SegmentWriter, manifest: Manifest, segment: Segment) -> list[Segment]:
+    segments, settings = writer.segments, manifest.effective(writer.settings)
     stored: Tables = {"traces": pa.concat_tables(segments.read(segment, "traces"))}
     for name in catalog.DERIVED_TABLES:
-        columns = shop.connection.sql(empty_select(name)).to_arrow_table()
+        columns = writer.connection.sql(empty_select(name)).to_arrow_table()
         chunks = [columns, *segments.read(segment, name)]
         stored[name] = pa.concat_tables(chunks, promote_options="permissive")
-    shop.release_memory()
-    tables = shop.models.reprice(stored, settings)
+    writer.release_memory()
+    tables = writer.models.reprice(stored, settings)
     return segments.write(manifest.new_id(), "derived", segment.day, tables.items())
 
 
