@@ -14,11 +14,11 @@ from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 
 from turnscope.views.rows import print_script
 from turnscope_analysis import catalog
+from turnscope_analysis.pipeline import LiveSnapshot
 from turnscope_analysis.query.cookbook import recipe, recipes, recipes_text
 from turnscope_analysis.query.errors import explained
 from turnscope_analysis.query.schema import schema_text, tables_text
 from turnscope_analysis.query.statements import Script
-from turnscope_analysis.store import Snapshot
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.text import printable
 
@@ -35,7 +35,7 @@ _FRESH_SECONDS = 5
 
 
 class Prompt:
-    def __init__(self, snapshot: Snapshot, format_: str) -> None:
+    def __init__(self, snapshot: LiveSnapshot, format_: str) -> None:
         self._snapshot, self._format = snapshot, format_
         self._read_at = time.monotonic()
 
