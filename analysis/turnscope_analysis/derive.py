@@ -16,6 +16,7 @@ from turnscope_core.loops import REPEATS, LoopSettings
 from turnscope_core.prices import PriceBook
 from turnscope_core.settings import Settings
 from turnscope_core.vocabulary import ENDING_TOOLS, FINAL_ANSWER_TOOLS
+from turnscope_ingest.spans.schema import PASS_MEASURES
 
 Tables = dict[str, pa.Table]
 
@@ -104,6 +105,7 @@ class Models:
             polling_tools=list(settings.section("loops", LoopSettings).polling_tools),
             final_answer_tools=sorted(FINAL_ANSWER_TOOLS),
             ending_tools=sorted(ENDING_TOOLS),
+            pass_measures=PASS_MEASURES.names,
         )
         try:
             self._con.register("trace_spans", self._with_keys(spans))

@@ -51,3 +51,4 @@ create or replace temp macro loop_repeats() as $loop_repeats;
 create or replace temp macro polling_tools() as cast($polling_tools as varchar[]);
 create or replace temp macro final_answer_tools() as $final_answer_tools;
 create or replace temp macro ending_tools() as $ending_tools;
+create or replace temp macro pass_measures() as $pass_measures;

@@ -16,8 +16,8 @@ framework_calls as (
     select
         id, turn, is_in_tool, scope_id, parent_id, span_id, agent, started_at, ended_at, status,
         error_type, provider, model, finish_reason, input_tokens, cached_input_tokens,
-        cache_write_tokens, output_tokens, thinking_tokens, search_queries, history_length,
-        requested_tools, first_chunk_ms, instruction_fingerprint, tools_fingerprint
+        cache_write_tokens, output_tokens, thinking_tokens, search_queries, requested_tools,
+        columns(pass_measures())
     from turn_members
     anti join nested_calls using (call_id)
     anti join hidden_calls using (call_id)
@@ -38,9 +38,9 @@ framework_calls as (
 select
     id, turn, span_id, agent, started_at, ended_at, status, error_type, provider, model,
     finish_reason, input_tokens, cached_input_tokens, cache_write_tokens, output_tokens,
-    thinking_tokens, search_queries, history_length, requested_tools, first_chunk_ms,
-    instruction_fingerprint, tools_fingerprint, attempts, model_latency_ms, provider_latency_ms,
-    callback_ms,
+    thinking_tokens, search_queries, requested_tools, attempts, model_latency_ms,
+    provider_latency_ms,
+    columns(pass_measures()),
     true as is_own
 from own_spans
 where role = 'pass'

@@ -22,11 +22,11 @@ select
         columns([
             'span_id', 'model', 'finish_reason', 'input_tokens', 'cached_input_tokens',
             'cache_write_tokens', 'output_tokens', 'thinking_tokens', 'search_queries',
-            'history_length', 'requested_tools', 'first_chunk_ms', 'instruction_fingerprint',
-            'tools_fingerprint'
+            'requested_tools'
         ]),
         outer_first
     ),
+    arg_min(columns(pass_measures()), outer_first),
     arg_max(columns(['provider', 'agent']), outer_first),
     min(if(role = 'model', started_at, null)) as started_at,
     arg_max(ended_at, inner_last) as ended_at,

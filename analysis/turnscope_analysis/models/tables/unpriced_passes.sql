@@ -63,7 +63,6 @@ select
     coalesce(list_contains(loops.wasted_passes, pass.pass_index), false) as is_repeat,
     if(are_tools_unseen, null, coalesce(pass.tool_call_count, 0)) as tool_call_count,
     greatest(call.attempts, 1 + coalesce(earlier.attempts, 0)) as attempts,
-    call.history_length,
     call.input_tokens as context_tokens,
     known_sum(call.input_tokens, earlier.input_tokens) as input_tokens,
     known_sum(call.cached_input_tokens, earlier.cached_input_tokens) as cached_input_tokens,
@@ -71,13 +70,12 @@ select
     known_sum(call.output_tokens, earlier.output_tokens) as output_tokens,
     known_sum(call.thinking_tokens, earlier.thinking_tokens) as thinking_tokens,
     known_sum(call.search_queries, earlier.search_queries) as search_queries,
-    pass.model_latency_ms, call.provider_latency_ms, call.first_chunk_ms, pass.tool_latency_ms,
-    call.callback_ms,
+    pass.model_latency_ms, call.provider_latency_ms, pass.tool_latency_ms,
     at_least_zero(
         pass.duration_ms - pass.model_latency_ms - pass.tool_latency_ms
         - coalesce(call.callback_ms, 0)
     ) as other_ms,
-    call.instruction_fingerprint, call.tools_fingerprint
+    columns(pass_measures())
 from model_requests as call
 join measured as pass on pass.id = call.id
 join turn_heads as head on head.turn = call.turn

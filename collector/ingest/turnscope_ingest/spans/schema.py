@@ -27,6 +27,17 @@ SOURCE = pa.schema(
     ]
 )
 
+# What a pass's span says of it that the SQL models copy to `passes` without naming it.
+PASS_MEASURES = pa.schema(
+    [
+        ("history_length", _COUNT),
+        ("first_chunk_ms", _MS),
+        ("callback_ms", _MS),
+        ("instruction_fingerprint", _TEXT),
+        ("tools_fingerprint", _TEXT),
+    ]
+)
+
 # The connector sends each of these as the attribute `turnscope.<column>`. Its span's name gives
 # the role, and its resource the service, environment and release. Unknown is NULL.
 TYPED = pa.schema(
@@ -65,15 +76,11 @@ TYPED = pa.schema(
         ("thinking_tokens", _COUNT),
         ("search_queries", _COUNT),
         # A pass. The connector's span covers the model call and the tools that it asked for.
-        ("history_length", _COUNT),
         ("requested_tools", _COUNT),  # calls asked for, less final-answer tools
         ("attempts", _COUNT),
         ("model_latency_ms", _MS),
         ("provider_latency_ms", _MS),
-        ("first_chunk_ms", _MS),
-        ("callback_ms", _MS),
-        ("instruction_fingerprint", _TEXT),
-        ("tools_fingerprint", _TEXT),
+        *PASS_MEASURES,
         # A tool call. The parent of the connector's span is its pass, or else its turn.
         ("tool", _TEXT),
         ("tool_call_id", _TEXT),
