@@ -88,7 +88,7 @@ _OPTIMIZERS = [
 
 
 class Models:
-    """Takes over a connection, and keeps in it what one batch can hand to the next."""
+    """Runs the models on a connection of its own, which it reuses from batch to batch."""
 
     def __init__(self, con: DuckDBPyConnection) -> None:
         self._con = con
@@ -99,7 +99,7 @@ class Models:
         con.execute(f"set disabled_optimizers = '{unwanted}'")
 
     def derive(self, spans: pa.Table, settings: Settings) -> Tables:
-        """Each derived table, from spans without duplicates."""
+        """Derive every table from spans that have no duplicates."""
         self._runner.set(
             loop_repeats=REPEATS,
             polling_tools=list(settings.section("loops", LoopSettings).polling_tools),
@@ -116,7 +116,7 @@ class Models:
             self._runner.release()
 
     def reprice(self, stored: Tables, settings: Settings) -> Tables:
-        """The same tables, at today's prices."""
+        """Return the same tables at today's prices."""
         with self._con.cursor() as con:  # with a temporary schema of its own
             models = Models(con)
             for name in _PRICED_TABLES:

@@ -57,7 +57,7 @@ def export(
     since: date | None = None,
     prune: bool = False,
 ) -> Exported:
-    """Days that the store has lost, all or part, are left as an archive, unless `prune`."""
+    """Write the tables as files. Days that the store has lost stay, unless `prune` is set."""
     files = open_files(destination)
     try:
         state = _load_state(files, _identity(open_files(snapshot.location)))
@@ -113,7 +113,7 @@ class _Run:
         self.done.outlived += sorted(archive & checksums.keys())
 
     def _archive(self, table: str, parts: dict[str, _Part], emptied: set[str]) -> set[str]:
-        """The files that the store can no longer vouch for."""
+        """List the exported files of days that the store no longer holds in full."""
         if table not in BY_DAY:
             return set()
         # An expired day keeps a few rows: of traces that passed midnight, and of late spans.
@@ -204,7 +204,7 @@ def _parts(snapshot: Snapshot, table: str, since: date | None) -> Iterator[_Part
 
 
 def _portable(column: catalog.Column) -> str:
-    """Only flat types, which every warehouse reads alike and with no options."""
+    """Convert columns to flat types, which every warehouse reads alike and with no options."""
     name = f'"{column.name}"'
     if column.type == "TIMESTAMP":
         return f"{name}::timestamptz as {name}"

@@ -43,7 +43,7 @@ class Period:
         return (self.start, self.end) == _month(self.start)
 
     def values(self) -> dict[str, object]:
-        """For JSON."""
+        """Return the period for JSON output."""
         return {
             "label": self.label,
             "timezone": self.zone,
@@ -55,7 +55,7 @@ class Period:
         return stored.replace(tzinfo=UTC).astimezone(self.start.tzinfo)
 
     def back(self, days: int) -> "Period":
-        """The same hours by the clock, so many days earlier."""
+        """Return the same local hours, the given number of days earlier."""
         return Period(self.label, self.start - days * _DAY, self.end - days * _DAY)
 
     def previous(self) -> "Period":
@@ -65,7 +65,7 @@ class Period:
 
 
 def covers(first_at: datetime, since: datetime, until: datetime) -> bool:
-    """Whether turns that begin at `first_at` fill a period. If they do not, its totals read low."""
+    """Say whether turns that begin at `first_at` fill a period. If not, its totals are too low."""
     return first_at <= since + (until - since) / 20
 
 
@@ -81,14 +81,14 @@ def time_zone(name: str) -> ZoneInfo:
 
 
 def is_period(text: str) -> bool:
-    """By its shape alone."""
+    """Say whether `text` looks like a period, without checking that its dates exist."""
     first = text.partition("..")[0]
     is_dated = any(form.fullmatch(first) for form in (_MONTH, _DATE, _MOMENT, _RECENT))
     return is_dated or first in ("today", "yesterday", "this-month", "last-month")
 
 
 def parse_period(text: str, zone: ZoneInfo, now: datetime | None = None) -> Period:
-    """`A..B` includes all of a day or a month B, and stops short of a time B."""
+    """Read a period. `A..B` includes all of B if B is a day or a month, but not if B is a time."""
     now = (now or datetime.now(UTC)).astimezone(zone)
     first, dots, last = text.strip().partition("..")
     try:

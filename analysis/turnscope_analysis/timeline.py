@@ -58,7 +58,7 @@ class Timeline:
 
 
 def describe_calls(calls: list[Row]) -> str:
-    """Such as `get_order ×3, refund (paused)`."""
+    """Summarize tool calls, such as `get_order ×3, refund (paused)`."""
     counts: dict[str, int] = defaultdict(int)
     for call in calls:
         ending = "" if call["status"] in ("ok", None) else f" ({call['status']})"
@@ -72,13 +72,13 @@ def describe_check(check: Row) -> str:
 
 
 def describe_loop(turn: Row) -> str:
-    """Why a runaway is one."""
+    """Say why a turn counts as a runaway."""
     evidence = _LOOP_EVIDENCE[turn["loop_kind"]]
     return evidence.format(tool=turn["loop_tool"] or UNKNOWN, count=turn["loop_count"])
 
 
 def load_timeline(snapshot: Snapshot, turn_id: str, *, fold: bool = True) -> Timeline:
-    """`turn_id` may be the start of a turn's id, or the id of a trace that holds one turn."""
+    """Load a turn by its id, the start of its id, or the id of a trace that holds only it."""
     turn = _find_turn(snapshot, turn_id)
     # The times let the store skip every other day's files.
     key = [turn[name] for name in ("turn_id", "trace_id", "started_at", "last_seen_at")]

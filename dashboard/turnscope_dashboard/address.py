@@ -30,7 +30,7 @@ def integer(name: str) -> int | None:
 
 
 def moment(name: str) -> datetime | None:
-    """As naive UTC."""
+    """Read a URL parameter as a time, in naive UTC."""
     if not (text := get(name)):
         return None
     try:
@@ -59,7 +59,7 @@ def here(values: Mapping[str, object] | None = None, **more: object) -> str:
 
 
 def update(values: Mapping[str, object]) -> None:
-    """A changed choice also goes back to the first page of results."""
+    """Change URL parameters. A changed choice also goes back to the first page of results."""
     st.query_params.from_dict(_written({**st.query_params, "page": None, **values}))
 
 
@@ -78,7 +78,10 @@ def mirror(
 
 
 def choose(label: str, name: str, options: list[str], usual: str | None = None) -> str | None:
-    """A value in the address is kept even if it is not an option, and then matches nothing."""
+    """Draw a select box for a URL parameter.
+
+    A value in the URL is kept even if it is not an option, and then it matches nothing.
+    """
     value = get(name) or usual
     listed = options if value is None or value in options else [value, *options]
     st.selectbox(

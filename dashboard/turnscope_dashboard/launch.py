@@ -84,7 +84,7 @@ def _listen(port: int | None) -> socket.socket:
 
 
 def _has_display() -> bool:
-    """Without one, `webbrowser` would hand the terminal to a text browser."""
+    """Say whether there is a display. Without one, `webbrowser` would start a text browser."""
     return sys.platform in ("darwin", "win32") or any(
         os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")
     )

@@ -11,11 +11,11 @@ from turnscope_analysis.metrics import PAGES, Filter, metric_query
 from turnscope_analysis.metrics.cautions import cautions, expiry
 from turnscope_analysis.metrics.filters import step_for
 from turnscope_analysis.periods import parse_period, time_zone
+from turnscope_analysis.present.values import when
 from turnscope_analysis.sql import Query, Row
 from turnscope_core.errors import TurnscopeError
 from turnscope_dashboard import address
 from turnscope_dashboard.markup import notice
-from turnscope_dashboard.markup.formats import when
 from turnscope_dashboard.source import Source
 
 Answers = dict[str, list[Row]]  # by question

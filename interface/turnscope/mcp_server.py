@@ -15,8 +15,8 @@ from pydantic import Field
 from turnscope_analysis import catalog
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.pipeline import open_snapshot
+from turnscope_analysis.present.formats import distinct, json_text, plain
 from turnscope_analysis.query.cookbook import recipes
-from turnscope_analysis.query.formats import distinct, json_text, plain
 from turnscope_analysis.query.sandbox import Limits, run_sandboxed
 from turnscope_analysis.query.schema import schema_text, tables_text
 from turnscope_analysis.sql import Row

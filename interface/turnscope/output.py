@@ -11,7 +11,7 @@ from typing import BinaryIO, TextIO
 
 import click
 
-from turnscope_analysis.query.formats import json_text
+from turnscope_analysis.present.formats import json_text
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.text import printable
 

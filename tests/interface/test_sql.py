@@ -15,7 +15,7 @@ from tests.support.traces import fill
 from tests.support.turn_rows import HOSTILE, turn
 from turnscope_analysis import catalog
 from turnscope_analysis.pipeline import maintain
-from turnscope_analysis.query.grid import result_lines
+from turnscope_analysis.present.grid import result_lines
 from turnscope_core.settings import Settings
 from turnscope_ingest.storage.inbox import Inbox
 

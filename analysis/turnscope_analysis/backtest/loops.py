@@ -10,9 +10,10 @@ _SAME = ("agent", "tool", "args_fingerprint", "result_fingerprint", "failed")
 
 
 def first_refused_pass(turn: Row, on_loop: str, polling: set[str]) -> tuple[int, datetime] | None:
-    """Its index and start. The turn is a row of the model `looping_turns`.
+    """Return the index and the start of the first pass that the loop guard would refuse.
 
-    A nudge is taken to change nothing, since the stored turn went on without one.
+    `turn` is a row of the model `looping_turns`. A nudge is assumed to change nothing, since the
+    stored turn went on without one.
     """
     polling = polling | _polled(turn["calls"])
     detector = LoopDetector()
@@ -40,7 +41,7 @@ def _is_before(call: Row, pass_index: int, started_at: datetime) -> bool:
 
 
 def _polled(calls: list[Row]) -> set[str]:
-    """Tools that the connector was told are polling: they recur, yet are never marked a repeat."""
+    """Find the tools that the connector treated as polling: they recur, yet never as a repeat."""
 
     def identity(call: Row) -> str:
         return repr([call[column] for column in _SAME])

@@ -93,7 +93,7 @@ def backtest(
 
 
 def suggest_pass_budgets(snapshot: Snapshot, chosen: Filter) -> list[Row]:
-    """`max_passes` is None for an agent with too few answers."""
+    """Suggest `max_passes` for each agent. It is None for an agent with too few answers."""
     with workspace(snapshot, _MODELS, *_TABLES) as space:
         space.pick(chosen, "passes", "checks")
         return space.rows("pass_budgets", fewest=FEWEST_ANSWERS)

@@ -62,7 +62,7 @@ class Comparison:
 def compare(
     snapshot: Snapshot, before: Filter, after: Filter, *, with_traffic: bool = False
 ) -> Comparison:
-    """`with_traffic` is for two periods: it also counts the change in turns per hour."""
+    """Compare two sets of turns. For two periods, `with_traffic` also compares turns per hour."""
     with _sided(snapshot, before, after) as space:
         sides = {row["side"]: row for row in space.rows("sides")}
         for name, chosen in zip(_SIDES, (before, after), strict=True):
@@ -131,7 +131,10 @@ def _estimate(row: Row | None) -> Estimate | None:
 
 
 def _scale(space: Workspace, *periods: Filter) -> tuple[float, list[str]]:
-    """The later period's length ÷ the earlier's, of what has passed and what the store covers."""
+    """Divide the later period's length by the earlier one's, and give notes about it.
+
+    Only time that has passed, and that the store covers, counts toward a length.
+    """
     (store,), now = space.rows("first_turn"), utc_now()
     lengths, notes = [], []
     for period in periods:

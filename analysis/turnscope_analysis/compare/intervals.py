@@ -14,7 +14,7 @@ class Estimate(NamedTuple):
 
 
 def mean_difference(before: Estimate, after: Estimate) -> tuple[float, float]:
-    """Welch's interval."""
+    """Return Welch's interval for the difference of two means."""
     difference, variance = after.value - before.value, before.variance + after.variance
     if variance <= 0:
         return difference, difference
@@ -26,7 +26,7 @@ def mean_difference(before: Estimate, after: Estimate) -> tuple[float, float]:
 
 
 def share_difference(before: Estimate, after: Estimate) -> tuple[float, float]:
-    """Newcombe's interval, which holds for rare events and for none at all."""
+    """Return Newcombe's interval, which holds for rare events and for none at all."""
     # Events that come together in sessions are worth fewer trials. The side with fewer events
     # shows less of that, so both take the larger effect; with no events, the largest possible.
     effects = [
@@ -44,7 +44,7 @@ def share_difference(before: Estimate, after: Estimate) -> tuple[float, float]:
 
 
 def _wilson(share: float, trials: float) -> tuple[float, float]:
-    """How far below and above the share its own interval reaches."""
+    """Return how far Wilson's interval reaches below and above the share."""
     spread = share * (1 - share)
     centre = (share + _Z**2 / (2 * trials)) / (1 + _Z**2 / trials)
     margin = _Z * sqrt(spread / trials + _Z**2 / (4 * trials**2)) / (1 + _Z**2 / trials)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from turnscope_analysis.compare.intervals import Estimate, mean_difference, share_difference
-from turnscope_analysis.phrases import figure_text
+from turnscope_analysis.present.values import format_change
 from turnscope_core.text import UNKNOWN
 
 FEWEST_UNITS = 10  # on each side, for an interval
@@ -59,20 +59,17 @@ class Change:
         return f"{self._signed(self.low).removesuffix(' points')} to {self._signed(self.high)}"
 
     def is_worse_by(self, tolerance: float) -> bool:
-        """Whether all of the interval is: by a share of `before`, or for a share, in points."""
+        """Say whether the whole interval is worse than `tolerance` allows.
+
+        The tolerance is a fraction of `before`. For a measure that is a share, it is in points.
+        """
         if self.verdict != "worse" or self.low is None or self.high is None:
             return False
         allowed = tolerance if self.unit == "share" else tolerance * (self.before or 0)
         return min(abs(self.low), abs(self.high)) > allowed
 
     def _signed(self, difference: float | None) -> str:
-        if difference is None:
-            return UNKNOWN
-        if self.unit == "share":
-            return f"{100 * difference:+z.1f} points"
-        if self.before:
-            return f"{difference / self.before:+z.1%}"
-        return f"{'-' if difference < 0 else '+'}{figure_text(abs(difference), self.unit)}"
+        return format_change(difference, self.before, self.unit)
 
 
 def change(name: str, before: Estimate | None, after: Estimate | None) -> Change:

@@ -7,7 +7,7 @@ from turnscope_analysis.compare.comparison import MODELS
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.metrics.workspace import workspace
 from turnscope_analysis.periods import FORMS, is_period, parse_period
-from turnscope_analysis.phrases import named
+from turnscope_analysis.present.wording import named
 from turnscope_analysis.sql import Row
 from turnscope_analysis.store import Snapshot
 from turnscope_core.errors import TurnscopeError
@@ -28,7 +28,10 @@ class Side:
 def read_sides(
     snapshot: Snapshot, texts: tuple[str, ...], chosen: Filter, zone: ZoneInfo
 ) -> tuple[Side, Side]:
-    """With no texts, the two latest releases. With one release, it and the one before."""
+    """Read the two sides that the user named.
+
+    With no names they are the two latest releases. One release is compared with the one before.
+    """
     with workspace(snapshot, MODELS) as space:
         space.pick(chosen)
         releases = space.rows("releases")

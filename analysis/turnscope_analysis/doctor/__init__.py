@@ -61,7 +61,7 @@ def diagnose(snapshot: Snapshot, days: int = 7) -> Diagnosis:
 
 
 def double_counting(snapshot: Snapshot, since: datetime, until: datetime) -> dict[str | None, str]:
-    """By service, a warning to stand beside its totals: calls counted again in other traces."""
+    """Return a warning for each service whose calls were recorded again in other traces."""
     bounds = {"since": since, "until": until}
     # Such a copy is under no agent's span, and a store with no such turn needs no more reading.
     if not snapshot.rows(

@@ -17,7 +17,7 @@ def cautions(snapshot: Snapshot, chosen: Filter) -> list[str]:
 
 
 def expiry(snapshot: Snapshot, chosen: Filter) -> list[str]:
-    """Says so when retention has cut into the period that was asked for."""
+    """Return a warning if retention has deleted part of the period that was asked for."""
     through = snapshot.expired_through("turns")
     if through is None or chosen.since is None or chosen.since.date() > through:
         return []

@@ -18,7 +18,7 @@ _WRAPPER_LEAD = timedelta(minutes=1)  # a call's wrapper may begin before the tu
 
 
 def captured(snapshot: Snapshot, turn: dict[str, Any], call_ids: list[str]) -> dict[str, Content]:
-    """By a pass's or a tool call's span id, or by the turn's id for its message and reply."""
+    """Return the captured text by a call's span id. The turn's own id has its message and reply."""
     query = metric_query(
         "call_spans",
         trace_id=turn["trace_id"],

@@ -50,7 +50,7 @@ class Filter:
         return values
 
     def condition(self) -> str:
-        """True for a row of `turns` that is picked."""
+        """Return SQL that is true for the rows of `turns` that this filter picks."""
         return f"({' and '.join(self._conditions(*_TURN_CONDITIONS)) or 'true'})"
 
     def query(self, table: str = "turns") -> Query:
@@ -100,7 +100,7 @@ class Filter:
 
 
 def step_for(length: timedelta) -> timedelta:
-    """A round width for the buckets of a chart that covers `length`."""
+    """Choose a round width for the buckets of a chart that covers `length`."""
     return next((step for step in _STEPS if length <= step * _MOST_STEPS), _STEPS[-1])
 
 

@@ -40,13 +40,13 @@ def narrowed(chosen: Filter, dimension: str, value: str) -> Filter:
 
 
 def filter_values(chosen: Filter) -> dict[str, object]:
-    """For JSON, which gives the time apart."""
+    """Return the filter for JSON output, without its times, which are given separately."""
     names = {name: getattr(chosen, name) for name in COLUMNS if getattr(chosen, name) is not None}
     return names | ({"label": dict([chosen.label])} if chosen.label else {})
 
 
 def scope_words(chosen: Filter) -> str:
-    """Such as `service shop, tenant acme`. Empty when only time is chosen."""
+    """Describe a filter, such as `service shop, tenant acme`. Its times are left out."""
     pairs = [(name, getattr(chosen, name)) for name in COLUMNS]
     pairs += filter(None, [chosen.label, chosen.second_label])
     return ", ".join(f"{name} {value}" for name, value in pairs if value is not None)

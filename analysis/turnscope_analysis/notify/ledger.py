@@ -43,7 +43,7 @@ class Ledger:
 
     @contextmanager
     def claim(self, entries: Mapping[str, str]) -> Iterator[bool]:
-        """True if this process is to send the message. Unless that raises, `entries` are kept."""
+        """Yield whether this process should send the message. If sending raises, drop `entries`."""
         first = next(iter(entries))
         claim = f"{first}{_CLAIM}0"
         while self._ages.get(claim, 0) > _CLAIM_SECONDS:

@@ -7,17 +7,17 @@ from turnscope_analysis.incidents import SEVERITIES
 from turnscope_analysis.metrics.grouping import COLUMNS
 from turnscope_analysis.notify.delivery import DeliveryError, Message
 from turnscope_analysis.notify.routes import Route
-from turnscope_analysis.phrases import incident_heading
+from turnscope_analysis.present.wording import incident_heading
 from turnscope_analysis.report import wording
 from turnscope_analysis.report.build import Report
-from turnscope_analysis.report.incident_words import grouped
+from turnscope_analysis.report.incident_sections import grouped
 from turnscope_analysis.report.settings import ReportSettings
 
 _MOST_INCIDENTS = 5
 
 
 def send_report(report: Report, routes: Sequence[Route], links: ReportSettings) -> None:
-    """Every route is tried before a failure is raised."""
+    """Send a report's summary. Every route is tried before a failure is raised."""
     failures = []
     for route in routes:
         try:
@@ -29,7 +29,7 @@ def send_report(report: Report, routes: Sequence[Route], links: ReportSettings) 
 
 
 def _address(report: Report) -> dict[str, str]:
-    """The dashboard's parameters for the same turns."""
+    """Return the dashboard's URL parameters that select the report's turns."""
     chosen, period = report.chosen, report.period
     values = {"since": period.since.isoformat(), "until": period.until.isoformat()}
     values |= {name: value for name in COLUMNS if (value := getattr(chosen, name)) is not None}

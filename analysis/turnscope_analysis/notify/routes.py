@@ -36,7 +36,7 @@ class Route(Section, frozen=True):
 
     @property
     def name(self) -> str:
-        """Fit for a log: it holds no token."""
+        """A name that is safe to log, because it holds no token."""
         if self.url_env:
             return f"${self.url_env}"
         scheme, is_url, _ = self.address.partition("://")
@@ -45,13 +45,13 @@ class Route(Section, frozen=True):
 
     @property
     def scope(self) -> str:
-        """Such as `service shop or desk, environment prod`. Empty when it covers all."""
+        """What it covers, such as `service shop or desk`. Empty when it covers everything."""
         lists = {"service": self.services, "environment": self.environments}
         return ", ".join(f"{what} {' or '.join(names)}" for what, names in lists.items() if names)
 
     @property
     def key(self) -> str:
-        """Names its folder in the ledger. With `url_env`, it outlasts a change of token."""
+        """The name of its folder in the ledger. With `url_env`, a new token keeps the name."""
         return hashlib.sha256((self.url_env or self.address).encode()).hexdigest()[:16]
 
     @property
@@ -78,7 +78,7 @@ class NotifySettings(Section, frozen=True):
 
 
 def load_routes(settings: Settings, topic: Topic) -> list[Route]:
-    """Checked now, so that a mistake does not wait for the first incident to show."""
+    """Load and check the routes now, so that a mistake shows before the first incident."""
     routes = list(settings.section("notify", NotifySettings).routes)
     if os.environ.get(URL_VARIABLE, "").strip() and all(r.url_env != URL_VARIABLE for r in routes):
         routes.append(Route(url_env=URL_VARIABLE))

@@ -10,9 +10,9 @@ from turnscope_analysis.incidents import SEVERITIES
 from turnscope_analysis.notify.delivery import DeliveryError, Message
 from turnscope_analysis.notify.ledger import Ledger
 from turnscope_analysis.notify.routes import NotifySettings, Route, load_routes
-from turnscope_analysis.phrases import incident_heading
 from turnscope_analysis.pipeline import open_snapshot
-from turnscope_analysis.report.incident_words import grouped
+from turnscope_analysis.present.wording import incident_heading
+from turnscope_analysis.report.incident_sections import grouped
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.rows import Row
 from turnscope_core.settings import Settings

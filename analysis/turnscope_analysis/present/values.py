@@ -1,8 +1,13 @@
-"""How a value is written for people, by its unit."""
+"""How values are written for people. What is unknown reads as a dash, never as zero.
+
+`dollars` and `duration` are in `turnscope_core.text`, since the agent's messages use them too.
+"""
 
 import math
+from datetime import UTC, datetime, timedelta
 
-from turnscope_core.text import UNKNOWN, dollars, duration
+from turnscope_core.text import UNKNOWN, counted, dollars, duration
+from turnscope_core.times import utc_now
 
 
 def format_value(value: float | None, unit: str) -> str:
@@ -16,8 +21,8 @@ def format_value(value: float | None, unit: str) -> str:
     if unit == "share":
         return percent(value)
     if unit == "ratio":
-        return f"{value:.2f}"
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.1f}".removesuffix(".0")
+        return decimal(value)
+    return whole(value) if abs(value) >= 100 else f"{value:.1f}".removesuffix(".0")
 
 
 def percent(share: float | None) -> str:
@@ -28,3 +33,64 @@ def percent(share: float | None) -> str:
     if 0 < share < 0.0005 or 0.9995 <= share < 1:
         return "<0.1%" if share < 0.5 else ">99.9%"
     return f"{share:.1%}" if 0 < share < 0.095 or 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def format_change(difference: float | None, before: float | None, unit: str) -> str:
+    """Write a difference with its sign: a share's in points, and others relative to `before`."""
+    if difference is None:
+        return UNKNOWN
+    if unit == "share":
+        return f"{100 * difference:+z.1f} points"
+    if before:
+        return f"{difference / before:+z.1%}"
+    return f"{'-' if difference < 0 else '+'}{format_value(abs(difference), unit)}"
+
+
+def signed_dollars(amount: float) -> str:
+    text = dollars(amount)
+    return text if text.startswith("-") or text == "$0.00" else f"+{text}"
+
+
+def or_unknown(text: str | None) -> str:
+    return text or UNKNOWN
+
+
+def words(identifier: str | None) -> str:
+    return or_unknown(identifier).replace("_", " ")
+
+
+def whole(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:,.0f}"
+
+
+def decimal(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:,.2f}"
+
+
+def marked_cost(usd: float | None, unpriced: int | None) -> str:
+    """Write a cost, with a plus if `unpriced` turns or passes are missing from it."""
+    return dollars(usd) + ("+" if unpriced and usd is not None else "")
+
+
+def times(ratio: float | None) -> str:
+    return UNKNOWN if ratio is None else f"×{ratio:,.2f}"
+
+
+def when(moment: datetime | None, seconds: bool = False) -> str:
+    if moment is None:
+        return UNKNOWN
+    year = "" if moment.year == datetime.now(UTC).year else f" {moment.year}"
+    return f"{moment:%b %d}{year} {moment:%H:%M}" + (f":{moment:%S}" if seconds else "")
+
+
+def ago(moment: datetime) -> str:
+    elapsed = utc_now() - moment
+    return "just now" if elapsed < timedelta(minutes=1) else f"{length(elapsed)} ago"
+
+
+def length(span: timedelta) -> str:
+    minutes = round(span / timedelta(minutes=1))
+    if minutes < 60 or (minutes < 120 and minutes % 60):
+        return counted(minutes, "minute")
+    hours = round(minutes / 60)
+    return counted(hours, "hour") if hours < 48 else counted(round(hours / 24), "day")

@@ -20,7 +20,7 @@ class Result:
 
 
 def heading(executed: DuckDBPyConnection) -> tuple[list[str], list[str]]:
-    """The names and the types of the columns."""
+    """Return the names and the types of the columns."""
     described = executed.description or []
     return [column[0] for column in described], [str(column[1]) for column in described]
 

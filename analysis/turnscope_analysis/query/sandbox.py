@@ -31,7 +31,10 @@ class Limits:
 
 
 def run_sandboxed(description: Mapping[str, Any], sql: str, limits: Limits | None = None) -> Result:
-    """`description` is that of a snapshot that stays open meanwhile. Safe from any thread."""
+    """Run a query in a confined process. This is safe from any thread.
+
+    The snapshot that gave `description` must stay open until it returns.
+    """
     limits = limits or Limits()
     if not _slots.acquire(timeout=limits.seconds):
         raise QueryError("Too many queries are running. Try again in a moment.")

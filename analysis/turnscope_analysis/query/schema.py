@@ -1,6 +1,7 @@
 """The catalog as rows, for `sql --schema`, the prompt and the MCP server."""
 
 from turnscope_analysis import catalog
+from turnscope_analysis.present.grid import list_text
 from turnscope_analysis.query.errors import no_such_table
 from turnscope_analysis.query.result import Result
 
@@ -26,5 +27,4 @@ def schema_text(table: str | None = None) -> str:
 
 
 def tables_text() -> str:
-    width = max(len(table.name) for table in catalog.tables())
-    return "\n".join(f"{table.name:{width}}  {table.grain}" for table in catalog.tables())
+    return list_text([(table.name, table.grain) for table in catalog.tables()])

@@ -51,7 +51,7 @@ class Script:
         return self._con.execute(self._statements[-1], self._values(-1))
 
     def interrupt(self) -> None:
-        """From another thread."""
+        """Stop the running statement. Call this from another thread."""
         self._con.interrupt()
 
     def write_parquet(self, out: BinaryIO) -> None:

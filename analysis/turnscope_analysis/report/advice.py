@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from turnscope_analysis.metrics.workspace import Workspace
-from turnscope_analysis.phrases import named
+from turnscope_analysis.present.values import percent
+from turnscope_analysis.present.wording import named
 from turnscope_analysis.sql import Row
 from turnscope_core.text import counted, dollars
 from turnscope_core.vocabulary import FINAL_ANSWER_TOOLS
@@ -55,8 +56,8 @@ def _chain(row: Row) -> str:
 
 def _cache(row: Row) -> str:
     return (
-        f"{row['share']:.0%} of the input to {named(row['model'])} had been sent before in the "
-        "same turn, and no cache hit was reported. Turn on context caching."
+        f"{percent(row['share'])} of the input to {named(row['model'])} had been sent before in "
+        "the same turn, and no cache hit was reported. Turn on context caching."
     )
 
 

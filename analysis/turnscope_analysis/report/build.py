@@ -56,7 +56,7 @@ class Report:
 
     @property
     def is_expired(self) -> bool:
-        """All of the period, or its start."""
+        """Whether retention has deleted the period, or the start of it."""
         return self.expired_through is not None and self.period.since.date() <= self.expired_through
 
     @property
@@ -81,7 +81,7 @@ def build_report(
     by: Sequence[str] = (),
     now: datetime | None = None,
 ) -> Report:
-    """`chosen` says whose turns, and `period` when. `now` has a time zone."""
+    """Report on the turns that `chosen` picks in `period`. `now` must have a time zone."""
     chosen, present = chosen or Filter(), naive_utc(now or datetime.now(UTC))
     if period.since > present:
         raise TurnscopeError(
@@ -122,7 +122,7 @@ def build_report(
 
 
 def _compared_with(period: Period, first_at: datetime | None) -> tuple[list[Period], str | None]:
-    """Earlier periods, latest first."""
+    """Choose the baseline's periods, latest first, and describe them in words."""
 
     def covered(*periods: Period) -> list[Period]:
         return [each for each in periods if first_at and covers(first_at, each.since, each.until)]
@@ -140,7 +140,10 @@ def _compared_with(period: Period, first_at: datetime | None) -> tuple[list[Peri
 def _keep_bucketed_turns(
     space: Workspace, period: Period, earlier: list[Period], now: datetime
 ) -> None:
-    """While the period is under way, the earlier ones are cut off at the same point."""
+    """Assign the turns of each period to its hours or days, in the table `bucketed_turns`.
+
+    While the period is under way, the earlier ones are cut off at the same point.
+    """
     step, edges = _step(period), []
     for number, each in enumerate([period, *earlier]):
         until = each.until

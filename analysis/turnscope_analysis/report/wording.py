@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from turnscope_analysis.documents import blocks as doc
 from turnscope_analysis.metrics.cautions import MOST_UNPRICED
 from turnscope_analysis.metrics.grouping import LABEL, filter_values, scope_words
-from turnscope_analysis.phrases import figure_text, named, whose
+from turnscope_analysis.present.documents import blocks as doc
+from turnscope_analysis.present.tables import Column, Table, number
+from turnscope_analysis.present.values import decimal, format_change, format_value, percent
+from turnscope_analysis.present.wording import named, whose
 from turnscope_analysis.report.build import DEFAULT_GROUPS, Report
-from turnscope_analysis.report.incident_words import IncidentWriter, ShowCommand, grouped
+from turnscope_analysis.report.incident_sections import IncidentWriter, ShowCommand, grouped
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_core.text import UNKNOWN, counted, dollars
 
@@ -25,14 +27,14 @@ _FIGURES = {
     "failed_share": ("Turns that failed", "share"),
     "runaway_turns": ("Runaway turns", "turns"),
 }
-_GROUP_COLUMNS = {
-    "turns": ("Turns", "turns"),
-    "cost_usd": ("Cost", "usd"),
-    "share_of_cost": ("Share", "share"),
-    "cost_per_turn_usd": ("Per turn", "usd"),
-    "passes_per_turn": ("Passes", "ratio"),
-    "runaway_turns": ("Runaways", "turns"),
-}
+_GROUP_COLUMNS = [
+    number("Turns", "turns"),
+    number("Cost", "cost_usd", dollars),
+    number("Share", "share_of_cost", percent),
+    number("Per turn", "cost_per_turn_usd", dollars),
+    number("Passes", "passes_per_turn", decimal),
+    number("Runaways", "runaway_turns"),
+]
 _MOST_ADVICE, _MOST_ADVICE_WHEN_QUIET, _MOST_NAMES = 8, 2, 3
 
 
@@ -74,7 +76,7 @@ def totals(report: Report) -> str:
 
 
 def notes(report: Report) -> Iterator[str]:
-    """What limits the numbers."""
+    """Yield a sentence for each thing that limits the numbers."""
     if unpriced := int(report.figures["unpriced_passes"]["value"]):
         passes = counted(unpriced, "pass", "passes")
         yield f"Costs leave out {passes} with no usage or no price. turnscope doctor says why."
@@ -157,7 +159,7 @@ def report_values(report: Report) -> dict[str, Any]:
 
 
 def _lacks_prices(report: Report, side: str) -> bool:
-    """`side` is "value" or "usual"."""
+    """Say whether too many passes lack a price. `side` is "value" or "usual"."""
     unpriced, turns, passes_per_turn = (
         report.figures[name][side] or 0 for name in ("unpriced_passes", "turns", "passes_per_turn")
     )
@@ -210,30 +212,20 @@ def _coverage(agents: list[dict[str, Any]], status: str) -> str:
     return f"{what} for {names}{more}. The table incident_coverage says why."
 
 
-def _figures(report: Report) -> doc.Table:
+def _figures(report: Report) -> Table:
     rows = []
     for name, (label, unit) in _FIGURES.items():
         value, usual = report.figures[name]["value"], report.figures[name]["usual"]
         if value is not None or usual is not None:
             texts = [
-                figure_text(value, unit),
-                figure_text(usual, unit),
-                _change(value, usual, unit),
+                format_value(value, unit),
+                format_value(usual, unit),
+                format_change(None if None in (value, usual) else value - usual, usual, unit),
             ]
             if name == "cost_usd" and any(_lacks_prices(report, s) for s in ("value", "usual")):
                 texts = [_cost(report, "value"), _cost(report, "usual"), UNKNOWN]
             rows.append([label, *texts[: 3 if report.baseline else 1]])
-    return doc.Table(["", "This period", "Usual", "Change"][: len(rows[0])], rows)
-
-
-def _change(value: float | None, usual: float | None, unit: str) -> str:
-    if value is None or usual is None:
-        return UNKNOWN
-    if unit == "share":
-        return f"{100 * (value - usual):+z.1f} points"
-    return (
-        f"{value / usual - 1:+z.0%}" if usual else f"{value:+,.0f}" if unit == "turns" else UNKNOWN
-    )
+    return Table.of_texts(["", "This period", "Usual", "Change"][: len(rows[0])], rows)
 
 
 def _course(report: Report) -> doc.Chart:
@@ -254,12 +246,11 @@ def _course(report: Report) -> doc.Chart:
 
 def _groups(report: Report) -> doc.Section:
     by = [name.removeprefix(LABEL) for name in report.by or DEFAULT_GROUPS]
-    columns = dict(_GROUP_COLUMNS)
+    columns = [Column(name.capitalize(), f"key_{at}", named) for at, name in enumerate(by)]
+    columns += _GROUP_COLUMNS
     if report.figures["unpriced_passes"]["value"]:
-        columns["unpriced_passes"] = ("Unpriced passes", "turns")
+        columns.append(number("Unpriced passes", "unpriced_passes"))
     rows = [
-        [*map(named, row["key"]), *(figure_text(row[c], unit) for c, (_, unit) in columns.items())]
-        for row in report.groups
+        row | {f"key_{at}": value for at, value in enumerate(row["key"])} for row in report.groups
     ]
-    header = [*map(str.capitalize, by), *(label for label, _ in columns.values())]
-    return doc.Section(f"By {' and '.join(by)}", [doc.Table(header, rows, len(by))])
+    return doc.Section(f"By {' and '.join(by)}", [Table(columns, rows)])

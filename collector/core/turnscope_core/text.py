@@ -9,12 +9,12 @@ _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\
 
 
 def printable(text: str) -> str:
-    """`text` on one line, with what a terminal would obey spelt out instead."""
+    """Put `text` on one line, with control characters written as escapes."""
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def dollars(amount: float | None) -> str:
-    """Cents, or three significant digits below a dollar so that a small cost never reads 0."""
+    """Write cents, or three significant digits below a dollar so that a small cost never reads 0."""
     if amount is None or math.isnan(amount):
         return UNKNOWN
     size = abs(amount)

@@ -12,7 +12,7 @@ _HEIGHT = 280
 
 
 def columns(points: Sequence[Row], across: str, title: str, unit: str) -> None:
-    """Upright bars, in the order given."""
+    """Draw vertical bars, in the order given."""
     if _are_known(points):
         axis = alt.Axis(title=across, labelAngle=0, labelOverlap="parity", labelSeparation=6)
         bars = parts.chart_of(points).mark_bar(width=alt.RelativeBandSize(0.85))
@@ -26,7 +26,7 @@ def columns(points: Sequence[Row], across: str, title: str, unit: str) -> None:
 
 
 def rows(points: Sequence[Row], name: str, title: str, unit: str, colours: dict[str, str]) -> None:
-    """Lying bars, in the order given, each stacked in the order of `colours`."""
+    """Draw horizontal bars, in the order given, each stacked in the order of `colours`."""
     if _are_known(points):
         placed = [each | {"place": list(colours).index(each["series"])} for each in points]
         known = [each for each in placed if each["value"]] or placed

@@ -6,11 +6,10 @@ from itertools import pairwise
 
 import altair as alt
 
-from turnscope_analysis.phrases import signed_dollars
+from turnscope_analysis.present.values import signed_dollars, when
 from turnscope_analysis.sql import Row
 from turnscope_core.text import counted, dollars
 from turnscope_dashboard.charts import parts
-from turnscope_dashboard.markup import formats
 from turnscope_dashboard.theme import AMBER, BLUE, GREEN, GREY, RED
 
 HOUR = timedelta(hours=1)
@@ -22,7 +21,7 @@ def against_baseline(incident: Row, series: Sequence[Row], changes: Sequence[par
     start, end = series[0]["hour"], series[-1]["hour"] + HOUR
     points = [
         parts.point(
-            f"{formats.when(row['hour'])} UTC, {counted(row['turn_count'], 'turn')}",
+            f"{when(row['hour'])} UTC, {counted(row['turn_count'], 'turn')}",
             row[field],
             unit,
             name,
@@ -56,7 +55,7 @@ def against_baseline(incident: Row, series: Sequence[Row], changes: Sequence[par
 def waterfall(
     first: tuple[str, float], steps: Mapping[str, float], last: tuple[str, float], cause: str | None
 ) -> None:
-    """From one total to another, by `steps` that add up to the difference."""
+    """Draw a waterfall from one total to another, by `steps` that add up to the difference."""
 
     def bar(label: str, low: float, high: float, text: str, colour: str) -> Row:
         top = max(low, high)

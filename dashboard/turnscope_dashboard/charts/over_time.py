@@ -6,11 +6,12 @@ from datetime import UTC, datetime, timedelta
 import altair as alt
 import streamlit as st
 
+from turnscope_analysis.present.values import length, when
 from turnscope_analysis.sql import Row
 from turnscope_core.text import counted
 from turnscope_dashboard import address
 from turnscope_dashboard.charts import parts
-from turnscope_dashboard.markup import formats, notice
+from turnscope_dashboard.markup import notice
 from turnscope_dashboard.scope import Scope
 
 
@@ -22,7 +23,7 @@ def lines(
     unit: str,
     releases: Sequence[Row],
 ) -> None:
-    """`fields` maps each line's name to its column. A line breaks where there were no turns."""
+    """Draw lines, which break where there were no turns. `fields` maps a line to its column."""
     points = []
     for series, field in fields.items():
         run, previous = 0, None
@@ -91,7 +92,7 @@ def stacks(
 
 
 def _period(scope: Scope, row: Row) -> str:
-    return f"{formats.length(scope.step)} from {formats.when(row['period'])} UTC"
+    return f"{length(scope.step)} from {when(row['period'])} UTC"
 
 
 def _span(scope: Scope, rows: Sequence[Row]) -> tuple[datetime, datetime]:

@@ -9,9 +9,9 @@ import altair as alt
 import pyarrow as pa
 import streamlit as st
 
+from turnscope_analysis.present.values import decimal, or_unknown, percent, times, when, whole
 from turnscope_analysis.sql import Row
 from turnscope_core.text import dollars, duration, printable
-from turnscope_dashboard.markup import formats
 from turnscope_dashboard.theme import GREY, SERIES
 
 # Altair would check every part as it is built, which takes longer than the queries. The whole
@@ -37,21 +37,21 @@ class Unit:
 
 UNITS = {
     "usd": Unit(dollars, "format(datum.value, '$,.4~r')"),
-    "share": Unit(formats.percent, "format(datum.value, '.2~%')"),
+    "share": Unit(percent, "format(datum.value, '.2~%')"),
     "ms": Unit(
         duration,
         "datum.value < 1000 ? format(datum.value, '.3~r') + ' ms' "
         ": format(datum.value / 1000, ',.4~r') + ' s'",
     ),
-    "ratio": Unit(formats.times, "'×' + format(datum.value, ',.3~f')"),
-    "passes": Unit(formats.decimal, "format(datum.value, ',.2~f')"),
-    "tokens": Unit(formats.whole, "format(datum.value, '~s')", 1),
-    "turns": Unit(formats.whole, "format(datum.value, ',')", 1),
+    "ratio": Unit(times, "'×' + format(datum.value, ',.3~f')"),
+    "passes": Unit(decimal, "format(datum.value, ',.2~f')"),
+    "tokens": Unit(whole, "format(datum.value, '~s')", 1),
+    "turns": Unit(whole, "format(datum.value, ',')", 1),
 }
 
 
 def point(label: str, value: float | None, unit: str, series: str = "", **more: object) -> Row:
-    """One mark. Its tooltip is written here, so that it reads as the rest of the page does."""
+    """Make one data point. Its tooltip is written here, in the formats of the rest of the page."""
     return {
         "label": printable(label),
         "series": printable(series),
@@ -66,7 +66,7 @@ def chart_of(points: Sequence[Row]) -> alt.Chart:
 
 
 def labels(points: Sequence[Row]) -> list[str]:
-    """To state an axis's order. Left to the data, it would keep that of the chart shown before."""
+    """List an axis's labels in order. Without this, it keeps the order of the previous chart."""
     return list(dict.fromkeys(each["label"] for each in points))
 
 
@@ -109,7 +109,7 @@ def release_change(row: Row) -> Change:
     return (
         row["first_at"],
         row["release"],
-        f"{formats.name(row['service'])} release {row['release']}",
+        f"{or_unknown(row['service'])} release {row['release']}",
     )
 
 
@@ -127,7 +127,7 @@ def markers(changes: Sequence[Change], start: datetime, end: datetime) -> list[a
             {
                 "at": milliseconds(at),
                 "middle": milliseconds(start + (end - start) * middle),
-                "label": f"{formats.when(at)} UTC",
+                "label": f"{when(at)} UTC",
                 "text": printable(detail),
                 "name": printable(short) if has_room else "",
             }

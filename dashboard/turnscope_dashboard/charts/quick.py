@@ -7,10 +7,11 @@ from typing import Any
 
 import altair as alt
 
+from turnscope_analysis.present.formats import result_text
 from turnscope_analysis.query.result import Result
 from turnscope_core.text import printable
 from turnscope_dashboard.charts import parts
-from turnscope_dashboard.markup import formats, notice
+from turnscope_dashboard.markup import notice
 
 KINDS = ("bars", "lines", "points")
 _MOST_POINTS = 2000
@@ -23,7 +24,7 @@ def is_number(sql_type: str) -> bool:
 
 
 def draw(result: Result, kind: str, across: str, up: str, colour: str | None) -> None:
-    """Columns are copied under fixed names, because Vega would read a name as a path."""
+    """Chart a query's result. Columns get fixed names, since Vega would read a name as a path."""
     x, y = result.columns.index(across), result.columns.index(up)
     by = result.columns.index(colour) if colour else None
     is_time = bool(re.fullmatch(r"DATE|TIMESTAMP[\w ]*", result.types[x]))
@@ -31,10 +32,10 @@ def draw(result: Result, kind: str, across: str, up: str, colour: str | None) ->
     points = [
         {
             "at": _number(row[x]) if is_scale else None,
-            "label": printable(formats.cell(row[x])),
+            "label": printable(result_text(row[x])),
             "value": _number(row[y]),
-            "text": formats.cell(row[y]),
-            "series": "" if by is None else printable(formats.cell(row[by])),
+            "text": result_text(row[y]),
+            "series": "" if by is None else printable(result_text(row[by])),
         }
         for row in result.rows[:_MOST_POINTS]
     ]

@@ -12,12 +12,16 @@ from typing import Literal
 import jinja2
 import streamlit as st
 
-from turnscope_core.text import UNKNOWN
+from turnscope_analysis.present import documents
+from turnscope_analysis.present.values import ago, format_value, marked_cost, when, whole, words
+from turnscope_core.text import UNKNOWN, counted, dollars, duration
 from turnscope_dashboard import address
-from turnscope_dashboard.markup.formats import FORMATS, readable
+from turnscope_dashboard.markup.texts import content, readable
 
 Link = tuple[str, str]  # its text and its target
 Stat = tuple[str, str, str]  # a label, a figure and a remark
+
+_FORMATS = (ago, content, counted, dollars, duration, format_value, when, whole, words)
 
 
 def _finalize(value: object) -> object:
@@ -27,19 +31,27 @@ def _finalize(value: object) -> object:
 
 
 _templates = jinja2.Environment(
-    loader=jinja2.PackageLoader(__name__),
+    loader=jinja2.ChoiceLoader(
+        [jinja2.PackageLoader(__name__), jinja2.FileSystemLoader(documents.__path__)]
+    ),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     finalize=_finalize,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters |= FORMATS | {"shell": shlex.quote, "python": json.dumps}
+_templates.filters |= {each.__name__: each for each in _FORMATS}
+_templates.filters |= {
+    "cost": marked_cost,
+    "text": readable,
+    "shell": shlex.quote,
+    "python": json.dumps,
+}
 _templates.globals |= {"link": address.link, "here": address.here}
 
 
 def begin() -> None:
-    """Call first in each run."""
+    """Reset the block counter and add the page's styles. Call this first in each run."""
     st.session_state["blocks"] = 0
     st.html(f"<style>{_asset('frame.css')}</style>")
 

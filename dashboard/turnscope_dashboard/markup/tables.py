@@ -1,27 +1,13 @@
-"""Tables whose cells are plain text and whose links are real ones."""
+"""Shows a table on a page, and gives the columns that every list of turns has."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
 
+from turnscope_analysis.present.tables import Column, Table, number
+from turnscope_analysis.present.values import times, when, words
 from turnscope_analysis.sql import Row
 from turnscope_core.text import dollars, duration
 from turnscope_dashboard import address
-from turnscope_dashboard.markup import formats, show
-
-
-@dataclass(frozen=True)
-class Column:
-    title: str
-    field: str
-    format: Callable[[Any], str] = formats.name
-    style: str = "text"  # text, number, bar (a number drawn to scale), id, time, status or outcome
-    link: Callable[[Row], str | None] | None = None
-    sort_link: str | None = None
-
-
-def number(title: str, field: str, format: Callable[[Any], str] = formats.whole) -> Column:
-    return Column(title, field, format, "number")
+from turnscope_dashboard.markup import show
 
 
 def turn_column(title: str = "Turn", link: Callable[[Row], str] | None = None) -> Column:
@@ -34,23 +20,18 @@ def turn_column(title: str = "Turn", link: Callable[[Row], str] | None = None) -
 def turn_columns(link: Callable[[Row], str] | None = None) -> list[Column]:
     return [
         turn_column(link=link),
-        Column("Started (UTC)", "started_at", lambda at: formats.when(at, seconds=True), "time"),
+        Column("Started (UTC)", "started_at", lambda at: when(at, seconds=True), "time"),
         Column("Service", "service"),
         Column("Agent", "agent"),
-        Column("Outcome", "outcome", formats.words, "outcome"),
+        Column("Outcome", "outcome", words, "outcome"),
         number("Passes", "pass_count"),
         number("Input tokens", "input_tokens"),
-        number("Growth", "history_growth", formats.times),
+        number("Growth", "history_growth", times),
         number("Time", "duration_ms", duration),
         number("Cost", "cost_usd", dollars),
     ]
 
 
 def table(columns: Sequence[Column], rows: Sequence[Row], *, is_tall: bool = False) -> None:
-    """A table that `is_tall` scrolls under its header."""
-    largest = {
-        column.field: max((row[column.field] or 0 for row in rows), default=0)
-        for column in columns
-        if column.style == "bar"
-    }
-    show("table", columns=columns, rows=rows, largest=largest, is_tall=is_tall)
+    """Show a table. One that `is_tall` scrolls under its header."""
+    show("table", table=Table(columns, rows), is_tall=is_tall)

@@ -6,12 +6,13 @@ import streamlit as st
 
 from turnscope_agent.guards.budget import Budget
 from turnscope_analysis.backtest import Backtest, backtest, suggest_pass_budgets
+from turnscope_analysis.present.tables import Column, number
+from turnscope_analysis.present.values import when, whole, words
 from turnscope_analysis.sql import Row
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.text import counted, dollars
 from turnscope_dashboard import address, markup
-from turnscope_dashboard.markup import formats
-from turnscope_dashboard.markup.tables import Column, number, table, turn_column
+from turnscope_dashboard.markup.tables import table, turn_column
 from turnscope_dashboard.scope import Scope, filter_bar
 from turnscope_dashboard.source import Source
 
@@ -78,13 +79,13 @@ def _result(result: Backtest) -> None:
         ("Saved", dollars(result.saved_usd), f"of {dollars(result.cost_usd)}"),
         (
             "Turns stopped",
-            formats.whole(result.stopped_turns),
+            whole(result.stopped_turns),
             f"of {counted(result.turns, 'turn')}",
         ),
-        ("Runaways caught", formats.whole(result.runaways_stopped), f"of {result.runaway_turns:,}"),
+        ("Runaways caught", whole(result.runaways_stopped), f"of {result.runaway_turns:,}"),
         (
             "Answers cut short",
-            formats.whole(result.answered_cut_short),
+            whole(result.answered_cut_short),
             f"{result.healthy_cut_short:,} of them with no loop",
         ),
     )
@@ -114,9 +115,9 @@ def _result(result: Backtest) -> None:
     table(
         [
             turn_column(link=to_refused_pass),
-            Column("Started (UTC)", "started_at", formats.when, "time"),
+            Column("Started (UTC)", "started_at", when, "time"),
             Column("Agent", "agent"),
-            Column("Outcome", "outcome", style="outcome"),
+            Column("Outcome", "outcome", words, "outcome"),
             Column("Stopped by", "guard"),
             number("Passes", "pass_count"),
             number("Passes allowed", "kept_passes"),

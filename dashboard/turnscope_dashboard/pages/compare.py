@@ -6,13 +6,12 @@ from datetime import timedelta
 import streamlit as st
 
 from turnscope_analysis.compare import Comparison, compare
+from turnscope_analysis.compare.tables import changes_table
 from turnscope_analysis.metrics import Filter
-from turnscope_analysis.phrases import figure_text
+from turnscope_analysis.present.values import or_unknown
 from turnscope_core.errors import TurnscopeError
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.charts import evidence
-from turnscope_dashboard.markup import formats
-from turnscope_dashboard.markup.tables import Column, number, table
 from turnscope_dashboard.scope import Scope, filter_bar
 from turnscope_dashboard.source import Source
 
@@ -32,7 +31,7 @@ def draw(source: Source) -> None:
 
 
 def _releases(scope: Scope) -> tuple[Filter, Filter] | None:
-    """With nothing chosen, the latest release against the one before it."""
+    """Let the viewer choose two releases. The default is the latest and the one before it."""
     releases = scope.source.rows(scope.query("release_list"))
     successors = [row for row in releases if row["previous"] is not None]
     if not successors:
@@ -54,13 +53,13 @@ def _releases(scope: Scope) -> tuple[Filter, Filter] | None:
         after = address.choose("After", "after", names, usual=latest["release"])
     with shortcuts:
         markup.show("releases", releases=successors[:_SHORTCUTS])
-    markup.heading(f"{formats.name(service)}: {before} → {after}")
+    markup.heading(f"{or_unknown(service)}: {before} → {after}")
     picked = replace(scope.filter, service=service)
     return replace(picked, release=before), replace(picked, release=after)
 
 
 def _periods(scope: Scope) -> tuple[Filter, Filter]:
-    """With nothing chosen, the newest day against the one before it."""
+    """Let the viewer choose two periods. The default is the newest day and the one before it."""
     minutes = (scope.end - scope.start) // timedelta(minutes=2)
     length = min(timedelta(days=1), timedelta(minutes=minutes + 1))
     areas, sides = iter(st.columns(4, gap="xsmall")), []
@@ -81,32 +80,10 @@ def _comparison(comparison: Comparison) -> None:
     verdicts = {change.verdict for change in comparison.changes}
     tone = "warning" if "worse" in verdicts else "info"
     markup.show("verdict", text=comparison.summary, notes=comparison.notes, tone=tone)
-    rows = [
-        {
-            "label": change.label,
-            "before": figure_text(change.before, change.unit),
-            "after": figure_text(change.after, change.unit),
-            "change": change.change,
-            "interval": change.interval,
-            "verdict": change.verdict,
-        }
-        for change in comparison.changes
-    ]
-    counts = {"before": f"{comparison.before_turns:,}", "after": f"{comparison.after_turns:,}"}
     left, right = st.columns([3, 2], gap="medium")
     with left:
-        markup.heading("What changed", "A change is unclear while its interval includes zero.")
-        table(
-            [
-                Column("Metric", "label"),
-                number("Before", "before", str),
-                number("After", "after", str),
-                number("Change", "change", str),
-                number("95% interval", "interval", str),
-                Column("Verdict", "verdict", style="status"),
-            ],
-            [{"label": "Turns", **counts, "change": "", "interval": "", "verdict": None}, *rows],
-        )
+        markup.heading("What changed", "A change is clear only when its interval leaves out zero.")
+        markup.show("table", table=changes_table(comparison), is_tall=False)
     with right:
         if split := comparison.split:
             remark = f"Before is {comparison.split_basis}."

@@ -5,17 +5,25 @@ from datetime import timedelta
 
 import streamlit as st
 
-from turnscope_analysis.incidents import FACTORS, format_value, offending_pass
+from turnscope_analysis.incidents import FACTORS, offending_pass
 from turnscope_analysis.metrics import Filter, metric_query
-from turnscope_analysis.report.incident_words import series_caveat
+from turnscope_analysis.present.tables import Column, number
+from turnscope_analysis.present.values import (, whole
+    ago,
+    format_value,
+    marked_cost,
+    or_unknown,
+    percent,
+    when,
+)
+from turnscope_analysis.report.incident_sections import series_caveat
 from turnscope_analysis.sql import Row
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.text import dollars
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.charts import evidence
 from turnscope_dashboard.charts.parts import Change, release_change
-from turnscope_dashboard.markup import formats
-from turnscope_dashboard.markup.tables import Column, number, table, turn_columns
+from turnscope_dashboard.markup.tables import table, turn_columns
 from turnscope_dashboard.source import Source
 
 
@@ -89,9 +97,9 @@ def _headline(incident: Row) -> None:
     remark = "in its turns" if incident["baseline"] is None else f"usually {usual}"
     figures = [(incident["metric"].capitalize(), value, remark)]
     if incident["excess_cost_usd"] is not None:
-        excess = formats.cost(incident["excess_cost_usd"], incident["unpriced_turns"])
-        whole = f"of {dollars(incident['cost_usd'])} spent"
-        figures.insert(0, ("Excess cost", excess, whole))
+        excess = marked_cost(incident["excess_cost_usd"], incident["unpriced_turns"])
+        spent = f"of {dollars(incident['cost_usd'])} spent"
+        figures.insert(0, ("Excess cost", excess, spent))
     if incident["cause"]:
         figures.append(
             ("Cause", incident["cause"], incident["subject"] or FACTORS.get(incident["cause"], ""))
@@ -100,11 +108,11 @@ def _headline(incident: Row) -> None:
     last = "last seen" if incident["is_ongoing"] else "ended"
     markup.stats(
         *figures,
-        ("Turns", formats.whole(incident["turn_count"]), running),
+        ("Turns", whole(incident["turn_count"]), running),
         (
             "Began (UTC)",
-            formats.when(incident["started_at"]),
-            f"{last} {formats.ago(incident['ended_at'])}",
+            when(incident["started_at"]),
+            f"{last} {ago(incident['ended_at'])}",
         ),
     )
 
@@ -146,7 +154,7 @@ def _charts(source: Source, incident: Row, turns: Filter) -> None:
 def _changes(incident: Row, releases: list[Row]) -> list[Change]:
     marks = {row["release"]: release_change(row) for row in releases}
     for change in incident["changes"] or ():
-        what, current = change["what"], formats.name(change["current"])
+        what, current = change["what"], or_unknown(change["current"])
         name = current if what in ("release", "model") else f"new {what}"
         marks.setdefault(name, (change["changed_at"], name, f"{what} {current}"))
     return list(marks.values())
@@ -156,14 +164,14 @@ def _context(incident: Row) -> None:
     if incident["changes"]:
         markup.heading("What changed as it began")
         columns = [Column("What", "what"), Column("Before", "previous"), Column("After", "current")]
-        table([*columns, Column("When (UTC)", "changed_at", formats.when)], incident["changes"])
+        table([*columns, Column("When (UTC)", "changed_at", when)], incident["changes"])
     if incident["carriers"]:
         markup.heading("Who carries it")
         table(
             [
                 Column("By", "dimension", lambda dimension: dimension.removeprefix("label:")),
                 Column("Name", "value", link=_carrier_link),
-                number("Share", "share", formats.percent),
+                number("Share", "share", percent),
             ],
             incident["carriers"],
         )

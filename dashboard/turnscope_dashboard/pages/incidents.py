@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import streamlit as st
 
-from turnscope_analysis.report.incident_words import grouped
+from turnscope_analysis.present.values import marked_cost, whole
+from turnscope_analysis.report.incident_sections import grouped
 from turnscope_analysis.sql import Row
 from turnscope_core.text import counted
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.charts.evidence import sparkline
-from turnscope_dashboard.markup import formats
 from turnscope_dashboard.pages import metrics
 from turnscope_dashboard.scope import Scope, filter_bar
 from turnscope_dashboard.source import Source
@@ -59,7 +59,7 @@ def draw(source: Source) -> None:
 
 
 def _cards(incidents: list[Row]) -> list[Card]:
-    """One for each cause, in the order of rank."""
+    """Make one card for each cause, in the order of rank."""
     return [Card(lead, rest, sparkline(lead["series"])) for lead, *rest in grouped(incidents)]
 
 
@@ -75,16 +75,16 @@ def _headline(scope: Scope, incidents: list[Row], totals: Row, ongoing: int, end
         for each in incidents
     )
     markup.stats(
-        ("Ongoing incidents", formats.whole(ongoing), f"one for each cause; {ended:,} ended"),
+        ("Ongoing incidents", whole(ongoing), f"one for each cause; {ended:,} ended"),
         (
             "Excess cost",
-            formats.cost(excess, unpriced),
+            marked_cost(excess, unpriced),
             "whole incidents, beyond these filters too" if is_wider else "above the usual",
         ),
         metrics.cost_stat(totals),
         (
             "Runaway turns",
-            formats.whole(totals["runaway_turns"]),
+            whole(totals["runaway_turns"]),
             f"of {counted(totals['turns'], 'turn')}",
         ),
     )

@@ -8,17 +8,17 @@ import streamlit as st
 
 from turnscope_analysis import catalog
 from turnscope_analysis.pipeline import open_snapshot
+from turnscope_analysis.present.formats import csv_text, result_text
+from turnscope_analysis.present.tables import Column, Style
 from turnscope_analysis.query.cookbook import recipes
 from turnscope_analysis.query.errors import QueryError
-from turnscope_analysis.query.formats import csv_text
 from turnscope_analysis.query.result import Result
 from turnscope_analysis.query.sandbox import Limits, run_sandboxed
 from turnscope_analysis.sql import Row
 from turnscope_core.text import counted, duration
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.charts import quick
-from turnscope_dashboard.markup import formats
-from turnscope_dashboard.markup.tables import Column, table
+from turnscope_dashboard.markup.tables import table
 from turnscope_dashboard.source import Source
 
 _LIMITS = Limits()
@@ -115,7 +115,7 @@ def _result(result: Result, elapsed_ms: float) -> None:
         st.caption(" ".join(remarks))
         st.download_button(
             "Download CSV",
-            lambda: csv_text(result),
+            lambda: csv_text(result.columns, result.rows),
             "turnscope.csv",
             "text/csv",
             on_click="ignore",
@@ -138,10 +138,10 @@ def _column(result: Result, place: int) -> Column:
         return address.link(page, id=row[field]) if page and is_id else None
 
     def write(value: object) -> str:
-        text = formats.cell(value)
+        text = result_text(value)
         return text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "…"
 
-    style = "id" if page else "number" if quick.is_number(result.types[place]) else "result"
+    style: Style = "id" if page else "number" if quick.is_number(result.types[place]) else "result"
     return Column(name, field, write, style, link)
 
 

@@ -6,12 +6,12 @@ from datetime import datetime, timedelta
 import streamlit as st
 
 from turnscope_analysis.metrics.content import captured
+from turnscope_analysis.present.values import marked_cost, or_unknown, times, whole
 from turnscope_analysis.sql import Row
 from turnscope_analysis.timeline import INCOMPLETE, Step, Timeline, describe_loop, load_timeline
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.text import counted, dollars, duration
 from turnscope_dashboard import address, markup
-from turnscope_dashboard.markup import formats
 from turnscope_dashboard.source import Source
 
 Bar = tuple[str, float, float]  # its kind, and its left edge and width in percent
@@ -91,7 +91,7 @@ def draw(source: Source) -> None:
         captured=content,
         ruler=Ruler(turn["started_at"], length_ms or 1),
         has_inner_agents=any(
-            step.names("agent") != formats.name(turn["agent"]) for step in timeline.steps
+            step.names("agent") != or_unknown(turn["agent"]) for step in timeline.steps
         ),
     )
     if len(entries) > _PAGE_SIZE:
@@ -140,20 +140,20 @@ def _headline(turn: Row) -> None:
         cost_remark = (
             f"{dollars(turn['wasted_cost_usd'])} wasted" if turn["wasted_cost_usd"] else ""
         )
-    first, last = (formats.whole(turn[f"{end}_input_tokens"]) for end in ("first", "last"))
+    first, last = (whole(turn[f"{end}_input_tokens"]) for end in ("first", "last"))
     markup.stats(
         (
             "Passes",
-            formats.whole(turn["pass_count"]),
+            whole(turn["pass_count"]),
             "" if calls is None else counted(calls, "tool call"),
         ),
-        ("Cost", formats.cost(turn["cost_usd"], unpriced), cost_remark),
+        ("Cost", marked_cost(turn["cost_usd"], unpriced), cost_remark),
         (
             "Input tokens",
-            formats.whole(turn["input_tokens"]),
-            f"and {formats.whole(turn['output_tokens'])} output",
+            whole(turn["input_tokens"]),
+            f"and {whole(turn['output_tokens'])} output",
         ),
-        ("History growth", formats.times(turn["history_growth"]), f"{first} to {last} tokens"),
+        ("History growth", times(turn["history_growth"]), f"{first} to {last} tokens"),
         ("Time", duration(turn["duration_ms"]), "no end yet" if turn["is_open"] else ""),
     )
 

@@ -5,13 +5,14 @@ from dataclasses import replace
 import streamlit as st
 
 from turnscope_analysis.metrics import Filter, metric_query
+from turnscope_analysis.present.tables import Column
+from turnscope_analysis.present.values import marked_cost, or_unknown, whole
 from turnscope_analysis.sql import Row
 from turnscope_core.errors import TurnscopeError
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.charts import categories
 from turnscope_dashboard.charts.parts import point
-from turnscope_dashboard.markup import formats
-from turnscope_dashboard.markup.tables import Column, table, turn_columns
+from turnscope_dashboard.markup.tables import table, turn_columns
 from turnscope_dashboard.scope import filter_bar
 from turnscope_dashboard.source import Source
 from turnscope_dashboard.theme import OUTCOMES
@@ -84,20 +85,20 @@ def _session(source: Source, session_id: str) -> None:
         markup.stats(
             (
                 "Turns",
-                formats.whole(session["turn_count"]),
-                f"in {formats.name(session['service'])}",
+                whole(session["turn_count"]),
+                f"in {or_unknown(session['service'])}",
             ),
             (
                 "Passes",
-                formats.whole(session["pass_count"]),
+                whole(session["pass_count"]),
                 f"{session['runaway_turns']:,} runaway turns",
             ),
             (
                 "History growth",
-                formats.whole(session["history_growth_tokens"]),
+                whole(session["history_growth_tokens"]),
                 "input tokens more each turn",
             ),
-            ("Cost", formats.cost(session["cost_usd"], session["unpriced_passes"]), ""),
+            ("Cost", marked_cost(session["cost_usd"], session["unpriced_passes"]), ""),
         )
     history = source.rows(metric_query("session_history", session=session_id))
     if len(history) > 1:

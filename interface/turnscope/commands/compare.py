@@ -17,8 +17,8 @@ from turnscope_analysis.compare.comparison import group_values
 from turnscope_analysis.compare.sides import read_sides
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.metrics.grouping import LABEL, filter_values, narrowed, scope_words
-from turnscope_analysis.phrases import named
 from turnscope_analysis.pipeline import open_snapshot
+from turnscope_analysis.present.wording import named
 from turnscope_core.settings import Settings
 from turnscope_core.text import counted
 

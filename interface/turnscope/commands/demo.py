@@ -63,7 +63,7 @@ def command(store: str, no_dashboard: bool, no_browser: bool, port: int | None) 
 def _print_findings(folder: Path, suggests_dashboard: bool) -> None:
     from turnscope.demo.samples import SETTINGS
     from turnscope_analysis.pipeline import open_snapshot
-    from turnscope_analysis.report.incident_words import incidents_text
+    from turnscope_analysis.report.incident_sections import incidents_text
 
     def typed(*arguments: str) -> str:
         words = [*_program(), *arguments, "--store", str(folder)]

@@ -5,13 +5,14 @@ from dataclasses import asdict
 from typing import Any
 
 from turnscope_analysis.compare import Comparison
-from turnscope_analysis.documents import blocks as doc
+from turnscope_analysis.compare.tables import changes_table
 from turnscope_analysis.incidents import FACTORS
-from turnscope_analysis.phrases import figure_text, signed_dollars
+from turnscope_analysis.present.documents import blocks as doc
+from turnscope_analysis.present.tables import Table
+from turnscope_analysis.present.values import format_value, signed_dollars
 from turnscope_core.text import dollars
 
 _FACTOR_UNITS = {"passes": "ratio", "cache": "share", "price": "usd"}
-_VERDICTS = {"unclear": "no clear change", "unknown": "too little data"}
 
 
 def comparison_document(
@@ -30,31 +31,8 @@ def comparison_values(comparison: Comparison) -> dict[str, Any]:
 
 
 def _blocks(comparison: Comparison) -> list[doc.Block]:
-    rows = [
-        [
-            "Finished turns",
-            f"{comparison.before_turns:,}",
-            f"{comparison.after_turns:,}",
-            "",
-            "",
-            "",
-        ]
-    ]
-    rows += [
-        [
-            each.label,
-            figure_text(each.before, each.unit),
-            figure_text(each.after, each.unit),
-            each.change,
-            each.interval,
-            _VERDICTS.get(each.verdict, each.verdict),
-        ]
-        for each in comparison.changes
-        if each.before is not None or each.after is not None
-    ]
-    header = ["", "Before", "After", "Change", "95% interval", "Verdict"]
     notes = [doc.Paragraph(note, is_aside=True) for note in comparison.notes]
-    return [doc.Table(header, rows), *_split(comparison), *notes]
+    return [changes_table(comparison), *_split(comparison), *notes]
 
 
 def _split(comparison: Comparison) -> list[doc.Block]:
@@ -64,7 +42,7 @@ def _split(comparison: Comparison) -> list[doc.Block]:
         [
             f"{name}: {words}",
             *(
-                figure_text(side[name], _FACTOR_UNITS.get(name, ""))
+                format_value(side[name], _FACTOR_UNITS.get(name, ""))
                 for side in (split.before, split.after)
             ),
             signed_dollars(split.parts[name]),
@@ -77,5 +55,5 @@ def _split(comparison: Comparison) -> list[doc.Block]:
             f"The later side cost {dollars(split.cost_usd)}, against "
             f"{dollars(split.baseline_cost_usd)} for {comparison.split_basis}."
         ),
-        doc.Table(["Factor", "Before", "After", "Dollars"], rows),
+        Table.of_texts(["Factor", "Before", "After", "Dollars"], rows),
     ]

@@ -2,7 +2,7 @@
 
 from turnscope.output import terminal_width
 from turnscope_analysis.doctor import Diagnosis, Finding
-from turnscope_analysis.documents.terminal import wrapped
+from turnscope_analysis.present.documents.terminal import wrapped
 from turnscope_core.text import counted, printable
 
 

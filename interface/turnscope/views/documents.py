@@ -7,8 +7,8 @@ import click
 
 from turnscope.options import Command
 from turnscope.output import format_for, output_option, print_json, terminal_width, text_output
-from turnscope_analysis.documents import terminal
-from turnscope_analysis.documents.blocks import Document
+from turnscope_analysis.present.documents import terminal
+from turnscope_analysis.present.documents.blocks import Document
 from turnscope_core.errors import TurnscopeError
 
 _BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html", ".json": "json"}
@@ -39,5 +39,5 @@ def write_document(
         if format_ == "text":
             out.write(terminal.render(document, terminal_width(output)))
         else:
-            renderer = import_module(f"turnscope_analysis.documents.{format_}")
+            renderer = import_module(f"turnscope_analysis.present.documents.{format_}")
             out.write(renderer.render(document))

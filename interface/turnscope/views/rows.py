@@ -10,8 +10,8 @@ from typing import TextIO
 import click
 
 from turnscope.output import binary_output, text_output
-from turnscope_analysis.query import formats
-from turnscope_analysis.query.grid import result_lines
+from turnscope_analysis.present import formats
+from turnscope_analysis.present.grid import result_lines
 from turnscope_analysis.query.result import Cells, heading, stream
 from turnscope_analysis.query.statements import Script
 from turnscope_core.errors import TurnscopeError

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import click
 
-from turnscope_analysis.documents.terminal import wrapped
-from turnscope_analysis.query.grid import grid
+from turnscope_analysis.present.documents.terminal import wrapped
+from turnscope_analysis.present.grid import grid
 from turnscope_analysis.sql import Row
 from turnscope_analysis.timeline import (
     INCOMPLETE,

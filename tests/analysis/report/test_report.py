@@ -10,16 +10,17 @@ from pytest import approx
 from tests.support.markup import Parsed
 from tests.support.traces import fill
 from tests.support.turn_rows import HOSTILE, LOOP, PASS_USD, progress, steady, turn
-from turnscope_analysis.documents import html, markdown, terminal
-from turnscope_analysis.documents.blocks import Chart, Document, Paragraph, Point, Table
-from turnscope_analysis.documents.plot import plot
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.periods import parse_period, time_zone
-from turnscope_analysis.phrases import figure_text
 from turnscope_analysis.pipeline import open_snapshot
+from turnscope_analysis.present.documents import html, markdown, terminal
+from turnscope_analysis.present.documents.blocks import Chart, Document, Paragraph, Point
+from turnscope_analysis.present.documents.plot import plot
+from turnscope_analysis.present.tables import Table
+from turnscope_analysis.present.values import format_value
 from turnscope_analysis.report import wording
 from turnscope_analysis.report.build import build_report
-from turnscope_analysis.report.incident_words import incidents_text, plain_show
+from turnscope_analysis.report.incident_sections import incidents_text, plain_show
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_core.settings import Settings
 from turnscope_core.text import printable
@@ -134,7 +135,7 @@ def test_a_loop_is_no_reason_to_turn_on_caching(tmp_path):
 
 def test_only_none_reads_as_none_and_only_all_as_all():
     shares = (0, 1e-17, 0.0004, 0.004, 0.5, 0.996, 0.9999, 1 - 1e-16)
-    texts = " ".join(figure_text(share, "share") for share in shares)
+    texts = " ".join(format_value(share, "share") for share in shares)
     assert texts == "0% 0% <0.1% 0.4% 50% 99.6% >99.9% 100%"
 
 
@@ -311,7 +312,9 @@ def test_an_axis_label_that_would_be_cut_off_is_left_out():
 
 def test_a_narrow_terminal_folds_words_and_keeps_figures_whole():
     rows = [["Cost per turn", "-1.6 to +0.6 points", "no clear change"]]
-    document = Document("title", "word " * 9, [Table(["", "Interval", "The verdict"], rows)])
+    document = Document(
+        "title", "word " * 9, [Table.of_texts(["", "Interval", "The verdict"], rows)]
+    )
     assert terminal.render(document, 39).splitlines()[2:] == [
         "word word word word word word word word",
         "word",

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
+from turnscope_analysis.present.grid import list_text
 from turnscope_analysis.sql import SqlFolder
 from turnscope_core.errors import TurnscopeError
 
@@ -34,6 +35,4 @@ def recipe(name: str) -> Recipe:
 
 
 def recipes_text() -> str:
-    found = recipes()
-    width = max(len(each.name) for each in found)
-    return "\n".join(f"{each.name:{width}}  {each.question}" for each in found)
+    return list_text([(each.name, each.question) for each in recipes()])

@@ -1,14 +1,15 @@
 """How turns, tool calls, checks and branches ended."""
 
+from turnscope_analysis.present.tables import Column, number
+from turnscope_analysis.present.values import decimal, length, percent, words
 from turnscope_core.text import dollars, duration
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.charts import over_time
-from turnscope_dashboard.markup import formats
-from turnscope_dashboard.markup.tables import Column, number, table, turn_column
+from turnscope_dashboard.markup.tables import table, turn_column
 from turnscope_dashboard.scope import Answers, Scope
 from turnscope_dashboard.theme import OUTCOMES
 
-_SHARE = Column("Share", "share", formats.percent, "bar")
+_SHARE = Column("Share", "share", percent, "bar")
 _ERROR = Column("Commonest error", "error_type")
 _TIMES = [number("Median", "median_ms", duration), number("95th percentile", "p95_ms", duration)]
 
@@ -27,14 +28,14 @@ def outcomes(scope: Scope, answers: Answers) -> None:
             ),
             _ERROR,
             number("Runaway", "runaway_turns"),
-            number("Passes per turn", "passes_per_turn", formats.decimal),
+            number("Passes per turn", "passes_per_turn", decimal),
             number("Cost", "cost_usd", dollars),
             number("Turns", "turns"),
             _SHARE,
         ],
         answers["outcomes"],
     )
-    remark = f"Turns per {formats.length(scope.step).removeprefix('1 ')}."
+    remark = f"Turns per {length(scope.step).removeprefix('1 ')}."
     markup.heading("Outcomes over time", remark, scope.sql_link("outcomes_over_time"))
     rows, releases = answers["outcomes_over_time"], answers["releases"]
     over_time.stacks(
@@ -54,7 +55,7 @@ def tools(scope: Scope, answers: Answers) -> None:
             number("Calls", "calls"),
             number("Repeats", "repeats"),
             number("Failed", "failed_calls"),
-            number("Failure rate", "failed_share", formats.percent),
+            number("Failure rate", "failed_share", percent),
             _ERROR,
             *_TIMES,
             Column("Total time", "total_ms", duration, "bar"),
@@ -76,7 +77,7 @@ def guards(scope: Scope, answers: Answers) -> None:
         [
             Column("Stage", "stage"),
             Column("Guard", "name"),
-            Column("Verdict", "verdict", style="status"),
+            Column("Verdict", "verdict", words, "status"),
             Column("Commonest reason", "reason"),
             number("Verdicts", "verdicts"),
             _SHARE,
@@ -100,7 +101,7 @@ def branches(scope: Scope, answers: Answers) -> None:
         [
             Column("Branch", "branch"),
             Column("Upstream", "upstream"),
-            Column("Status", "status", style="status"),
+            Column("Status", "status", words, "status"),
             _ERROR,
             number("Runs", "runs"),
             _SHARE,

@@ -2,12 +2,13 @@
 
 import streamlit as st
 
+from turnscope_analysis.present.tables import Column, number
+from turnscope_analysis.present.values import decimal, percent, times, whole
 from turnscope_core.text import counted, dollars, duration
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.charts import categories, over_time
 from turnscope_dashboard.charts.parts import point
-from turnscope_dashboard.markup import formats
-from turnscope_dashboard.markup.tables import Column, number, table
+from turnscope_dashboard.markup.tables import table
 from turnscope_dashboard.pages.metrics.spend import cost_stat
 from turnscope_dashboard.scope import Answers, Scope
 from turnscope_dashboard.theme import BLUE, RED
@@ -55,10 +56,10 @@ def trends(scope: Scope, answers: Answers, history: str = "history_growth") -> N
 def overview(scope: Scope, answers: Answers) -> None:
     totals = answers["totals"][0]
     markup.stats(
-        ("Turns", formats.whole(totals["turns"]), f"{totals['runaway_turns']:,} runaway"),
-        ("Passes per turn", formats.decimal(totals["passes_per_turn"]), "mean of finished turns"),
-        ("Terminal rate", formats.percent(totals["terminal_rate"]), "of their passes"),
-        ("History growth", formats.times(totals["history_growth"]), "mean within a turn"),
+        ("Turns", whole(totals["turns"]), f"{totals['runaway_turns']:,} runaway"),
+        ("Passes per turn", decimal(totals["passes_per_turn"]), "mean of finished turns"),
+        ("Terminal rate", percent(totals["terminal_rate"]), "of their passes"),
+        ("History growth", times(totals["history_growth"]), "mean within a turn"),
         cost_stat(totals),
     )
     trends(scope, answers)
@@ -73,9 +74,9 @@ def overview(scope: Scope, answers: Answers) -> None:
             ),
             number("Turns", "turns"),
             number("Runaway", "runaway_turns"),
-            number("Passes per turn", "passes_per_turn", formats.decimal),
-            number("Terminal rate", "terminal_rate", formats.percent),
-            number("Growth", "history_growth", formats.times),
+            number("Passes per turn", "passes_per_turn", decimal),
+            number("Terminal rate", "terminal_rate", percent),
+            number("Growth", "history_growth", times),
             number("p95 time", "p95_ms", duration),
             number("Cost per turn", "cost_per_turn_usd", dollars),
             Column("Cost", "cost_usd", dollars, "bar"),

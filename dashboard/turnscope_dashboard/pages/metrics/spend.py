@@ -2,13 +2,14 @@
 
 import streamlit as st
 
+from turnscope_analysis.present.tables import Column, number
+from turnscope_analysis.present.values import length, marked_cost, or_unknown, percent
 from turnscope_analysis.sql import Row
 from turnscope_core.text import counted, dollars, duration
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.charts import categories, over_time
 from turnscope_dashboard.charts.parts import point
-from turnscope_dashboard.markup import formats
-from turnscope_dashboard.markup.tables import Column, number, table
+from turnscope_dashboard.markup.tables import table
 from turnscope_dashboard.scope import Answers, Scope
 from turnscope_dashboard.theme import AMBER, BLUE, GREY, TEAL, VIOLET
 
@@ -37,25 +38,23 @@ def cost_stat(totals: Row) -> markup.Stat:
         remark = f"{counted(partly, 'pass is', 'passes are')} partly priced"
     else:
         remark = f"for {counted(totals['turns'], 'turn')}"
-    return "Total cost", formats.cost(totals["cost_usd"], unpriced or partly), remark
+    return "Total cost", marked_cost(totals["cost_usd"], unpriced or partly), remark
 
 
 def cost(scope: Scope, answers: Answers) -> None:
     totals, breakdown = answers["totals"][0], answers["cost_breakdown"]
-    wasted = formats.cost(totals["wasted_cost_usd"], totals["unpriced_runaways"])
+    wasted = marked_cost(totals["wasted_cost_usd"], totals["unpriced_runaways"])
     markup.stats(
         cost_stat(totals),
         ("Cost per turn", dollars(totals["cost_per_turn_usd"]), "finished and fully priced"),
         ("Wasted in loops", wasted, "passes that only repeated"),
-        ("Input from the cache", formats.percent(totals["cached_share"]), "of input tokens"),
+        ("Input from the cache", percent(totals["cached_share"]), "of input tokens"),
     )
-    remark = (
-        f"Per {formats.length(scope.step).removeprefix('1 ')}, by the agent that a turn began with."
-    )
+    remark = f"Per {length(scope.step).removeprefix('1 ')}, by the agent that a turn began with."
     markup.heading("Cost over time", remark, scope.sql_link("cost_over_time"))
     rows, releases = answers["cost_over_time"], answers["releases"]
     over_time.stacks(
-        scope, "Cost", rows, "cost_usd", "usd", releases, lambda row: formats.name(row["agent"])
+        scope, "Cost", rows, "cost_usd", "usd", releases, lambda row: or_unknown(row["agent"])
     )
     for area, dimension in zip(st.columns(2, gap="medium"), ("agent", "model"), strict=True):
         with area:
@@ -134,7 +133,7 @@ def _parts(
     rows: list[Row], by: str, parts: dict[str, tuple[str, str]], name: str, title: str, unit: str
 ) -> None:
     points = [
-        point(formats.name(row[by]), row[field], unit, part)
+        point(or_unknown(row[by]), row[field], unit, part)
         for row in rows
         for field, (part, _) in parts.items()
     ]

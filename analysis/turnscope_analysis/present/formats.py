@@ -10,8 +10,9 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, TextIO
 
-from turnscope_analysis.query.result import Cells, Result
 from turnscope_core.times import naive_utc
+
+Cells = Sequence[Any]
 
 # A spreadsheet runs a cell that starts so, even after blanks. Where it splits on semicolons or
 # tabs, what follows one of those starts a cell too, whatever the quotes say.
@@ -21,7 +22,7 @@ _TERMINAL_CONTROLS = re.compile(r"[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u20
 
 
 def plain(value: Any) -> Any:
-    """A value as JSON can hold it. Times are UTC, intervals seconds, NaN and infinities null."""
+    """Convert a value for JSON. Times are UTC, intervals are seconds, NaN and infinity are null."""
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float):
@@ -47,12 +48,24 @@ def json_text(value: Any, indent: int | None = None) -> str:
 
 
 def cell_text(value: Any) -> str:
-    """A value that is not NULL, as one cell."""
+    """Write a value that is not NULL as the text of one cell."""
     if isinstance(value, bool | dict | list | tuple):
         return json_text(value)
     if isinstance(value, datetime):
         return str(naive_utc(value))
     return str(plain(value) if isinstance(value, bytes | timedelta) else value)
+
+
+def result_text(value: Any) -> str:
+    """Write a value of a query's result for a person. CSV and JSON keep every digit."""
+    if value is None:
+        return "NULL"
+    if not isinstance(value, float) or not math.isfinite(value) or not 1e-12 < abs(value) < 1e15:
+        return cell_text(value)
+    # Six digits or the cents, whichever says more.
+    decimals = max(2, 5 - math.floor(math.log10(abs(value))))
+    text = f"{value:.{decimals}f}".rstrip("0")
+    return text + "0" if text.endswith(".") else text
 
 
 def write_json(columns: Sequence[str], rows: Iterable[Cells], out: TextIO) -> None:
@@ -70,20 +83,20 @@ def write_json_lines(columns: Sequence[str], rows: Iterable[Cells], out: TextIO)
 
 
 def write_csv(columns: Sequence[str], rows: Iterable[Cells], out: TextIO) -> None:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    """Write rows as CSV. Text that a spreadsheet would run as a formula gets a leading `'`."""
     writer = csv.writer(out)
     writer.writerow(map(_csv_cell, columns))
     writer.writerows(map(_csv_cell, row) for row in rows)
 
 
-def csv_text(result: Result) -> str:
+def csv_text(columns: Sequence[str], rows: Iterable[Cells]) -> str:
     out = io.StringIO()
-    write_csv(result.columns, result.rows, out)
+    write_csv(columns, rows, out)
     return out.getvalue()
 
 
 def distinct(columns: Sequence[str]) -> list[str]:
-    """`a, a` as `a, a_1`, so that an object keeps both."""
+    """Make column names unique (`a, a` becomes `a, a_1`), so that a JSON object keeps each."""
     names: list[str] = []
     for column in columns:
         name, number = column, 0

@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from turnscope_analysis.documents import blocks as doc
-from turnscope_analysis.documents.terminal import blocks_text
-from turnscope_analysis.incidents import FACTORS, format_value
-from turnscope_analysis.phrases import incident_heading, signed_dollars
+from turnscope_analysis.incidents import FACTORS
+from turnscope_analysis.present.documents import blocks as doc
+from turnscope_analysis.present.documents.terminal import blocks_text
+from turnscope_analysis.present.tables import Table
+from turnscope_analysis.present.values import format_value, signed_dollars
+from turnscope_analysis.present.wording import incident_heading
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.sql import Row
 from turnscope_core.text import dollars
@@ -22,7 +24,7 @@ def plain_show(turn_id: str) -> str:
 
 
 def grouped(incidents: Sequence[Row]) -> list[list[Row]]:
-    """Incidents with one cause together, in the order given."""
+    """Group the incidents that share a cause, keeping the order given."""
     groups: dict[str, list[Row]] = {}
     for incident in incidents:
         groups.setdefault(incident["group_id"], []).append(incident)
@@ -66,7 +68,7 @@ class IncidentWriter:
                 [f"{name}: {FACTORS[name]}", signed_dollars(usd)] for name, usd in parts.items()
             ]
             rows.append(["in all", signed_dollars(incident["excess_cost_usd"])])
-            blocks.append(doc.Table(["Factor", "Excess"], rows))
+            blocks.append(Table.of_texts(["Factor", "Excess"], rows))
         blocks.append(self._examples(incident, _EXAMPLES))
         if url := self.links.link("incident", id=incident["incident_id"]):
             blocks.append(doc.Links("Dashboard", [doc.Link("open the incident", url)]))
@@ -83,7 +85,7 @@ class IncidentWriter:
 def incidents_text(
     incidents: Sequence[Row], show: ShowCommand = plain_show, room: int | None = None
 ) -> str:
-    """In brief, for a terminal. `show` gives the command that opens a turn."""
+    """Summarize incidents for a terminal. `show` gives the command that opens a turn."""
     sections = list(IncidentWriter(show).sections(incidents))
     return blocks_text(sections, room) if sections else "No incidents."
 
@@ -100,7 +102,7 @@ def _standing(incident: Row, in_period: float | None) -> str:
 
 
 def series_caveat(incident: Row) -> str:
-    """Ends a chart's title. Such a series is not the agent's mean, as a reader would assume."""
+    """Return an ending for the title of a chart that shows only some of the agent's turns."""
     which = {"runaway_loop": "looping", "long_turn": "long"}.get(incident["kind"])
     return f": only the {which} turns, in an hour with any" if which else ""
 

@@ -3,8 +3,9 @@
 import textwrap
 from collections.abc import Sequence
 
-from turnscope_analysis.documents import blocks as doc
-from turnscope_analysis.query.grid import grid
+from turnscope_analysis.present.documents import blocks as doc
+from turnscope_analysis.present.grid import grid
+from turnscope_analysis.present.tables import Table
 from turnscope_core.text import printable
 
 _WIDTH = 96
@@ -12,7 +13,7 @@ _INDENT = "   "
 
 
 def render(document: doc.Document, room: int | None = None) -> str:
-    """`room` is the width of the terminal, if that is where it goes."""
+    """Write a document as text. `room` is the terminal's width, or None for a file or a pipe."""
     head = [printable(document.title), "", *wrapped(document.headline, room, "")]
     head += [] if isinstance(document.blocks[0], doc.Paragraph) else [""]
     return "\n".join([*head, blocks_text(document.blocks, room), ""])
@@ -23,12 +24,12 @@ def blocks_text(blocks: Sequence[doc.Block], room: int | None = None) -> str:
 
 
 def _blocks(blocks: Sequence[doc.Block], room: int | None, indent: str) -> list[str]:
-    """Blocks at the margin stand apart. Within an incident, only tables and sections do."""
+    """Put blank lines between blocks, but inside an incident only around tables and sections."""
     lines: list[str] = []
     was_set_apart = False
     for block in blocks:
         if own := _block(block, room, indent):
-            is_set_apart = not indent or isinstance(block, doc.Section | doc.Table)
+            is_set_apart = not indent or isinstance(block, doc.Section | Table)
             lines += [""] if lines and (is_set_apart or was_set_apart) else []
             lines += own
             was_set_apart = is_set_apart
@@ -43,9 +44,9 @@ def _block(block: doc.Block, room: int | None, indent: str) -> list[str]:
             return [
                 line for item in items for line in wrapped(item, room, f"{indent}- ", f"{indent}  ")
             ]
-        case doc.Table(header, rows, text_columns):
-            numeric = range(text_columns, len(header))
-            folded = grid(header, rows, numeric, room and room - len(indent))
+        case Table():
+            numeric = [at for at, column in enumerate(block.columns) if column.is_numeric]
+            folded = grid(block.header, block.texts(), numeric, room and room - len(indent))
             return [indent + line for lines in folded for line in lines]
         case doc.Code(label, text):
             return _labelled(label, text.split("\n"), indent)
@@ -68,14 +69,14 @@ def _block(block: doc.Block, room: int | None, indent: str) -> list[str]:
 
 
 def _labelled(label: str, lines: list[str], indent: str) -> list[str]:
-    """Never wrapped, so that they can be pasted."""
+    """Write lines under a label. They are never wrapped, so that they can be pasted."""
     if len(lines) <= 1:
         return [f"{indent}{label}: {printable(line)}" for line in lines]
     return [f"{indent}{label}:", *(indent + _INDENT + printable(line) for line in lines)]
 
 
 def wrapped(text: str, room: int | None, first: str, rest: str | None = None) -> list[str]:
-    """`first` and `rest` go before its lines."""
+    """Wrap text into lines. The first line starts with `first`, and the others with `rest`."""
     wrapper = textwrap.TextWrapper(
         min(room or _WIDTH, _WIDTH),
         first,

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
-from turnscope_analysis.documents import blocks as doc
+from turnscope_analysis.present.documents import blocks as doc
+from turnscope_analysis.present.tables import Table
 from turnscope_core.text import printable
 
 # Markup; an underscore that could begin or end it; and what makes a link or an emoji unasked.
@@ -39,9 +40,13 @@ def _block(block: doc.Block, level: int) -> str:
             return escaped(text)
         case doc.Bullets(items):
             return "\n".join(f"- {escaped(item)}" for item in items)
-        case doc.Table(header, rows, text_columns):
-            rule = ("---" if column < text_columns else "--:" for column in range(len(header)))
-            lines = [map(escaped, header), rule, *(map(escaped, row) for row in rows)]
+        case Table():
+            rule = ("--:" if column.is_numeric else "---" for column in block.columns)
+            lines = [
+                map(escaped, block.header),
+                rule,
+                *(map(escaped, row) for row in block.texts()),
+            ]
             return "\n".join(map(_table_row, lines))
         case doc.Code(label, text):
             code = "\n".join(map(printable, text.split("\n")))
@@ -67,5 +72,5 @@ def _link(link: doc.Link) -> str:
 
 
 def _ticks(code: str, fewest: int) -> str:
-    """More backticks than `code` has in a row, so that it cannot close them."""
+    """Return more backticks than `code` has in a row, so that it cannot close them."""
     return "`" * max([fewest, *(len(run) + 1 for run in re.findall("`+", code))])

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from turnscope_analysis.documents.blocks import Chart
-from turnscope_analysis.incidents import format_value
+from turnscope_analysis.present.documents.blocks import Chart
+from turnscope_analysis.present.values import format_value
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 68, 772, 10, 140
 _ROOM_FOR_A_LABEL = 105

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from turnscope_analysis.present.tables import Table
+
 
 @dataclass(frozen=True)
 class Paragraph:
@@ -13,13 +15,6 @@ class Paragraph:
 @dataclass(frozen=True)
 class Bullets:
     items: Sequence[str]
-
-
-@dataclass(frozen=True)
-class Table:
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    text_columns: int = 1  # the rest are numbers
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from turnscope_analysis.documents.blocks import Document
-from turnscope_analysis.documents.plot import plot
+from turnscope_analysis.present.documents.blocks import Document
+from turnscope_analysis.present.documents.plot import plot
 from turnscope_core.text import printable
 
 

@@ -1,14 +1,12 @@
 """Rows lined up for a terminal. Rich's tables take a millisecond a row, which is too slow here."""
 
-import math
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
 from itertools import zip_longest
 from typing import Any
 
-from turnscope_analysis.query.formats import cell_text
-from turnscope_analysis.query.result import Cells
+from turnscope_analysis.present.formats import Cells, result_text
 from turnscope_core.text import printable
 
 _GAP = "  "
@@ -21,9 +19,9 @@ def grid(
     numeric: Collection[int] = (),
     room: int | None = None,
 ) -> list[list[str]]:
-    """The lines of the header, then of each row. `numeric` holds the columns that align right.
+    """Return the lines of the header, and then those of each row.
 
-    To fit `room`, headings and words fold. Figures stay whole.
+    `numeric` holds the columns that align right. To fit `room`, text wraps, but numbers never do.
     """
     table = [[printable(cell) for cell in line] for line in (header, *rows)]
     widths = _widths(table)
@@ -42,9 +40,13 @@ def grid(
 def result_lines(
     columns: Sequence[str], rows: Sequence[Cells], room: int | None = None
 ) -> list[str]:
-    """A query's rows. To fit `room`, names fold and text is cut, or each row stands upright."""
+    """Lay out a query's rows.
+
+    To fit `room`, column names wrap and long text is cut. If that is not enough, each row is listed
+    with one column a line.
+    """
     names = [printable(name) for name in columns]
-    cells = [[printable(_shown(value)) for value in row] for row in rows]
+    cells = [[printable(result_text(value)) for value in row] for row in rows]
     numeric = {i for row in rows for i, value in enumerate(row) if _is_number(value)}
     widths = _widths([names, *cells])
     if not room or _narrowed(widths, room) == widths:
@@ -56,6 +58,12 @@ def result_lines(
         return _records(names, cells)
     folded = zip_longest(*map(_folded, words, fitted), fillvalue="")
     return _aligned(list(folded), cells, numeric, fitted)
+
+
+def list_text(rows: Sequence[Sequence[str]]) -> str:
+    """Line up rows that need no header, such as names and their descriptions."""
+    widths = _widths(rows)
+    return "\n".join(_line(cells, (), widths) for cells in rows)
 
 
 def _aligned(
@@ -80,7 +88,7 @@ def _rule(widths: Sequence[int]) -> str:
 def _folding_widths(
     table: list[list[str]], numeric: Collection[int], widths: list[int], room: int
 ) -> list[int]:
-    """Takes from the column with the most to spare, until the table fits or none has any."""
+    """Narrow the column with the most to spare, until the table fits or none can shrink."""
 
     def folded(cells: Iterable[str], width: int) -> int:
         return max(_width(line) for cell in cells for line in _wrapped(cell, width))
@@ -100,7 +108,7 @@ def _folding_widths(
 
 
 def _wrapped(cell: str, width: int) -> list[str]:
-    """Between words, and by the room that they take, which is double for some scripts."""
+    """Wrap a cell between words by display width, which is double for some scripts."""
     if _width(cell) <= width:
         return [cell]
     return _folded(cell.split() or [""], width, " ")
@@ -132,17 +140,6 @@ def _narrowed(widths: list[int], room: int) -> list[int] | None:
         if sum(cut := [min(width, most) for width in widths]) <= room:
             return cut
     return None
-
-
-def _shown(value: Any) -> str:
-    if value is None:
-        return "NULL"
-    if not isinstance(value, float) or not math.isfinite(value) or not 1e-12 < abs(value) < 1e15:
-        return cell_text(value)
-    # Six digits or the cents, whichever says more. CSV and JSON keep every digit.
-    decimals = max(2, 5 - math.floor(math.log10(abs(value))))
-    text = f"{value:.{decimals}f}".rstrip("0")
-    return text + "0" if text.endswith(".") else text
 
 
 def _is_number(value: Any) -> bool:
