@@ -13,7 +13,7 @@ from benchmarks.plan import Plan, progress
 from benchmarks.processes import measure_call, measure_command
 from benchmarks.results import Row, require_equal
 from benchmarks.stores import Built, store
-from turnscope_analysis.metrics import PAGES, Filter, answer_all, metric_query
+from turnscope_analysis.metrics import PAGES, Filter, metric_query, run_queries
 from turnscope_analysis.metrics.filters import step_for
 from turnscope_analysis.pipeline import open_snapshot
 from turnscope_analysis.store import Snapshot
@@ -83,4 +83,4 @@ def _time_reads(built: Built, repeats: int) -> Timings:
 
 
 def _ask(snapshot: Snapshot, names: tuple[str, ...], chosen: Filter) -> None:
-    answer_all(snapshot, [metric_query(name, chosen, step=step_for(_WEEK)) for name in names])
+    run_queries(snapshot, [metric_query(name, chosen, step=step_for(_WEEK)) for name in names])

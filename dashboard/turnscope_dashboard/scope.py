@@ -18,7 +18,7 @@ from turnscope_dashboard import address
 from turnscope_dashboard.markup import notice
 from turnscope_dashboard.source import Source
 
-Answers = dict[str, list[Row]]  # by question
+Answers = dict[str, list[Row]]  # by the query's name
 
 # The address may name any other period that the commands take.
 _RANGES = {
@@ -59,7 +59,7 @@ class Scope:
         return address.link("sql", q=self.query(name).text)
 
     def caution(self, totals: Row) -> None:
-        """Says so when `totals` count some calls twice, or lack some days."""
+        """Show a warning if `totals` count some calls twice, or lack some days."""
         with self.source.snapshot() as snapshot:
             doubled = cautions(snapshot, self.filter) if totals["agentless_turns"] else []
             expired = expiry(snapshot, self.filter)
@@ -78,7 +78,7 @@ class Scope:
 
 
 def filter_bar(source: Source, *, without: tuple[str, ...] = ()) -> Scope:
-    """Draw and apply the filters that the address holds, but for those in `without`."""
+    """Draw and apply the filters that the URL holds, except those in `without`."""
     fields = [field for field in _FIELDS if field not in without]
     areas = iter(st.columns(len(fields) + ("period" not in without), gap="xsmall"))
     period = _period(source, "all") if "period" in without else _choose_period(source, next(areas))

@@ -30,7 +30,7 @@ class DashboardSettings(Section, frozen=True):
                 raise ValueError(f"`allowed_hosts` takes names such as ops.example.com, not {host}")
 
     def trace_link(self, turn: dict[str, Any]) -> str | None:
-        """Other braces stay as they are, because Grafana's addresses hold JSON."""
+        """Fill in the trace viewer's URL. Other braces stay, since Grafana's URLs hold JSON."""
         if self.trace_url is None:
             return None
         start, end = (

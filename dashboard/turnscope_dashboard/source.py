@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self
 
-from turnscope_analysis.metrics import answer_all
+from turnscope_analysis.metrics import run_queries
 from turnscope_analysis.pipeline import LiveSnapshot, open_snapshot
 from turnscope_analysis.sql import Query, Row
 from turnscope_analysis.store import Snapshot
@@ -70,7 +70,7 @@ class Source:
             if len(self._answers) >= _MOST_ANSWERS:
                 self._answers.clear()
             new = [query for query in queries if repr(query) not in self._answers]
-            self._answers.update(zip(map(repr, new), answer_all(snapshot, new), strict=True))
+            self._answers.update(zip(map(repr, new), run_queries(snapshot, new), strict=True))
             return [self._answers[repr(query)] for query in queries]
 
     def _close(self) -> None:

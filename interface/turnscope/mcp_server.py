@@ -76,8 +76,8 @@ class _Tools:
         agent: str | None = None,
         limit: Limit = 20,
     ) -> str:
-        """Runaway loops, cost spikes and other changes, dearest first. Each has its cause, its
-        excess dollars, example turns, and SQL that shows it. Those that overlap the time given.
+        """Runaway loops, cost spikes and other changes that overlap the time given, the most
+        expensive first. Each has its cause, excess dollars, example turns, and SQL that shows it.
         """
         chosen = Filter(
             since=_utc(since),
@@ -99,8 +99,9 @@ class _Tools:
         session_id: str | None = None,
         outcome: Outcome | None = None,
         only_runaways: bool = False,
-        dearest_first: bool = False,
+        most_expensive_first: bool = False,
         limit: Limit = 20,
+        dearest_first: Annotated[bool, Field(description="Same as most_expensive_first.")] = False,
     ) -> str:
         """Find turns, newest first."""
         chosen = Filter(
@@ -112,12 +113,13 @@ class _Tools:
             release=release,
             session=session_id,
         )
+        order = "cost_usd" if most_expensive_first or dearest_first else "started_at"
         sql = f"""
             select turn_id, started_at, service, release, agent, session_id, labels, outcome,
                 is_runaway, loop_tool, pass_count, duration_ms, cost_usd, unpriced_passes
             from ({chosen.query().text})
             where outcome = coalesce($outcome, outcome) and (is_runaway or not $only_runaways)
-            order by {"cost_usd" if dearest_first else "started_at"} desc nulls last, turn_id
+            order by {order} desc nulls last, turn_id
         """
         return self._listed(sql, limit, outcome=outcome, only_runaways=only_runaways)
 

@@ -36,7 +36,7 @@ def print_json(values: object, path: str | None = None, *, on_one_line: bool = F
 
 
 def fail_if_any(reasons: Sequence[str]) -> None:
-    """Ends a command whose --fail-on has matched."""
+    """End a command whose --fail-on has matched."""
     for reason in reasons:
         click.echo(printable(f"Failing: {reason}."), err=True)
     if reasons:
@@ -50,7 +50,7 @@ def format_for(
 
 
 def terminal_width(path: str | None = None) -> int | None:
-    """None when the result goes to a file or a pipe."""
+    """Return the terminal's width, or None when the result goes to a file or a pipe."""
     is_shown = path in (None, "-") and sys.stdout.isatty()
     return shutil.get_terminal_size().columns if is_shown else None
 
@@ -88,7 +88,7 @@ def binary_output(path: str | None) -> Iterator[BinaryIO]:
 
 @contextmanager
 def text_output(path: str | None) -> Iterator[TextIO]:
-    """UTF-8 whatever the locale, since a scheduler often sets none."""
+    """Open the output as UTF-8 whatever the locale, since a scheduler often sets none."""
     with binary_output(path) as binary:
         text = io.TextIOWrapper(binary, "utf-8", "backslashreplace", newline="")
         try:

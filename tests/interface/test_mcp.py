@@ -40,11 +40,9 @@ def test_a_coding_agent_finds_the_loop_and_cannot_write(tmp_path):
                 ("2–6", "get_order ×5"),
                 ("7", ""),
             ]
-            dearest = await answer("turns", dearest_first=True, limit=1)
-            assert (dearest["rows"][0]["turn_id"], dearest["is_truncated"]) == (
-                looping.trace_id,
-                True,
-            )
+            for flag in ("most_expensive_first", "dearest_first"):
+                top = await answer("turns", limit=1, **{flag: True})
+                assert (top["rows"][0]["turn_id"], top["is_truncated"]) == (looping.trace_id, True)
             later = await answer("turns", since="2026-03-02T10:30:00+01:00", outcome="answered")
             assert [row["pass_count"] for row in later["rows"]] == [1]
             assert (await answer("turns", service="' or true --"))["rows"] == []

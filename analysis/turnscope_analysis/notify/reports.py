@@ -40,7 +40,7 @@ def _message(report: Report, route: Route, links: ReportSettings) -> Message:
     report = replace(
         report,
         incidents=list(filter(route.covers, report.incidents)),
-        senders=list(filter(route.covers, report.senders)),
+        services=list(filter(route.covers, report.services)),
     )
     lines = [wording.headline(report)]
     if route.covers_all:  # else they would tell of other teams' services

@@ -36,17 +36,17 @@ class Report:
     incident_hours: dict[str, Row]  # by id: excess_cost_usd within the period, and hours
     figures: dict[str, Row]  # by name: value and usual
     baseline: str | None  # what `usual` is, in words
-    course: list[Row]
+    over_time: list[Row]
     by: Sequence[str]  # empty when the reader asked for no grouping
     groups: list[Row]
-    senders: list[Row]  # each service and environment with turns
+    services: list[Row]  # each service and environment with turns
     coverage: list[Row]
     advice: list[Advice]
     cautions: list[str]
 
     @property
     def status(self) -> Literal["no_data", "incidents", "quiet"]:
-        if not self.senders:
+        if not self.services:
             return "no_data"
         return "incidents" if self.incidents else "quiet"
 
@@ -111,10 +111,10 @@ def build_report(
             incident_hours=_by("incident_id", space.rows("incident_hours", **bounds, **hours)),
             figures=_by("figure", space.rows("figures")),
             baseline=baseline,
-            course=space.rows("course"),
+            over_time=space.rows("over_time"),
             by=by,
             groups=space.splicing(key=key).rows("groups", **labels),
-            senders=space.rows("senders"),
+            services=space.rows("services"),
             coverage=space.rows("coverage", **bounds),
             advice=advise(space),
             cautions=cautions(snapshot, within),

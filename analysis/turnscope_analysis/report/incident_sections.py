@@ -58,7 +58,7 @@ class IncidentWriter:
         within = self.hours[incident["incident_id"]]
         blocks: list[doc.Block] = [
             doc.Paragraph(incident["summary"]),
-            doc.Paragraph(_standing(incident, within["excess_cost_usd"]), is_aside=True),
+            doc.Paragraph(_status(incident, within["excess_cost_usd"]), is_aside=True),
         ]
         if len(within["hours"]) > 1:
             blocks.append(_chart(incident, within["hours"]))
@@ -90,7 +90,7 @@ def incidents_text(
     return blocks_text(sections, room) if sections else "No incidents."
 
 
-def _standing(incident: Row, in_period: float | None) -> str:
+def _status(incident: Row, in_period: float | None) -> str:
     state = "Still going on." if incident["is_ongoing"] else "It has ended."
     whole = incident["excess_cost_usd"]
     if in_period is not None and dollars(in_period) != dollars(whole):

@@ -117,9 +117,9 @@ def report_document(report: Report, show: ShowCommand, links: ReportSettings) ->
         blocks.append(doc.Section("Incidents", list(writer.sections(report.incidents))))
     if report.status == "incidents":
         heading = "Against the baseline" if report.baseline else "In figures"
-        blocks.append(doc.Section(heading, [_figures(report), _course(report)]))
+        blocks.append(doc.Section(heading, [_figures(report), _over_time(report)]))
     elif report.status == "quiet":
-        blocks.append(_course(report))
+        blocks.append(_over_time(report))
     if report.groups and (report.by or (not is_brief and len(report.groups) > 1)):
         blocks.append(_groups(report))
     if report.advice:
@@ -228,18 +228,18 @@ def _figures(report: Report) -> Table:
     return Table.of_texts(["", "This period", "Usual", "Change"][: len(rows[0])], rows)
 
 
-def _course(report: Report) -> doc.Chart:
+def _over_time(report: Report) -> doc.Chart:
     is_priced = report.figures["cost_usd"]["value"] is not None
     what, column, unit = ("Cost", "cost_usd", "usd") if is_priced else ("Turns", "turns", "turns")
     step, clock = ("hour", "%H:%M") if report.is_hourly else ("day", "%b %d")
     points = [
         doc.Point(
-            position / len(report.course),
+            position / len(report.over_time),
             f"{report.period.local(row['started_at']):{clock}}",
             row[column],
             row[f"usual_{column}"],
         )
-        for position, row in enumerate(report.course)
+        for position, row in enumerate(report.over_time)
     ]
     return doc.Chart(f"{what} by {step} ({report.period.zone})", unit, points, len(points))
 

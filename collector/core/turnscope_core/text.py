@@ -14,7 +14,7 @@ def printable(text: str) -> str:
 
 
 def dollars(amount: float | None) -> str:
-    """Write cents, or three significant digits below a dollar so that a small cost never reads 0."""
+    """Write cents, or three significant digits below a dollar so that no cost reads as 0."""
     if amount is None or math.isnan(amount):
         return UNKNOWN
     size = abs(amount)

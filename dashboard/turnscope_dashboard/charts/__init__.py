@@ -1,1 +1,1 @@
-"""Altair charts. Each takes rows of a question's answer, and computes nothing from them."""
+"""Altair charts. Each takes the rows of a query, and computes nothing from them."""

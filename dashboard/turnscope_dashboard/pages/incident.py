@@ -8,13 +8,14 @@ import streamlit as st
 from turnscope_analysis.incidents import FACTORS, offending_pass
 from turnscope_analysis.metrics import Filter, metric_query
 from turnscope_analysis.present.tables import Column, number
-from turnscope_analysis.present.values import (, whole
+from turnscope_analysis.present.values import (
     ago,
     format_value,
     marked_cost,
     or_unknown,
     percent,
     when,
+    whole,
 )
 from turnscope_analysis.report.incident_sections import series_caveat
 from turnscope_analysis.sql import Row
@@ -170,15 +171,15 @@ def _context(incident: Row) -> None:
         table(
             [
                 Column("By", "dimension", lambda dimension: dimension.removeprefix("label:")),
-                Column("Name", "value", link=_carrier_link),
+                Column("Name", "value", link=_contributor_link),
                 number("Share", "share", percent),
             ],
             incident["carriers"],
         )
 
 
-def _carrier_link(carrier: Row) -> str:
-    dimension, value = carrier["dimension"], carrier["value"]
+def _contributor_link(contributor: Row) -> str:
+    dimension, value = contributor["dimension"], contributor["value"]
     if dimension.startswith("label:"):
         return address.link("turns", label=f"{dimension.removeprefix('label:')}={value}")
     return address.link("turns", {"session" if dimension == "session" else "search": value})

@@ -75,7 +75,7 @@ def _submit() -> None:
 
 
 def _run(source: Source, sql: str) -> Run:
-    """Kept, so that choosing a chart or downloading does not run the query again."""
+    """Run the query and keep its result, so that a chart or a download does not run it again."""
     run: Run | None = st.session_state.get("run")
     if run is None or run.sql != sql:
         # A snapshot of its own, because the shared one may move on while the query runs.

@@ -23,7 +23,7 @@ _MOST_BARS = 200  # passes drawn in one folded row; more would be under a pixel 
 
 @dataclass(frozen=True)
 class Ruler:
-    """Places calls on the turn's time."""
+    """Places calls on the turn's time axis."""
 
     start: datetime
     length_ms: float
@@ -99,7 +99,7 @@ def draw(source: Source) -> None:
 
 
 def _selected_pass(timeline: Timeline) -> Row | None:
-    """The one that the address names (0 for none), else the first repeat."""
+    """Return the pass that the URL names (0 for none), or else the first repeated one."""
     wanted = address.integer("pass")
     passes = (each for step in timeline.steps for each in step.passes)
     if wanted is None:

@@ -76,7 +76,7 @@ def _list(source: Source, picked: Filter, values: Row, usual_order: str) -> bool
 
 
 def _session(source: Source, session_id: str) -> None:
-    """A session is shown whole, whatever the filters. Services may each have one of this id."""
+    """Show a whole session, whatever the filters. Several services may each use its id."""
     sessions = source.rows(metric_query("session", session=session_id))
     if not sessions:
         raise TurnscopeError(f"This store has no session with the id '{session_id}'.")

@@ -88,7 +88,7 @@ def command(
     if left_out := len(found) - len(groups):
         notes.append(
             f"Not compared on their own: {counted(left_out, 'group')} with turns on one side only, "
-            f"with no value, or beyond the {_MOST_GROUPS} dearest."
+            f"with no value, or beyond the {_MOST_GROUPS} most expensive."
         )
     common = replace(after.chosen, release=None)
     scope = scope_words(common)

@@ -17,7 +17,7 @@ from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
 from turnscope_core.text import counted, printable
 
-_QUESTION = "select service, count(*) as turns, sum(cost_usd) as cost_usd from turns group by all"
+_QUERY = "select service, count(*) as turns, sum(cost_usd) as cost_usd from turns group by all"
 
 
 @click.command("demo")
@@ -80,7 +80,7 @@ def _print_findings(folder: Path, suggests_dashboard: bool) -> None:
         incidents_text(incidents, lambda turn_id: typed("show", turn_id[:16]), terminal_width())
     )
     click.echo("\nTry next:" if suggests_dashboard else "\nTry next, in another terminal:")
-    for line in [["dashboard"]] * suggests_dashboard + [["report"], ["sql", _QUESTION]]:
+    for line in [["dashboard"]] * suggests_dashboard + [["report"], ["sql", _QUERY]]:
         click.echo(f"  {typed(*line)}")
 
 

@@ -1,4 +1,4 @@
-"""`turnscope doctor`: what limits the analysis, and which setting mends it."""
+"""`turnscope doctor`: what limits the analysis, and which setting fixes it."""
 
 from dataclasses import asdict
 
@@ -27,7 +27,7 @@ from turnscope_core.settings import Settings
 )
 @reading_store_options
 def command(days: int, format_: str, fail_on: str | None, store: str, settings: Settings) -> None:
-    """Say what in the instrumentation limits the analysis, and which setting mends it.
+    """Say what in the instrumentation limits the analysis, and which setting fixes it.
 
     It first checks every section of the settings file.
 

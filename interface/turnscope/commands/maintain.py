@@ -1,4 +1,4 @@
-"""`turnscope maintain`: compaction, retention, clean-up, and restating the past."""
+"""`turnscope maintain`: compaction, retention, clean-up, and backfills."""
 
 import signal
 import threading
@@ -73,7 +73,7 @@ def command(
         with maintainer.session():
             changed = maintainer.remember_settings()
             if maintainer.manifest.segments and not rebuild:
-                _offer_restating(changed - {"prices"} if reprice else changed)
+                _offer_backfill(changed - {"prices"} if reprice else changed)
             maintainer.drain()
             maintainer.expire()
             if rebuild:
@@ -120,11 +120,11 @@ def _watch(maintainer: "Maintainer", interval: float, format_: str) -> None:
                 _report(done, format_)
 
 
-def _offer_restating(changed: set[str]) -> None:
+def _offer_backfill(changed: set[str]) -> None:
     for section in sorted(changed & {"attributes", "loops", "prices"}):
         flag = "--reprice" if section == "prices" else "--rebuild"
         click.echo(
-            f"The new [{section}] settings apply from now on. Pass {flag} to restate the past.",
+            f"The new [{section}] settings apply from now on. Pass {flag} to backfill the past.",
             err=True,
         )
 
@@ -153,7 +153,7 @@ def _sentences(done: "Maintained") -> list[str]:
         ),
         (done.expired_spans, f"Expired {counted(done.expired_spans, 'span')}."),
         (done.expired_traces, f"Expired the turns of {counted(done.expired_traces, 'trace')}."),
-        (done.restated_traces, f"Restated {counted(done.restated_traces, 'trace')}."),
+        (done.restated_traces, f"Backfilled {counted(done.restated_traces, 'trace')}."),
         (done.merged_segments, f"Merged {counted(done.merged_segments, 'segment')}."),
         (done.deleted_files, f"Deleted {counted(done.deleted_files, 'replaced file')}."),
     ]

@@ -18,7 +18,7 @@ def diagnosis_text(diagnosis: Diagnosis) -> str:
 
 def _finding(finding: Finding) -> str:
     where = f" in {finding.service}" if finding.service else ""
-    details = [finding.effect, f"To mend it: {finding.remedy}"]
+    details = [finding.effect, f"To fix it: {finding.remedy}"]
     if finding.example:
         details.append(f"Example: {finding.example}")
     heading = printable(f"{finding.severity.upper()}{where}: {finding.title}")

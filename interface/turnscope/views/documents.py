@@ -25,7 +25,7 @@ def document_options(function: Command) -> Command:
 def write_document(
     document: Document, values: object, format_: str | None, output: str | None
 ) -> None:
-    """`values` are the same facts, for JSON."""
+    """Write `document` in the chosen format. For JSON, write `values`, its facts as data."""
     if not format_ and (suffix := Path(output or "").suffix.lower()) in _NOT_TEXT:
         raise TurnscopeError(
             f"This cannot be written as {suffix}. End --output with .txt, .md, .html or .json. "

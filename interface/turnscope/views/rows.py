@@ -22,7 +22,7 @@ _WRITERS = {"csv": formats.write_csv, "json": formats.write_json, "jsonl": forma
 
 
 def print_script(script: Script, format_: str, output: str | None = None) -> None:
-    """In a thread of its own, because a busy DuckDB may never notice Ctrl+C."""
+    """Run and print a script in its own thread, because a busy DuckDB may never notice Ctrl+C."""
     with ThreadPoolExecutor(1) as pool:
         printing = pool.submit(_print_script, script, format_, output)
         try:

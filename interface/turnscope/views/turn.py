@@ -33,7 +33,7 @@ def turn_values(timeline: Timeline) -> Row:
 
 
 def turn_text(timeline: Timeline, room: int | None = None) -> str:
-    """`room` is the width of the terminal, if that is where it goes."""
+    """Write a turn as text. `room` is the terminal's width, or None for a file or a pipe."""
 
     def lines(sentences: Iterable[str]) -> list[str]:
         if not room:
@@ -67,7 +67,7 @@ def _heading(turn: Row) -> Iterator[str]:
 
 
 def _passes(steps: list[Step], room: int | None) -> tuple[list[str], list[str]]:
-    """The table, and the models in words if it has no room for them."""
+    """Return the table's lines, and sentences that name the models if it has no room for them."""
     # The heading already names a turn's only agent.
     agent = ["agent"] if len({step.names("agent") for step in steps}) > 1 else []
     header, *rows = _grid(steps, [*agent, "model"], room)

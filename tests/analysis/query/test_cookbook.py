@@ -9,6 +9,7 @@ from pytest import approx
 from tests.support.traces import MODEL, START, Trace, fill
 from tests.support.turn_rows import LOOP, PASS_USD, turn
 from turnscope_analysis.pipeline import open_snapshot
+from turnscope_analysis.query.cookbook import recipe as find_recipe
 from turnscope_analysis.query.cookbook import recipes
 from turnscope_core.settings import Settings
 
@@ -52,11 +53,11 @@ ANSWERS = {
         "service turns answers cost_per_answer_usd",
         [("shop", 4, 3, SHOP_USD / 3)],
     ),
-    "dearest_turns": (
+    "most_expensive_turns": (
         "pass_count cost_usd",
         [(7, 7 * PASS_USD), (2, 2 * PASS_USD), (1, CACHED_USD)],
     ),
-    "dearest_users": (
+    "most_expensive_users": (
         "user_id turns share_of_cost",
         [("bob", 1, 7 * PASS_USD / SHOP_USD), ("ada", 2, (PASS_USD + CACHED_USD) / SHOP_USD)],
     ),
@@ -94,6 +95,11 @@ def test_a_recipe_gives_the_right_answer(snapshot, recipe):
     columns, expected = ANSWERS[recipe.name]
     rows = [tuple(row[name] for name in columns.split()) for row in snapshot.rows(recipe.sql)]
     assert rows[: len(expected)] == [approx(row) for row in expected]
+
+
+@pytest.mark.parametrize("kind", ["turns", "users"])
+def test_a_renamed_recipe_keeps_its_earlier_name(kind):
+    assert find_recipe(f"dearest_{kind}") == find_recipe(f"most_expensive_{kind}")
 
 
 def test_the_manual_lists_every_recipe():

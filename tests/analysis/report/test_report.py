@@ -103,7 +103,7 @@ def test_the_baseline_is_the_best_that_the_store_has(build, when, baseline, turn
         baseline,
         {"value": turns, "usual": usual},
     )
-    assert sum(row["turns"] for row in report.course) == turns
+    assert sum(row["turns"] for row in report.over_time) == turns
 
 
 def test_an_hour_that_the_period_cuts_is_shared_out_by_its_turns(tmp_path):

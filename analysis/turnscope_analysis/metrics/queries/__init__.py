@@ -66,7 +66,7 @@ def metric_query(name: str, chosen: Filter | None = None, **values: object) -> Q
     return Query.bind(comment + body, _DEFAULTS | chosen.parameters() | values)
 
 
-def answer_all(snapshot: Snapshot, queries: Sequence[Query]) -> list[list[Row]]:
+def run_queries(snapshot: Snapshot, queries: Sequence[Query]) -> list[list[Row]]:
     """Run queries side by side: DuckDB plans each on one core, which is a third of its time."""
 
     def answer(cursor: duckdb.DuckDBPyConnection, query: Query) -> list[Row]:

@@ -1,4 +1,4 @@
--- One row per label: the 10 dearest values of each key. A turn counts under each of its keys.
+-- One row per label: the 10 most expensive values of each key. A turn counts under each of its keys.
 select key, value, count(*) as turns, sum(cost_usd) as cost_usd
 from (
     select unnest(map_keys(labels)) as key, unnest(map_values(labels)) as value, cost_usd

@@ -1,4 +1,4 @@
--- One row per period and agent that turns began with. Agents after the 7 dearest are one.
+-- One row per period and agent that turns began with. Agents after the 7 most expensive are one.
 with costs as (
     select time_bucket($step, started_at) as period, agent, sum(cost_usd) as cost_usd
     from picked_turns

@@ -1,4 +1,4 @@
--- One row per turn that is looping and still running: the 20 dearest, and how many there are.
+-- One row per turn that is looping and still running: the 20 most expensive, and how many there are.
 select
     turn_id, service, environment, agent, last_seen_at, loop_tool, loop_count, pass_count, cost_usd,
     count(*) over () as matches

@@ -9,6 +9,8 @@ from turnscope_analysis.sql import SqlFolder
 from turnscope_core.errors import TurnscopeError
 
 _QUERIES = SqlFolder(Path(__file__).parent)
+# Scripts may still use these earlier names.
+_ALIASES = {"dearest_turns": "most_expensive_turns", "dearest_users": "most_expensive_users"}
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ def recipes() -> list[Recipe]:
 
 def recipe(name: str) -> Recipe:
     known = {each.name: each for each in recipes()}
+    name = _ALIASES.get(name, name)
     if name not in known:
         close = get_close_matches(name, known, n=1)
         hint = f"Did you mean {close[0]}?" if close else "`turnscope sql --cookbook` lists them."

@@ -13,7 +13,7 @@ from turnscope_dashboard.pages.metrics.spend import cost_stat
 from turnscope_dashboard.scope import Answers, Scope
 from turnscope_dashboard.theme import BLUE, RED
 
-# By column of the question `over_time`: the title, the unit and what it means.
+# By column of the query `over_time`: the title, the unit and what it means.
 _TRENDS = {
     "passes_per_turn": ("Passes per turn", "passes", "Model calls for one message."),
     "terminal_rate": (

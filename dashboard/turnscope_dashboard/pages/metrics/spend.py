@@ -59,7 +59,9 @@ def cost(scope: Scope, answers: Answers) -> None:
     for area, dimension in zip(st.columns(2, gap="medium"), ("agent", "model"), strict=True):
         with area:
             rows = [row for row in breakdown if row["dimension"] == dimension]
-            remark = f"The {_MOST_BARS} dearest of {len(rows)}." if len(rows) > _MOST_BARS else ""
+            remark = (
+                f"The {_MOST_BARS} most expensive of {len(rows)}." if len(rows) > _MOST_BARS else ""
+            )
             markup.heading(
                 f"By {dimension} and token type", remark, scope.sql_link("cost_breakdown")
             )
@@ -85,7 +87,7 @@ def cost(scope: Scope, answers: Answers) -> None:
         )
     if answers["cost_by_label"]:
         markup.heading(
-            "By label", "The 10 dearest values of each key.", scope.sql_link("cost_by_label")
+            "By label", "The 10 most expensive values of each key.", scope.sql_link("cost_by_label")
         )
         table(
             [
