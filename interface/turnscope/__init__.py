@@ -11,17 +11,17 @@ if TYPE_CHECKING:
     from turnscope_agent.chatomon import ChatomonSink
     from turnscope_agent.connector.connector import GuardedConnector
     from turnscope_agent.connector.plugin import ObserverPlugin
-    from turnscope_agent.connector.report import (
+    from turnscope_agent.export import ExportConfig, ExportCounters
+    from turnscope_agent.guards.budget import Budget
+    from turnscope_agent.guards.builtin import JudgeCheck, LengthCheck, PatternCheck
+    from turnscope_agent.guards.checks import Check, CheckContext, Verdict
+    from turnscope_agent.recorder.report import (
         BranchReport,
         CheckReport,
         PassReport,
         ToolCallReport,
         TurnReport,
     )
-    from turnscope_agent.export import ExportConfig, ExportCounters
-    from turnscope_agent.guards.budget import Budget
-    from turnscope_agent.guards.builtin import JudgeCheck, LengthCheck, PatternCheck
-    from turnscope_agent.guards.checks import Check, CheckContext, Verdict
     from turnscope_analysis.query.notebook import Connection, open
     from turnscope_core.errors import TurnscopeError
 
@@ -59,7 +59,7 @@ _HOMES = {
     "turnscope_agent.chatomon": ("ChatomonSink",),
     "turnscope_agent.connector.connector": ("GuardedConnector",),
     "turnscope_agent.connector.plugin": ("ObserverPlugin",),
-    "turnscope_agent.connector.report": (
+    "turnscope_agent.recorder.report": (
         "BranchReport",
         "CheckReport",
         "PassReport",

@@ -17,8 +17,8 @@ from tests.support import traces
 from tests.support.otlp_servers import HttpReceiver
 from tests.support.records import decoded
 from turnscope_agent.chatomon import ChatomonSink
-from turnscope_agent.connector.recorder import SystemIds
 from turnscope_agent.export import ExportConfig
+from turnscope_agent.recorder.recorder import SystemIds
 from turnscope_core.settings import Settings
 from turnscope_ingest.dialects import annotate
 from turnscope_ingest.otlp import decode_protobuf

@@ -14,7 +14,7 @@ from google.adk.workflow import START, Workflow
 from google.genai import types
 
 from turnscope import GuardedConnector
-from turnscope_agent.connector import faults
+from turnscope_agent import faults
 
 ADK_VERSION = tuple(map(int, __version__.split(".")[:2]))
 MODEL = "gemini-2.5-flash"

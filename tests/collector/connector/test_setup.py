@@ -21,8 +21,9 @@ from google.genai import types
 from tests.support.adk import Chat, Script, agent, call, lookup, texts
 from tests.support.otlp_servers import HttpReceiver, wait_until
 from turnscope import ExportConfig, GuardedConnector, ObserverPlugin, TurnscopeError
-from turnscope_agent.connector import adk, interception, open_runs
-from turnscope_agent.connector.turn import Turn
+from turnscope_agent import adk
+from turnscope_agent.recorder import open_runs, wrappers
+from turnscope_agent.recorder.turn import Turn
 
 
 def worker():
@@ -92,7 +93,7 @@ def test_a_fault_in_the_observer_leaves_the_agent_answering(monkeypatch, caplog,
     assert texts(Chat(worker(), capture_content=True).say()) == ["done"]
     assert "could not record part of a turn (ZeroDivisionError" in warnings_in(caplog)[0]
     assert not open_runs._runs
-    assert not interception.watched_requests
+    assert not wrappers.watched_requests
     caplog.clear()
 
 

@@ -9,7 +9,7 @@ from google.adk.tools import FunctionTool
 from google.genai import types
 
 from tests.support.adk import Chat, Script, agent, call, lookup, texts, usage
-from turnscope_agent.connector import prompts
+from turnscope_agent.recorder import prompts
 
 
 def test_a_model_and_a_tool_that_call_their_base_classes_count_once():

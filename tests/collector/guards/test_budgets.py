@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from tests.support.adk import ADK_VERSION, Chat, agent, call, hang, lookup, sequence, texts
 from turnscope import Budget, GuardedBranch, GuardedConnector, TurnscopeError
-from turnscope_agent.connector.current_turn import is_stopped
+from turnscope_agent.recorder.current_turn import is_stopped
 
 STOP = "Stopped."
 

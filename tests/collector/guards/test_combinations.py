@@ -30,8 +30,8 @@ from tests.support.adk import (
     texts,
 )
 from turnscope import Budget, Check, GuardedBranch, PatternCheck, Verdict
-from turnscope_agent.connector import calls
 from turnscope_agent.guards.policy import REFUSAL_REPLY, STOP_REPLY
+from turnscope_agent.recorder import calls
 
 STREAM = RunConfig(streaming_mode=StreamingMode.SSE)
 NO_SECRET = PatternCheck("SECRET")

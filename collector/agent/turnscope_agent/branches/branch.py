@@ -19,8 +19,8 @@ from turnscope_agent.branches.clock import Clock
 from turnscope_agent.branches.progress import Ending, Progress
 from turnscope_agent.branches.relay import CancelledInside, Relay
 from turnscope_agent.branches.upstream import CircuitOpenError, Upstream, require_seconds
-from turnscope_agent.connector.current_turn import is_stopped, record_branch
-from turnscope_agent.connector.ending import is_guard_reply
+from turnscope_agent.recorder.current_turn import is_stopped, record_branch
+from turnscope_agent.recorder.ending import is_guard_reply
 from turnscope_core.errors import TurnscopeError
 
 logger = logging.getLogger("turnscope.branches")

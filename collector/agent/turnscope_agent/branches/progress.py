@@ -7,10 +7,10 @@ from google.adk.agents import BaseAgent, LoopAgent
 from google.adk.events.event import Event
 from google.genai import types
 
+from turnscope_agent.adk import visible_text
 from turnscope_agent.branches import state
-from turnscope_agent.connector.adk import visible_text
-from turnscope_agent.connector.charges import label
-from turnscope_agent.connector.ending import is_guard_reply
+from turnscope_agent.recorder.charges import label
+from turnscope_agent.recorder.ending import is_guard_reply
 
 
 @dataclass(frozen=True)

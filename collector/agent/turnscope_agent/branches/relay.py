@@ -7,7 +7,7 @@ from contextlib import aclosing
 
 from google.adk.events.event import Event
 
-from turnscope_agent.connector.current_turn import held_chunk_listeners
+from turnscope_agent.recorder.current_turn import held_chunk_listeners
 
 # How long an agent may take to obey its cancellation before the turn goes on without it.
 _GRACE_SECONDS = 1.0

@@ -8,7 +8,7 @@ from google.genai import types
 
 from turnscope_agent.branches import state
 from turnscope_agent.branches.branch import GuardedBranch
-from turnscope_agent.connector.current_turn import is_stopped, record_check
+from turnscope_agent.recorder.current_turn import is_stopped, record_check
 from turnscope_core.errors import TurnscopeError
 
 FALLBACK_REPLY = (

@@ -1,1 +1,1 @@
-"""Observes the turns of a Google ADK app, and gives the guards their place in them."""
+"""What a user sets up: the ADK plugin that joins the recorder and the guards."""

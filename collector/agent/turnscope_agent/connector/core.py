@@ -2,10 +2,10 @@
 
 from typing import Self
 
-from turnscope_agent.connector.adk import warn_if_untested
-from turnscope_agent.connector.options import Options
-from turnscope_agent.connector.recorder import Recorder
+from turnscope_agent.adk import warn_if_untested
 from turnscope_agent.guards.policy import Policy
+from turnscope_agent.recorder.options import Options
+from turnscope_agent.recorder.recorder import Recorder
 
 
 class Core:

@@ -15,15 +15,15 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 from google.genai.types import Content
 
-from turnscope_agent.connector.adk import invocation_of, runs_in_own_task
+from turnscope_agent.adk import invocation_of, runs_in_own_task
 from turnscope_agent.connector.core import Core
-from turnscope_agent.connector.faults import contained, warn_once
-from turnscope_agent.connector.open_runs import begun_with, find_run
-from turnscope_agent.connector.options import Options
-from turnscope_agent.connector.runs import Run
+from turnscope_agent.faults import contained, warn_once
 from turnscope_agent.guards.coverage import require_coverage, require_no_checks
 from turnscope_agent.guards.enforcer import RunGuard
 from turnscope_agent.guards.policy import Policy
+from turnscope_agent.recorder.open_runs import begun_with, find_run
+from turnscope_agent.recorder.options import Options
+from turnscope_agent.recorder.runs import Run
 
 
 class ConnectorPlugin(BasePlugin):

@@ -11,7 +11,7 @@ from google.adk.models.registry import LLMRegistry
 from google.genai import types
 from pydantic import BaseModel
 
-from turnscope_agent.connector.adk import visible_text
+from turnscope_agent.adk import visible_text
 from turnscope_agent.guards.budget import require_positive
 from turnscope_agent.guards.checks import Check, CheckContext, OnError, Verdict
 from turnscope_core.errors import TurnscopeError

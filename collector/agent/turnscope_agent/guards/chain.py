@@ -9,13 +9,13 @@ from typing import Any
 
 from google.adk.agents.invocation_context import InvocationContext
 
-from turnscope_agent.connector.charges import Charge, provider_of
-from turnscope_agent.connector.faults import describe, warn_once
-from turnscope_agent.connector.passes import Pass
-from turnscope_agent.connector.turn import Turn
+from turnscope_agent.faults import describe, warn_once
 from turnscope_agent.guards.checks import Check, CheckContext, Verdict, checks_on, verdict_of
 from turnscope_agent.guards.limits import Halt
 from turnscope_agent.guards.policy import Policy
+from turnscope_agent.recorder.charges import Charge, provider_of
+from turnscope_agent.recorder.passes import Pass
+from turnscope_agent.recorder.turn import Turn
 from turnscope_core.errors import TurnscopeError
 
 ESCALATION_REPLY = "This needs a person to look at it, so I can't go on with it here."

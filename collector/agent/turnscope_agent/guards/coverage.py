@@ -10,10 +10,10 @@ from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.tools.agent_tool import AgentTool
 from google.adk.workflow import BaseNode
 
-from turnscope_agent.connector.adk import invocation_of
-from turnscope_agent.connector.faults import warn_once
-from turnscope_agent.connector.open_runs import find_run
+from turnscope_agent.adk import invocation_of
+from turnscope_agent.faults import warn_once
 from turnscope_agent.guards.policy import Policy
+from turnscope_agent.recorder.open_runs import find_run
 from turnscope_core.errors import TurnscopeError
 
 

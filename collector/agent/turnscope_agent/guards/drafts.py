@@ -11,14 +11,14 @@ from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.genai.types import Content
 
-from turnscope_agent.connector.adk import visible_text
-from turnscope_agent.connector.current_turn import held_chunk_listeners
-from turnscope_agent.connector.interception import Generate, Responses
-from turnscope_agent.connector.passes import Pass
+from turnscope_agent.adk import visible_text
 from turnscope_agent.guards.chain import run_checks
 from turnscope_agent.guards.checks import Check, CheckContext
 from turnscope_agent.guards.limits import Halt, TurnGuard
 from turnscope_agent.guards.policy import Policy
+from turnscope_agent.recorder.current_turn import held_chunk_listeners
+from turnscope_agent.recorder.passes import Pass
+from turnscope_agent.recorder.wrappers import Generate, Responses
 
 _STRUCTURED_ANSWER = "set_model_response"
 

@@ -12,10 +12,7 @@ from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.genai.types import Content, Part
 
-from turnscope_agent.connector.adk import invocation_of, visible_text
-from turnscope_agent.connector.passes import Pass
-from turnscope_agent.connector.runs import Run
-from turnscope_agent.connector.tool_calls import ToolCall
+from turnscope_agent.adk import invocation_of, visible_text
 from turnscope_agent.guards import messages
 from turnscope_agent.guards.budget import for_tool
 from turnscope_agent.guards.chain import check_context, run_checks
@@ -26,6 +23,9 @@ from turnscope_agent.guards.limits import Halt, TurnGuard
 from turnscope_agent.guards.policy import Policy
 from turnscope_agent.guards.timeouts import ToolGuard
 from turnscope_agent.guards.wind_down import WindDown, mark, say
+from turnscope_agent.recorder.passes import Pass
+from turnscope_agent.recorder.runs import Run
+from turnscope_agent.recorder.tool_calls import ToolCall
 from turnscope_core.errors import TurnscopeError
 
 

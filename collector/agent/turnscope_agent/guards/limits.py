@@ -4,13 +4,13 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 
-from turnscope_agent.connector.faults import warn_once
-from turnscope_agent.connector.passes import Pass
-from turnscope_agent.connector.summary import cost_of
-from turnscope_agent.connector.tool_calls import ToolCall
-from turnscope_agent.connector.turn import Turn
+from turnscope_agent.faults import warn_once
 from turnscope_agent.guards.budget import for_tool
 from turnscope_agent.guards.policy import Policy
+from turnscope_agent.recorder.passes import Pass
+from turnscope_agent.recorder.summary import cost_of
+from turnscope_agent.recorder.tool_calls import ToolCall
+from turnscope_agent.recorder.turn import Turn
 from turnscope_core.loops import LoopDetector
 from turnscope_core.text import dollars
 

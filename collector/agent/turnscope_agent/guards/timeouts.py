@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from inspect import isgeneratorfunction
 from typing import Any
 
-from turnscope_agent.connector.faults import warn_once
-from turnscope_agent.connector.interception import RunTool
-from turnscope_agent.connector.tool_calls import ToolCall
+from turnscope_agent.faults import warn_once
 from turnscope_agent.guards.limits import TurnGuard
 from turnscope_agent.guards.threads import in_thread, is_async
+from turnscope_agent.recorder.tool_calls import ToolCall
+from turnscope_agent.recorder.wrappers import RunTool
 
 _OVERRUN = 0.25  # seconds past its timeout, beyond which a tool must have held the loop
 

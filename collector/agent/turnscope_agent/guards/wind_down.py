@@ -25,12 +25,12 @@ from google.adk.events import Event, EventActions
 from google.adk.models.llm_response import LlmResponse
 from google.genai.types import Content, Part
 
-from turnscope_agent.connector.adk import invocation_of, runs_in_own_task, visible_text
-from turnscope_agent.connector.ending import GUARD_KEY, is_guard_reply
-from turnscope_agent.connector.runs import Run
-from turnscope_agent.connector.tool_calls import running_call
+from turnscope_agent.adk import invocation_of, runs_in_own_task, visible_text
 from turnscope_agent.guards.coverage import require_checks
 from turnscope_agent.guards.limits import Halt, TurnGuard
+from turnscope_agent.recorder.ending import GUARD_KEY, is_guard_reply
+from turnscope_agent.recorder.runs import Run
+from turnscope_agent.recorder.tool_calls import running_call
 from turnscope_core.errors import TurnscopeError
 
 _SIBLING_SECONDS = 30

@@ -8,7 +8,7 @@ from google.adk.events import Event
 from google.adk.sessions import Session
 from google.adk.workflow import BaseNode, FunctionNode, Workflow
 
-from turnscope_agent.connector.charges import status_of
+from turnscope_agent.recorder.charges import status_of
 
 Outcome = tuple[str, str | None]  # with the class of its error
 

@@ -9,7 +9,7 @@ from google.adk.agents import LlmAgent
 from google.adk.models.llm_request import LlmRequest
 from google.genai.types import Tool
 
-from turnscope_agent.connector.faults import contained
+from turnscope_agent.faults import contained
 from turnscope_core.fingerprints import fingerprint
 
 

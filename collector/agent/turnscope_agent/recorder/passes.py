@@ -12,21 +12,21 @@ from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from opentelemetry.trace import get_current_span
 
-from turnscope_agent.connector.adk import is_ready_to_send, visible_text
-from turnscope_agent.connector.charges import Charge, provider_of, status_of
-from turnscope_agent.connector.faults import contained
-from turnscope_agent.connector.interception import (
+from turnscope_agent.adk import is_ready_to_send, visible_text
+from turnscope_agent.faults import contained
+from turnscope_agent.recorder.charges import Charge, provider_of, status_of
+from turnscope_agent.recorder.timing import Stretch, covered_ms
+from turnscope_agent.recorder.wrappers import (
     Generate,
     Responses,
     client_requests,
     watched_requests,
 )
-from turnscope_agent.connector.timing import Stretch, covered_ms
 from turnscope_core.vocabulary import FINAL_ANSWER_TOOLS
 
 if TYPE_CHECKING:
-    from turnscope_agent.connector.tool_calls import ToolCall
-    from turnscope_agent.connector.turn import Turn
+    from turnscope_agent.recorder.tool_calls import ToolCall
+    from turnscope_agent.recorder.turn import Turn
 
 
 @dataclass(slots=True)

@@ -6,7 +6,7 @@ from google.adk.models.llm_request import LlmRequest
 from google.adk.version import __version__ as installed_version
 from google.genai.types import Content
 
-from turnscope_agent.connector.faults import warn_once
+from turnscope_agent.faults import warn_once
 
 NEWEST_TESTED = (2, 17)
 

@@ -12,15 +12,15 @@ from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.workflow import BaseNode
 from google.genai.types import Content
 
-from turnscope_agent.connector import ending, identity, open_runs
-from turnscope_agent.connector.adk import run_token, visible_text
-from turnscope_agent.connector.calls import Calls
-from turnscope_agent.connector.faults import contained
-from turnscope_agent.connector.recorder import Recorder
-from turnscope_agent.connector.report import TurnReport
-from turnscope_agent.connector.summary import summarize
-from turnscope_agent.connector.tool_calls import running_call
-from turnscope_agent.connector.turn import Turn
+from turnscope_agent.adk import run_token, visible_text
+from turnscope_agent.faults import contained
+from turnscope_agent.recorder import ending, identity, open_runs
+from turnscope_agent.recorder.calls import Calls
+from turnscope_agent.recorder.recorder import Recorder
+from turnscope_agent.recorder.report import TurnReport
+from turnscope_agent.recorder.summary import summarize
+from turnscope_agent.recorder.tool_calls import running_call
+from turnscope_agent.recorder.turn import Turn
 
 if TYPE_CHECKING:
     from turnscope_agent.guards.enforcer import RunGuard

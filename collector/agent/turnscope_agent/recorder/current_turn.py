@@ -5,8 +5,8 @@ from contextvars import ContextVar
 
 from google.adk.agents.invocation_context import InvocationContext
 
-from turnscope_agent.connector.faults import contained
-from turnscope_agent.connector.open_runs import find_run
+from turnscope_agent.faults import contained
+from turnscope_agent.recorder.open_runs import find_run
 
 # Told of each chunk that output checks hold back, since no event shows that the model is at work.
 held_chunk_listeners: ContextVar[tuple[Callable[[], None], ...]] = ContextVar("held", default=())

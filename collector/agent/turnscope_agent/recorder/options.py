@@ -7,8 +7,8 @@ from typing import Any
 from google.adk.agents.readonly_context import ReadonlyContext
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 
-from turnscope_agent.connector.report import TurnReport
 from turnscope_agent.export import ExportConfig
+from turnscope_agent.recorder.report import TurnReport
 from turnscope_core.errors import TurnscopeError
 
 Labels = Mapping[str, Any] | Callable[[ReadonlyContext], Mapping[str, Any] | None]

@@ -16,19 +16,19 @@ from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 
-from turnscope_agent.connector.adk import invocation_of
-from turnscope_agent.connector.ending import is_guard_reply
-from turnscope_agent.connector.faults import contained
-from turnscope_agent.connector.interception import (
+from turnscope_agent.adk import invocation_of
+from turnscope_agent.faults import contained
+from turnscope_agent.recorder.ending import is_guard_reply
+from turnscope_agent.recorder.passes import Pass
+from turnscope_agent.recorder.prompts import instruction_fingerprint
+from turnscope_agent.recorder.tool_calls import ToolCall
+from turnscope_agent.recorder.turn import Turn
+from turnscope_agent.recorder.wrappers import (
     wrap_google_client,
     wrap_loaded_model_classes,
     wrap_model_class,
     wrap_tool_class,
 )
-from turnscope_agent.connector.passes import Pass
-from turnscope_agent.connector.prompts import instruction_fingerprint
-from turnscope_agent.connector.tool_calls import ToolCall
-from turnscope_agent.connector.turn import Turn
 
 _TIMED_CALLBACKS = (
     "before_model_callback",

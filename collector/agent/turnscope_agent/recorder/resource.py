@@ -5,7 +5,7 @@ import os
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.trace import get_tracer_provider
 
-from turnscope_agent.connector.options import Options
+from turnscope_agent.recorder.options import Options
 
 SERVICE, RELEASE, ENVIRONMENT = "service.name", "service.version", "deployment.environment.name"
 

@@ -4,13 +4,13 @@ import json
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from turnscope_agent.connector.charges import Charge
-from turnscope_agent.connector.passes import Pass
-from turnscope_agent.connector.report import PassReport, ToolCallReport, TurnReport
-from turnscope_agent.connector.resource import ENVIRONMENT, RELEASE, SERVICE
-from turnscope_agent.connector.timing import covered_ms, utc
-from turnscope_agent.connector.tool_calls import ToolCall
-from turnscope_agent.connector.turn import Turn
+from turnscope_agent.recorder.charges import Charge
+from turnscope_agent.recorder.passes import Pass
+from turnscope_agent.recorder.report import PassReport, ToolCallReport, TurnReport
+from turnscope_agent.recorder.resource import ENVIRONMENT, RELEASE, SERVICE
+from turnscope_agent.recorder.timing import covered_ms, utc
+from turnscope_agent.recorder.tool_calls import ToolCall
+from turnscope_agent.recorder.turn import Turn
 from turnscope_core.loops import LoopDetector, hit_limit_unseen
 from turnscope_core.prices import PriceBook
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from google.adk.agents.invocation_context import InvocationContext
 
-from turnscope_agent.connector.adk import run_token
-from turnscope_agent.connector.faults import contained, report_fault
+from turnscope_agent.adk import run_token
+from turnscope_agent.faults import contained, report_fault
 
 if TYPE_CHECKING:
-    from turnscope_agent.connector.recorder import Recorder
-    from turnscope_agent.connector.runs import Run
+    from turnscope_agent.recorder.recorder import Recorder
+    from turnscope_agent.recorder.runs import Run
 
 # Not by invocation id: callers may choose it, and two resumes of one pause may run at once.
 _runs: dict[int, "Run"] = {}

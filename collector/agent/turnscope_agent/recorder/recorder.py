@@ -10,12 +10,12 @@ from importlib import import_module
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 
-from turnscope_agent.connector.faults import describe, warn_once
-from turnscope_agent.connector.options import Options
-from turnscope_agent.connector.report import TurnReport
-from turnscope_agent.connector.resource import describe_service
 from turnscope_agent.export import Exporter, is_switched_off
 from turnscope_agent.export.records import resource_json
+from turnscope_agent.faults import describe, warn_once
+from turnscope_agent.recorder.options import Options
+from turnscope_agent.recorder.report import TurnReport
+from turnscope_agent.recorder.resource import describe_service
 from turnscope_core.loops import LoopSettings
 from turnscope_core.prices import PriceBook
 from turnscope_core.settings import Settings

@@ -10,15 +10,15 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 from opentelemetry.trace import get_current_span
 
-from turnscope_agent.connector.faults import contained
-from turnscope_agent.connector.interception import RunTool, watched_tools
+from turnscope_agent.faults import contained
+from turnscope_agent.recorder.wrappers import RunTool, watched_tools
 from turnscope_core.fingerprints import fingerprint
 from turnscope_core.loops import Call
 from turnscope_core.vocabulary import is_error_result
 
 if TYPE_CHECKING:
-    from turnscope_agent.connector.passes import Pass
-    from turnscope_agent.connector.turn import Turn
+    from turnscope_agent.recorder.passes import Pass
+    from turnscope_agent.recorder.turn import Turn
 
 # A run that begins inside a tool, as an AgentTool's does, belongs to that tool's turn.
 running_call: ContextVar["ToolCall | None"] = ContextVar("running_call", default=None)

@@ -13,8 +13,8 @@ from google.adk.events import Event
 from google.adk.sessions import Session
 from google.genai.types import Content
 
-from turnscope_agent.connector.faults import describe, warn_once
-from turnscope_agent.connector.options import Options
+from turnscope_agent.faults import describe, warn_once
+from turnscope_agent.recorder.options import Options
 
 MAX_LABELS, MAX_LABEL_KEY, MAX_LABEL_VALUE = 16, 64, 128
 

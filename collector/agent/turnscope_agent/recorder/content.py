@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from pydantic_core import to_jsonable_python
 
-from turnscope_agent.connector.faults import describe, warn_once
+from turnscope_agent.faults import describe, warn_once
 
 MAX_CONTENT = 16_384  # characters of one captured value
 

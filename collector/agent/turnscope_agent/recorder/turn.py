@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Any
 from google.adk.models.llm_request import LlmRequest
 from opentelemetry.trace import SpanContext, get_current_span
 
-from turnscope_agent.connector.charges import Charge
-from turnscope_agent.connector.content import captured
-from turnscope_agent.connector.prompts import tools_fingerprint
-from turnscope_agent.connector.recorder import Recorder
-from turnscope_agent.connector.report import BranchReport, CheckReport
-from turnscope_agent.connector.timing import utc
 from turnscope_agent.export.recent_turns import Place, recent_turns
 from turnscope_agent.export.records import Record
+from turnscope_agent.recorder.charges import Charge
+from turnscope_agent.recorder.content import captured
+from turnscope_agent.recorder.prompts import tools_fingerprint
+from turnscope_agent.recorder.recorder import Recorder
+from turnscope_agent.recorder.report import BranchReport, CheckReport
+from turnscope_agent.recorder.timing import utc
 
 if TYPE_CHECKING:
-    from turnscope_agent.connector.passes import Pass
-    from turnscope_agent.connector.tool_calls import ToolCall
     from turnscope_agent.guards.limits import TurnGuard
+    from turnscope_agent.recorder.passes import Pass
+    from turnscope_agent.recorder.tool_calls import ToolCall
 
 _SPAN_NAMES = {
     role: f"turnscope.{role}" for role in ("turn", "pass", "attempt", "tool", "check", "branch")

@@ -10,7 +10,7 @@ from google.adk.models.llm_response import LlmResponse
 from google.adk.utils.variant_utils import GoogleLLMVariant, get_google_llm_variant
 from google.genai.types import FinishReason
 
-from turnscope_agent.connector.timing import utc
+from turnscope_agent.recorder.timing import utc
 from turnscope_core.prices import PriceBook, Usage
 from turnscope_core.vocabulary import REFUSAL_REASONS
 
