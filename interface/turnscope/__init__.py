@@ -1,10 +1,16 @@
 """Find the runaway loop or the cost spike in an LLM agent, and its cause.
 
 Each name is loaded when it is first used, so that an agent loads no DuckDB and a command no ADK.
+The distribution turnscope-agent has this module too, but not the analysis.
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
+
+from turnscope_core.errors import NotInstalledError
+from turnscope_core.installation import warn_if_installed_twice
+from turnscope_core.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from turnscope_agent.branches import GuardedBranch, Upstream, quorum
@@ -24,8 +30,6 @@ if TYPE_CHECKING:
     )
     from turnscope_analysis.query.notebook import Connection, open
     from turnscope_core.errors import TurnscopeError
-
-    __version__: str
 
 __all__ = [
     "BranchReport",
@@ -73,10 +77,30 @@ _HOMES = {
     "turnscope_agent.guards.checks": ("Check", "CheckContext", "Verdict"),
 }
 
+_IS_COMPLETE = find_spec("turnscope_analysis") is not None
+if _IS_COMPLETE:
+    warn_if_installed_twice()
+_ABSENT = {
+    name
+    for home, names in _HOMES.items()
+    for name in names
+    if home.startswith("turnscope_analysis.") and not _IS_COMPLETE
+}
+if not TYPE_CHECKING:  # type checkers read only a literal list
+    __all__ = [name for name in __all__ if name not in _ABSENT]
+
+
+def _needs_full_install(what: str) -> NotInstalledError:
+    return NotInstalledError(
+        f"{what} needs the full turnscope, and only turnscope-agent is installed here. In "
+        "turnscope's repository, run `pip install .` in another environment, or in this one "
+        "after `pip uninstall turnscope-agent`."
+    )
+
 
 def __getattr__(name: str) -> Any:
-    if name == "__version__":
-        return import_module("importlib.metadata").version("turnscope")
+    if name in _ABSENT:
+        raise _needs_full_install(f"`turnscope.{name}`")
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(home), name)

@@ -12,13 +12,14 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.sdk.trace.id_generator import IdGenerator
 
 from tests.support import traces
 from tests.support.otlp_servers import HttpReceiver
 from tests.support.records import decoded
 from turnscope_agent.chatomon import ChatomonSink
 from turnscope_agent.export import ExportConfig
-from turnscope_agent.recorder.recorder import SystemIds
+from turnscope_agent.recorder.ids import SystemIds
 from turnscope_core.settings import Settings
 from turnscope_ingest.dialects import annotate
 from turnscope_ingest.otlp import decode_protobuf
@@ -75,6 +76,10 @@ REGENERATED_CHECKS = [
 ]
 
 
+class UnseededIds(SystemIds, IdGenerator):
+    pass
+
+
 class App:
     """A process with tracing on, in which ADK and chatomon run and the sink is installed."""
 
@@ -83,7 +88,7 @@ class App:
         self.recorded = InMemorySpanExporter()
         # Once a test has seeded `random`, the SDK's ids would repeat those of `traces`.
         resource = Resource({"service.name": "shop"})
-        provider = TracerProvider(resource=resource, id_generator=SystemIds())
+        provider = TracerProvider(resource=resource, id_generator=UnseededIds())
         provider.add_span_processor(SimpleSpanProcessor(self.recorded))
         self.tracer = provider.get_tracer("chatomon")
         self.sink = ChatomonSink(endpoint=receiver.url, tracer_provider=provider)

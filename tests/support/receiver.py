@@ -95,7 +95,7 @@ class Receiver:
         """The ids of its maintenance processes. Linux only."""
         pid = self.process.pid
         ids = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-        return [int(id_) for id_ in ids if b"receiver.chores" in _command_line(id_)]
+        return [int(id_) for id_ in ids if b"receiver.background_jobs" in _command_line(id_)]
 
 
 def export_over_grpc(receiver, body, *, signal="Trace", tls=None, **options):

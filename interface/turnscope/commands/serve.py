@@ -8,14 +8,14 @@ import click
 import msgspec
 
 from turnscope.intake_options import content_option, with_remembered
-from turnscope.maintenance_chore import Maintenance
+from turnscope.maintenance_job import Maintenance
 from turnscope.options import store_options
 from turnscope_analysis.notify import IncidentWatch
 from turnscope_analysis.store.retention import RetentionSettings
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
 from turnscope_ingest.content_settings import Mode
-from turnscope_ingest.receiver.chores import Chore
+from turnscope_ingest.receiver.background_jobs import BackgroundJob
 from turnscope_ingest.receiver.config import ServeSettings
 from turnscope_ingest.receiver.footprint import choose_allocator
 from turnscope_ingest.storage import layout
@@ -76,17 +76,19 @@ def command(
     config = _config(settings, {name: value for name, value in flags.items() if value is not None})
     policy = ContentPolicy(settings, content)
     intake = Intake(store, with_remembered(settings, store), policy)
-    chores = []
+    jobs = []
     if config.maintain:
         settings.section("retention", RetentionSettings)  # fail now, and not in every round
         maintenance = Maintenance(store, settings)
-        chores.append(
-            Chore("Maintenance", maintenance, config.maintain_interval_seconds, runs_at_exit=True)
+        jobs.append(
+            BackgroundJob(
+                "Maintenance", maintenance, config.maintain_interval_seconds, runs_at_exit=True
+            )
         )
     if watch := IncidentWatch.configured(store, settings):
-        chores.append(Chore("Notifications", watch, watch.interval_seconds))
+        jobs.append(BackgroundJob("Notifications", watch, watch.interval_seconds))
     backlog = partial(layout.waiting_files, intake.inbox.files)
-    serve(intake, config, token=(token or "").strip() or None, backlog=backlog, chores=chores)
+    serve(intake, config, token=(token or "").strip() or None, backlog=backlog, jobs=jobs)
 
 
 def _config(settings: Settings, flags: dict[str, Any]) -> ServeSettings:

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from turnscope_ingest.dialects import chatomon as dialect
+from turnscope_core import chatomon
 
 _OUTCOMES = {
     **dict.fromkeys(("answered", "orbital_response"), "answered"),
@@ -69,7 +69,7 @@ def checks_of(report: Report) -> Iterator[tuple[Result, dict[str, Any]]]:
             chains.append((draft, attempt.results, attempt.decision == "regenerate"))
     for number, results, is_sent_back in chains:
         for result in results:
-            verdict = dialect.verdict(result.action, result.escalate)
+            verdict = chatomon.verdict(result.action, result.escalate)
             yield (
                 result,
                 {
@@ -78,7 +78,7 @@ def checks_of(report: Report) -> Iterator[tuple[Result, dict[str, Any]]]:
                     "verdict": "regenerate" if is_sent_back and verdict == "block" else verdict,
                     "reason": result.reason,
                     "draft": number,
-                    "status": dialect.status(result.error_type),
+                    "status": chatomon.status(result.error_type),
                     "error_type": result.error_type,
                 },
             )

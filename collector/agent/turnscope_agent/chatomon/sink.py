@@ -10,15 +10,14 @@ from typing import Any
 import msgspec
 from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import TracerProvider
 
 from turnscope_agent.chatomon.reports import Report, checks_of, outcome_of, read_report
 from turnscope_agent.chatomon.traces import place_of, span_memory
-from turnscope_agent.export import ExportConfig, ExportCounters, Exporter, is_switched_off
+from turnscope_agent.export import ExportConfig, ExportCounters, open_exporter
 from turnscope_agent.export.config import Credential, with_destination
 from turnscope_agent.export.recent_turns import recent_turns
 from turnscope_agent.export.records import Record, resource_json
-from turnscope_ingest.dialects import chatomon as dialect
+from turnscope_core import chatomon
 
 logger = logging.getLogger("turnscope.chatomon")
 
@@ -34,13 +33,13 @@ class ChatomonSink:
         headers: Mapping[str, str] | None = None,
         credential: Credential | None = None,
         export: ExportConfig | None = None,
-        tracer_provider: TracerProvider | None = None,
+        tracer_provider: trace.TracerProvider | None = None,
     ) -> None:
         """`tracer_provider` is the one that chatomon writes to, when that is not the global one."""
         config = with_destination(
             export, store=store, endpoint=endpoint, headers=headers, credential=credential
         )
-        self._exporter = None if is_switched_off() else Exporter(config)
+        self._exporter = open_exporter(config)
         self.unreadable_reports = 0
         self._resource = Resource.create()
         if self._exporter:
@@ -111,7 +110,7 @@ class ChatomonSink:
         outcome = outcome_of(report)
         error_type = report.error_type if outcome else None
         turn = span(
-            dialect.REPORT_SPAN,
+            chatomon.REPORT_SPAN,
             0,
             seen.parent.span_id if seen.parent else 0,
             (start, end),
@@ -129,7 +128,7 @@ class ChatomonSink:
                     began = end - sum(_nanoseconds(r.duration_ms) for r, _ in checks[index:])
             began = min(max(began, start), end)
             times = (began, began + _nanoseconds(result.duration_ms))
-            yield span(dialect.CHECK_SPAN, index + 1, turn.span_id, times, **facts)
+            yield span(chatomon.CHECK_SPAN, index + 1, turn.span_id, times, **facts)
         yield turn
 
 

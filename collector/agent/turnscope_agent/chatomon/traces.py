@@ -5,13 +5,16 @@ import time
 import weakref
 from collections import OrderedDict
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 
 from turnscope_agent.chatomon.reports import Report
 from turnscope_agent.export.recent_turns import recent_turns
+
+if TYPE_CHECKING:
+    from opentelemetry.sdk.trace import ReadableSpan
 
 _REMEMBERED_TURNS = 10_000
 _JUST_NOW_NS = 5 * 10**9
@@ -48,24 +51,28 @@ def _from_current_span(report: Report, end: int) -> Seen:
     return Seen(current, current.trace_id) if is_live and current.is_valid else Seen()
 
 
-class _Memory(SpanProcessor):
+class _Memory:
     """Only reads the app's spans. One serves every sink, since a provider cannot drop it again."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._turns: OrderedDict[object, Seen] = OrderedDict()
-        self._providers: weakref.WeakSet[TracerProvider] = weakref.WeakSet()
+        self._providers: weakref.WeakSet[object] = weakref.WeakSet()
 
     def watch(self, provider: object) -> None:
         with self._lock:
-            if isinstance(provider, TracerProvider) and provider not in self._providers:
+            if hasattr(provider, "add_span_processor") and provider not in self._providers:
+                # Only an app with a provider has loaded the SDK, whose import raises on a bad
+                # OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT.
+                from turnscope_agent.chatomon.processor import EndedSpans
+
                 self._providers.add(provider)
-                provider.add_span_processor(self)
+                provider.add_span_processor(EndedSpans(self.on_end))
 
     def recall(self, turn_id: str) -> Seen | None:
         return self._turns.get(turn_id)
 
-    def on_end(self, span: ReadableSpan) -> None:
+    def on_end(self, span: "ReadableSpan") -> None:
         if not span.name.startswith("chatomon.") or span.context is None:
             return
         if not (turn_id := (span.attributes or {}).get("chatomon.turn.id")):
@@ -78,9 +85,6 @@ class _Memory(SpanProcessor):
                 seen.checks.append((span.name, span.start_time))
             elif seen.parent is None:
                 seen.parent = span.parent
-
-    def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        return True  # None, in older SDKs, would end the flush of the app's later processors
 
 
 span_memory = _Memory()

@@ -6,7 +6,6 @@ from typing import Self
 
 from google.adk.apps import App
 from google.adk.plugins.base_plugin import BasePlugin
-from opentelemetry.sdk.trace.id_generator import IdGenerator
 
 from turnscope_agent.connector.core import Core
 from turnscope_agent.connector.plugin import ConnectorPlugin, EventTimerPlugin
@@ -17,6 +16,7 @@ from turnscope_agent.guards.checks import Check, CheckFunction, as_checks
 from turnscope_agent.guards.coverage import cover
 from turnscope_agent.guards.policy import REFUSAL_REPLY, STOP_REPLY, OnLoop, Policy
 from turnscope_agent.recorder.calls import overrides
+from turnscope_agent.recorder.ids import IdGenerator
 from turnscope_agent.recorder.open_runs import abandon_runs
 from turnscope_agent.recorder.options import Labels, Options
 from turnscope_agent.recorder.report import TurnReport

@@ -4,16 +4,17 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from turnscope_agent.export.config import Credential, ExportConfig
+from turnscope_agent.export.variables import Variables
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
 
 _TRACES_PATH = "/v1/traces"
 _GRPC_PORT = 4317
-_OTEL = ("OTEL_EXPORTER_OTLP_TRACES_", "OTEL_EXPORTER_OTLP_")
 # Each platform stops or throttles the CPU between requests, and loses its disk with the instance.
 _SERVERLESS = {
     "GOOGLE_CLOUD_AGENT_ENGINE_ID": "Agent Engine",
@@ -55,6 +56,12 @@ def is_switched_off() -> bool:
     return is_sdk_disabled or _flag("TURNSCOPE_ENABLED") is False
 
 
+def exports_no_traces() -> bool:
+    """Whether the app has switched off the traces that would go to its OTLP endpoint."""
+    named = {name.strip() for name in os.environ.get("OTEL_TRACES_EXPORTER", "").lower().split(",")}
+    return "none" in named and "otlp" not in named
+
+
 def serverless_platform() -> str | None:
     return next((name for key, name in _SERVERLESS.items() if os.environ.get(key)), None)
 
@@ -71,19 +78,7 @@ def spill_folder(config: ExportConfig) -> Path | None:
     return Path(named).expanduser().absolute() if named else None
 
 
-def target(config: ExportConfig, settings: Settings) -> Endpoint | str:
-    """An endpoint, or a store's location."""
-    if config.endpoint:
-        return _endpoint(config, "`endpoint`", config.endpoint, ("TURNSCOPE_",))
-    if not config.store:
-        # The other variables of the app's own tracing apply only along with its endpoint: they
-        # may hold another backend's key.
-        sources: list[tuple[str, ...]] = [("TURNSCOPE_",)]
-        if not os.environ.get("TURNSCOPE_STORE"):
-            sources.append(_OTEL)
-        for prefixes in sources:
-            if found := _variable(prefixes, "ENDPOINT"):
-                return _endpoint(config, *found, prefixes)
+def store_location(config: ExportConfig, settings: Settings) -> str:
     location = settings.store_location(config.store)
     if location.lower().startswith(("http://", "https://", "grpc://", "grpcs://")):
         raise TurnscopeError(
@@ -93,51 +88,63 @@ def target(config: ExportConfig, settings: Settings) -> Endpoint | str:
     return location if "://" in location else str(Path(location).expanduser().absolute())
 
 
-def checked_headers(headers: Mapping[str, str], source: str) -> dict[str, str]:
-    """What both HTTP and gRPC can carry. A fault never quotes a header, which may be a secret."""
-    checked = {}
-    for position, (name, value) in enumerate(headers.items(), 1):
-        if not isinstance(name, str) or not _HEADER_NAME.fullmatch(name := name.strip().lower()):
-            raise TurnscopeError(
-                f"Header {position} of {source} has a bad name. Use letters, digits and hyphens."
-            )
-        if not isinstance(value, str) or not _HEADER_VALUE.fullmatch(value := value.strip()):
-            raise TurnscopeError(f"The header {name} of {source} must be one line of ASCII text.")
-        checked[name] = value
-    return checked
-
-
-def _endpoint(config: ExportConfig, source: str, text: str, prefixes: tuple[str, ...]) -> Endpoint:
-    def choice(name: str, *allowed: str) -> str | None:
-        given = getattr(config, name)
-        found = (f"`{name}`", given) if given else _variable(prefixes, name.upper())
-        value = found and str(found[1]).lower()  # the specification ignores case
-        if found and value not in allowed:
-            raise TurnscopeError(f"{found[0]} is {found[1]!r}. Use {' or '.join(allowed)}.")
-        return value
-
+def endpoint(config: ExportConfig, variables: Variables) -> Endpoint | None:
+    """The argument's endpoint, else that of the variables, with the rest of their settings."""
+    if not config.endpoint and not variables.find("ENDPOINT"):
+        return None
     # A receiver of http/json takes protobuf on the same port.
-    protocol = choice("protocol", "http/protobuf", "grpc", "http/json")
-    has_grpc_port = protocol is None and text.endswith(f":{_GRPC_PORT}")
-    if "://" not in text and (protocol == "grpc" or has_grpc_port):
-        insecure = _variable(prefixes, "INSECURE")
-        text = f"{'http' if insecure and insecure[1].lower() == 'true' else 'https'}://{text}"
-    url = _parse_url(text, source)
+    protocols = partial(_choice, ("http/protobuf", "grpc", "http/json"))
+    protocol = variables.read("protocol", protocols, config.protocol)
+    url = variables.read("endpoint", partial(_url, protocol, variables), config.endpoint)
+    if url is None:
+        return None
     is_grpc = url.scheme.startswith("grpc") or protocol == "grpc"
     is_grpc |= protocol is None and url.port == _GRPC_PORT
-    url = url._replace(scheme=url.scheme.replace("grpc", "http"))
-    if source != "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT":  # which the specification takes as it is
-        url = url._replace(path=url.path.rstrip("/").removesuffix(_TRACES_PATH) + _TRACES_PATH)
+    compressions = partial(_choice, ("gzip", "none", "deflate"))
+    compression = variables.read("compression", compressions, config.compression)
     return Endpoint(
-        url=url,
+        url=url._replace(scheme=url.scheme.replace("grpc", "http")),
         is_grpc=is_grpc,
-        headers=_variable_headers(prefixes) | checked_headers(config.headers or {}, "`headers`"),
+        headers=_variable_headers(variables) | checked_headers(config.headers or {}, "`headers`"),
         credential=config.credential,
-        certificate=_pem_file(config.certificate, prefixes, "certificate"),
-        client_identity=_client_identity(prefixes),
-        is_compressed=choice("compression", "gzip", "none", "deflate") in ("gzip", "deflate"),
+        certificate=variables.read("certificate", _pem_file, config.certificate),
+        client_identity=_client_identity(variables),
+        is_compressed=compression in ("gzip", "deflate"),
         timeout=config.request_timeout,
     )
+
+
+def checked_headers(headers: Mapping[str, str], source: str) -> dict[str, str]:
+    numbered = enumerate(headers.items(), 1)
+    return dict(_header(name, value, position, source) for position, (name, value) in numbered)
+
+
+def _header(name: object, value: object, position: int, source: str) -> tuple[str, str]:
+    """What both HTTP and gRPC can carry. A fault never quotes a value, which may be a secret."""
+    if not isinstance(name, str) or not _HEADER_NAME.fullmatch(name := name.strip().lower()):
+        raise TurnscopeError(
+            f"Header {position} of {source} has a bad name. Use letters, digits and hyphens."
+        )
+    if not isinstance(value, str) or not _HEADER_VALUE.fullmatch(value := value.strip()):
+        raise TurnscopeError(f"The header {name} of {source} must be one line of ASCII text.")
+    return name, value
+
+
+def _choice(allowed: tuple[str, ...], source: str, text: str) -> str:
+    if text.lower() not in allowed:  # the specification ignores case
+        raise TurnscopeError(f"{source} is {text!r}. Use {' or '.join(allowed)}.")
+    return text.lower()
+
+
+def _url(protocol: str | None, variables: Variables, source: str, text: str) -> SplitResult:
+    has_grpc_port = protocol is None and text.endswith(f":{_GRPC_PORT}")
+    if "://" not in text and (protocol == "grpc" or has_grpc_port):
+        is_insecure = variables.read("insecure", lambda _, flag: flag.lower() == "true")
+        text = f"{'http' if is_insecure else 'https'}://{text}"
+    url = _parse_url(text, source)
+    if source == "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT":  # which the specification takes as it is
+        return url
+    return url._replace(path=url.path.rstrip("/").removesuffix(_TRACES_PATH) + _TRACES_PATH)
 
 
 def _parse_url(text: str, source: str) -> SplitResult:
@@ -153,42 +160,41 @@ def _parse_url(text: str, source: str) -> SplitResult:
     )
 
 
-def _variable_headers(prefixes: tuple[str, ...]) -> dict[str, str]:
-    headers = {}
-    if token := _variable(prefixes, "TOKEN"):
-        headers = checked_headers({"authorization": f"Bearer {token[1]}"}, token[0])
-    if found := _variable(prefixes, "HEADERS"):
-        source, text = found
-        pairs = [pair.partition("=") for pair in text.split(",") if pair.strip()]
-        if not all(equals for _, equals, _ in pairs):
-            raise TurnscopeError(f"{source} is malformed. Write it like name=value,other=value.")
-        headers |= checked_headers({unquote(k): unquote(v) for k, _, v in pairs}, source)
+def _variable_headers(variables: Variables) -> dict[str, str]:
+    headers = variables.read("token", _bearer) or {}
+    source, text = variables.find("HEADERS") or ("", "")
+    for position, pair in enumerate(filter(str.strip, text.split(",")), 1):
+        name, equals, value = pair.partition("=")
+        try:
+            if not equals:
+                raise TurnscopeError(
+                    f"Header {position} of {source} is malformed. "
+                    "Write the variable like name=value,other=value."
+                )
+            headers.update([_header(unquote(name), unquote(value), position, source)])
+        except TurnscopeError as error:
+            variables.refuse(error)
     return headers
 
 
-def _pem_file(given: object, prefixes: tuple[str, ...], name: str) -> Path | None:
-    found = (f"`{name}`", str(given)) if given else _variable(prefixes, name.upper())
-    if not found:
-        return None
-    path = Path(found[1]).expanduser().absolute()
-    if not path.is_file():
-        raise TurnscopeError(f"{found[0]} names {path}, which is not a file. Give a PEM file.")
-    return path
+def _bearer(source: str, token: str) -> dict[str, str]:
+    return checked_headers({"authorization": f"Bearer {token}"}, source)
 
 
-def _client_identity(prefixes: tuple[str, ...]) -> tuple[Path, Path] | None:
-    chain, key = (_pem_file(None, prefixes, f"client_{each}") for each in ("certificate", "key"))
+def _pem_file(source: str, text: str) -> Path:
+    # pathlib would raise for an unknown ~user, and for a folder that we may not enter.
+    path = os.path.expanduser(text)  # noqa: PTH111
+    if not os.path.isfile(path):  # noqa: PTH113
+        raise TurnscopeError(f"{source} names {path}, which is not a file. Give a PEM file.")
+    return Path(path).absolute()
+
+
+def _client_identity(variables: Variables) -> tuple[Path, Path] | None:
+    chain, key = (variables.read(f"client_{each}", _pem_file) for each in ("certificate", "key"))
     if key and not chain:
-        raise TurnscopeError(f"A client key needs {prefixes[-1]}CLIENT_CERTIFICATE too. Set it.")
+        needed = f"{variables.prefixes[-1]}CLIENT_CERTIFICATE"
+        variables.refuse(TurnscopeError(f"A client key needs {needed} too. Set it."))
     return (chain, key or chain) if chain else None
-
-
-def _variable(prefixes: tuple[str, ...], suffix: str) -> tuple[str, str] | None:
-    """The name and value of the first such variable that is set."""
-    for prefix in prefixes:
-        if value := os.environ.get(prefix + suffix, "").strip():
-            return prefix + suffix, value
-    return None
 
 
 def _flag(name: str) -> bool | None:

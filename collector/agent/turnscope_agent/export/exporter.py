@@ -6,16 +6,14 @@ import multiprocessing.util
 import os
 import threading
 import weakref
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from turnscope_agent.export import environment
 from turnscope_agent.export.config import ExportConfig
-from turnscope_agent.export.destination import Destination
 from turnscope_agent.export.records import Record
 from turnscope_agent.export.spill import Spill
 from turnscope_agent.export.tally import ExportCounters, Tally, logger
+from turnscope_agent.export.transports import NoDestinationError, choose_transport
 from turnscope_agent.export.worker import Worker
 from turnscope_core.settings import Settings
 
@@ -27,10 +25,9 @@ class Exporter:
         self.config = config or ExportConfig()
         self._given_settings = settings
         settings = settings or Settings.load()
-        target = environment.target(self.config, settings)
-        self.destination = str(target)
+        self._transport = choose_transport(self.config, settings)
+        self.destination = self._transport.name
         self.flushes_each_turn = environment.flushes_each_turn(self.config)
-        self._open_destination = _opener(target, settings)
         folder = environment.spill_folder(self.config)
         self._spill = Spill(folder, self.config.max_spill_bytes) if folder else None
         self._used_worker: Worker | None = None
@@ -92,7 +89,7 @@ class Exporter:
         self._worker.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Exporter, (self.config, self._given_settings)
+        return open_exporter, (self.config, self._given_settings)
 
     def _start_afresh(self) -> None:
         self._lock = threading.RLock()
@@ -105,23 +102,15 @@ class Exporter:
                 self._worker = self._new_worker()
 
     def _new_worker(self) -> Worker:
-        return Worker(self._open_destination(), self._spill, self._tally, self.config)
+        return Worker(self._transport.open(), self._spill, self._tally, self.config)
 
 
-def _opener(target: environment.Endpoint | str, settings: Settings) -> Callable[[], Destination]:
-    """Only one of Arrow, gRPC and requests is loaded into the agent."""
-    if isinstance(target, str):
-        from turnscope_agent.export.to_store import StoreDestination, warm_up
-
-        warm_up(settings)
-        return partial(StoreDestination, target, settings)
-    if target.is_grpc:
-        from turnscope_agent.export.over_grpc import GrpcDestination
-
-        return partial(GrpcDestination, target)
-    from turnscope_agent.export.over_http import HttpDestination
-
-    return partial(HttpDestination, target)
+def open_exporter(config: ExportConfig, settings: Settings | None = None) -> Exporter | None:
+    """None when the environment switches recording off, or leaves it nowhere to go."""
+    try:
+        return None if environment.is_switched_off() else Exporter(config, settings)
+    except NoDestinationError:
+        return None
 
 
 _exporters: weakref.WeakSet[Exporter] = weakref.WeakSet()

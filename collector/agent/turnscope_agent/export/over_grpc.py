@@ -4,11 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import grpc
-from google.protobuf.message import DecodeError
-from google.rpc.error_details_pb2 import RetryInfo
-from google.rpc.status_pb2 import Status
 
-from turnscope_agent.export import messages
+from turnscope_agent.export import messages, rpc_status
 from turnscope_agent.export.authorization import DENIED_HINT, Authorization
 from turnscope_agent.export.destination import (
     Destination,
@@ -79,7 +76,8 @@ class GrpcDestination(Destination):
     def _explained(self, error: Any) -> Exception:
         code = error.code().name
         reason = f"{code}: {(error.details() or 'no details').rstrip('.')}."
-        delay = _retry_delay(error)
+        status = dict(error.trailing_metadata() or ()).get("grpc-status-details-bin", b"")
+        delay = rpc_status.retry_delay(status)
         if code in _RETRYABLE or (code == "RESOURCE_EXHAUSTED" and delay is not None):
             return UnavailableError(reason, delay)
         if code == "RESOURCE_EXHAUSTED":
@@ -90,14 +88,3 @@ class GrpcDestination(Destination):
         if code == "UNIMPLEMENTED":
             return UnavailableError(f"{reason} Check that the endpoint is an OTLP/gRPC receiver.")
         return FaultError(reason) if code in ("INTERNAL", "UNKNOWN") else RefusedError(reason)
-
-
-def _retry_delay(error: Any) -> float | None:
-    info = RetryInfo()
-    details = dict(error.trailing_metadata() or ()).get("grpc-status-details-bin", b"")
-    try:
-        if any(detail.Unpack(info) for detail in Status.FromString(details).details):
-            return float(info.retry_delay.ToNanoseconds() / 1e9)
-    except DecodeError:
-        pass
-    return None

@@ -3,14 +3,11 @@
 import gzip
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
 import requests
-from google.protobuf.message import DecodeError
-from google.rpc.status_pb2 import Status
 
-from turnscope_agent.export import messages
+from turnscope_agent.export import messages, rpc_status
 from turnscope_agent.export.authorization import DENIED_HINT, Authorization
 from turnscope_agent.export.destination import (
     Destination,
@@ -96,10 +93,8 @@ def _read(response: requests.Response) -> bytes:
 
 
 def _explanation(body: bytes) -> str:
-    with suppress(DecodeError):
-        if message := Status.FromString(body).message:
-            return f": {message.rstrip('.')}"
-    return ""
+    message = rpc_status.message(body).rstrip(".")
+    return f": {message}" if message else ""
 
 
 def _seconds(retry_after: str) -> float | None:

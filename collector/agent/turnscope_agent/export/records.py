@@ -5,13 +5,14 @@ The SDK's span objects would only be taken apart again, at a cost that shows in 
 
 from collections.abc import Mapping
 from functools import cache
-from importlib.metadata import version
 from typing import Any
 
 import msgspec
 from opentelemetry.sdk.resources import Resource
 
-SCOPE_NAME, SCOPE_VERSION = "turnscope", version("turnscope")
+from turnscope_core.version import __version__
+
+SCOPE_NAME, SCOPE_VERSION = "turnscope", __version__
 INTERNAL, ERROR = 1, 2  # OTLP's span kind, and its status code
 
 _INT64 = range(-(2**63), 2**63)

@@ -46,11 +46,12 @@ class StoreDestination(Destination):
         """An inbox holds nothing open."""
 
 
-def warm_up(settings: Settings) -> None:
+def warm_up(location: str, settings: Settings) -> None:
     """Refuse bad settings now, and have Arrow do the imports that it leaves to its first use.
 
     On the export thread they could outlast a turn's flush, or hang a child forked meanwhile.
     """
+    MergingInbox(location)  # a bucket needs one more library
     annotate(source_table([]), key=b"", settings=settings)
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from google.adk.agents.readonly_context import ReadonlyContext
-from opentelemetry.sdk.trace.id_generator import IdGenerator
 
 from turnscope_agent.export import ExportConfig
+from turnscope_agent.recorder.ids import IdGenerator
 from turnscope_agent.recorder.report import TurnReport
 from turnscope_core.errors import TurnscopeError
 

@@ -2,17 +2,15 @@
 
 import asyncio
 import inspect
-import os
-import random
 from collections.abc import Awaitable
 from importlib import import_module
 
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace.id_generator import IdGenerator
 
-from turnscope_agent.export import Exporter, is_switched_off
+from turnscope_agent.export import open_exporter
 from turnscope_agent.export.records import resource_json
 from turnscope_agent.faults import describe, warn_once
+from turnscope_agent.recorder.ids import SystemIds
 from turnscope_agent.recorder.options import Options
 from turnscope_agent.recorder.report import TurnReport
 from turnscope_agent.recorder.resource import describe_service
@@ -20,28 +18,13 @@ from turnscope_core.loops import LoopSettings
 from turnscope_core.prices import PriceBook
 from turnscope_core.settings import Settings
 
-# Span ids are many and no secret, so they are spared a system call each.
-_span_ids = random.Random()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_span_ids.seed)
-
-
-class SystemIds(IdGenerator):
-    """The SDK's ids come from `random`, which apps seed and whose sequence is theirs."""
-
-    def generate_span_id(self) -> int:
-        return _span_ids.getrandbits(64) or 1
-
-    def generate_trace_id(self) -> int:
-        return int.from_bytes(os.urandom(16)) or 1
-
 
 class Recorder:
     def __init__(self, options: Options, *, needs_prices: bool) -> None:
         settings = Settings.load()
         self.options = options
         self.ids = options.id_generator or SystemIds()
-        self.exporter = None if is_switched_off() else Exporter(options.export, settings)
+        self.exporter = open_exporter(options.export, settings)
         configured = settings.section("loops", LoopSettings).polling_tools
         self.polling_tools = frozenset((*options.polling_tools, *configured))
         self.prices: PriceBook | None = None

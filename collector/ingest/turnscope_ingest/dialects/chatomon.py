@@ -1,5 +1,6 @@
 """chatomon's guardrails: the spans of its checks, and its reports as `ChatomonSink` sends them."""
 
+from turnscope_core.chatomon import CHECK_SPAN, REPORT_SPAN, status, verdict
 from turnscope_ingest.dialects.dialect import Dialect, Facts, Span
 
 _SIDE = "chatomon.orbital.side"
@@ -7,19 +8,8 @@ _ACTION = "chatomon.verdict.action"
 _ESCALATE = "chatomon.verdict.escalate"
 _ATTEMPT = "chatomon.attempt"
 _DECISION = "chatomon.decision.kind"
-REPORT_SPAN = "turnscope.chatomon.turn"
-CHECK_SPAN = "turnscope.chatomon.check"
 # A report is a run: alone it is a turn, and under ADK's run it is part of that one.
 _SINK_ROLES = {REPORT_SPAN: "run", CHECK_SPAN: "check"}
-
-
-def verdict(action: str, escalates: bool) -> str:
-    """In chatomon any action may also ask for a human. A block stays a block: it ends the turn."""
-    return "escalate" if escalates and action != "block" else action
-
-
-def status(error_type: str | None) -> str:
-    return "ok" if not error_type else "timeout" if error_type == "TimeoutError" else "error"
 
 
 def _classify(span: Span) -> Facts | None:

@@ -160,7 +160,7 @@ def _as_rejection(error: Exception) -> Rejection:
     if isinstance(error, DecodeError):
         return Rejection(Reason.INVALID, f"The body is {error}.")
     if isinstance(error, TurnscopeError | OSError):
-        # Even if only the operator can mend it, the sender should keep its spans meanwhile.
+        # Even if only the operator can fix it, the sender should keep its spans meanwhile.
         return Rejection(Reason.STORAGE, str(error))
     if isinstance(error, MemoryError):
         return Rejection(Reason.OVERLOADED, "The receiver is out of memory. Send it again.")

@@ -1,4 +1,4 @@
-"""Starts the listeners and the chores, and drains them on SIGTERM."""
+"""Starts the listeners and the background jobs, and drains them on SIGTERM."""
 
 import asyncio
 import os
@@ -13,7 +13,7 @@ import uvicorn
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.text import printable
 from turnscope_ingest.intake import Intake
-from turnscope_ingest.receiver.chores import Chore
+from turnscope_ingest.receiver.background_jobs import BackgroundJob
 from turnscope_ingest.receiver.committer import Committer
 from turnscope_ingest.receiver.config import ServeSettings, check_tls, resolve_address
 from turnscope_ingest.receiver.footprint import keep_working_memory, shrink_process
@@ -24,7 +24,7 @@ from turnscope_ingest.receiver.over_http import create_app
 from turnscope_ingest.receiver.supervisor import supervise
 
 # Together under the ten seconds that Cloud Run and Docker allow after SIGTERM.
-_DRAIN_SECONDS, _CHORE_SECONDS = 5, 4
+_DRAIN_SECONDS, _JOB_SECONDS = 5, 4
 _MAX_KEPT_CONNECTIONS = 2048
 # Longer than a load balancer keeps an idle connection, so that it never uses a closed one.
 _KEEP_ALIVE_SECONDS = 620
@@ -41,7 +41,7 @@ def serve(
     *,
     token: str | None,
     backlog: Backlog,
-    chores: Sequence[Chore],
+    jobs: Sequence[BackgroundJob],
 ) -> None:
     """Receive until SIGTERM or SIGINT. Call it from the main thread."""
     address = resolve_address(config, token)
@@ -50,7 +50,7 @@ def serve(
         monitor = Monitor(backlog)
         committer = Committer(intake, monitor, config.max_body_bytes)
         gate = Gate(committer, monitor, token, config.max_body_bytes)
-        asyncio.run(_run(intake, config, gate, listener, chores))
+        asyncio.run(_run(intake, config, gate, listener, jobs))
 
 
 async def _run(
@@ -58,7 +58,7 @@ async def _run(
     config: ServeSettings,
     gate: Gate,
     listener: socket.socket,
-    chores: Sequence[Chore],
+    jobs: Sequence[BackgroundJob],
 ) -> None:
     address, http_port = listener.getsockname()[:2]
     endpoints = f"OTLP/HTTP on {_url(config, address, http_port)}"
@@ -81,8 +81,8 @@ async def _run(
     if not config.maintain:
         log.info("Maintenance is off. Run `turnscope maintain` on a schedule.")
 
-    stop_chores = asyncio.Event()
-    supervisor = asyncio.create_task(supervise(chores, stop_chores, _CHORE_SECONDS))
+    stop_jobs = asyncio.Event()
+    supervisor = asyncio.create_task(supervise(jobs, stop_jobs, _JOB_SECONDS))
     serving = asyncio.create_task(http.serve([listener]))
     try:
         while not http.should_exit and not serving.done():
@@ -92,7 +92,7 @@ async def _run(
             await grpc_server.stop(_DRAIN_SECONDS)
         await serving
     finally:
-        stop_chores.set()
+        stop_jobs.set()
         await supervisor
     log.info("Stopped. All that was acknowledged is in the store.")
 

@@ -1,4 +1,4 @@
-"""Keeps the process of the chores alive.
+"""Keeps the process of the background jobs alive.
 
 It is a plain subprocess: gRPC's threads do not survive a fork, and `multiprocessing` would add a
 third interpreter to track its resources.
@@ -12,20 +12,20 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
-from turnscope_ingest.receiver.chores import STOP, Chore, work
+from turnscope_ingest.receiver.background_jobs import STOP, BackgroundJob, work
 from turnscope_ingest.receiver.logs import log
 
 _RESTART_SECONDS = 2
 
 
-async def supervise(chores: Sequence[Chore], stop: asyncio.Event, grace: float) -> None:
+async def supervise(jobs: Sequence[BackgroundJob], stop: asyncio.Event, grace: float) -> None:
     """Keep the child alive until `stop`, then give it `grace` seconds to finish."""
     command = [sys.executable, "-P", "-c", f"from {work.__module__} import work; work()"]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    while chores and not stop.is_set():
+    while jobs and not stop.is_set():
         with subprocess.Popen(command, 0, stdin=subprocess.PIPE, env=environment) as child:
             try:
-                await asyncio.to_thread(_tell, child, pickle.dumps(chores))
+                await asyncio.to_thread(_tell, child, pickle.dumps(jobs))
                 while child.poll() is None and not await _is_set_within(stop, 0.5):
                     pass
                 if stop.is_set():

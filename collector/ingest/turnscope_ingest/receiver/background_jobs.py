@@ -21,7 +21,7 @@ STOP = b"."
 _MAX_BACKOFF_SECONDS = 30
 
 
-class Chore(NamedTuple):
+class BackgroundJob(NamedTuple):
     name: str
     run: Callable[[], object]  # must pickle
     interval: float  # seconds from one start to the next
@@ -29,18 +29,18 @@ class Chore(NamedTuple):
 
 
 def work() -> None:
-    """The child process. Its standard input gives the pickled chores, and later `STOP`."""
+    """The child process. Its standard input gives the pickled jobs, and later `STOP`."""
     # Ctrl-C and service managers signal the whole group. The parent says when to stop.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     configure_logging()
     shrink_process()
     try:
-        chores: list[Chore] = pickle.load(sys.stdin.buffer)
+        jobs: list[BackgroundJob] = pickle.load(sys.stdin.buffer)
     except EOFError:
         return  # the parent was killed
     stop = threading.Event()
-    threads = [threading.Thread(target=_repeat, args=(chore, stop)) for chore in chores]
+    threads = [threading.Thread(target=_repeat, args=(job, stop)) for job in jobs]
     for thread in threads:
         thread.start()
     if sys.stdin.buffer.read(len(STOP)) != STOP:
@@ -50,20 +50,20 @@ def work() -> None:
         thread.join()
 
 
-def _repeat(chore: Chore, stop: threading.Event) -> None:
+def _repeat(job: BackgroundJob, stop: threading.Event) -> None:
     failures = 0
     while True:
         started, is_last = time.monotonic(), stop.is_set()
-        if is_last and not chore.runs_at_exit:
+        if is_last and not job.runs_at_exit:
             return
         try:
-            chore.run()
+            job.run()
             failures = 0
         except Exception as error:
             failures += 1
             is_bug = failures == 1 and not isinstance(error, TurnscopeError)
-            log.error("%s failed: %s", chore.name, printable(str(error)), exc_info=is_bug)
+            log.error("%s failed: %s", job.name, printable(str(error)), exc_info=is_bug)
         if is_last:
             return
         backoff = min(2**failures - 1, _MAX_BACKOFF_SECONDS)
-        stop.wait(max(chore.interval - (time.monotonic() - started), backoff))
+        stop.wait(max(job.interval - (time.monotonic() - started), backoff))
