@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     from turnscope_agent.guards.budget import Budget
     from turnscope_agent.guards.builtin import JudgeCheck, LengthCheck, PatternCheck
     from turnscope_agent.guards.checks import Check, CheckContext, Verdict
+    from turnscope_agent.recorder.records import PassReport
     from turnscope_agent.recorder.report import (
         BranchReport,
         CheckReport,
-        PassReport,
         ToolCallReport,
         TurnReport,
     )
@@ -63,10 +63,10 @@ _HOMES = {
     "turnscope_agent.chatomon": ("ChatomonSink",),
     "turnscope_agent.connector.connector": ("GuardedConnector",),
     "turnscope_agent.connector.plugin": ("ObserverPlugin",),
+    "turnscope_agent.recorder.records": ("PassReport",),
     "turnscope_agent.recorder.report": (
         "BranchReport",
         "CheckReport",
-        "PassReport",
         "ToolCallReport",
         "TurnReport",
     ),

@@ -28,8 +28,8 @@ def describe(error: BaseException) -> str:
 
 def report_fault(error: Exception) -> None:
     warn_once(
-        f"turnscope could not record part of a turn ({describe(error)}). The agent is "
-        "not affected. Please report this, with your google-adk version."
+        f"turnscope could not record part of a turn ({describe(error)}). "
+        "Please report this, with your google-adk version."
     )
 
 

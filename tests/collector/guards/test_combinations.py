@@ -227,8 +227,7 @@ def test_a_fault_in_the_observer_does_not_let_a_draft_past(monkeypatch, caplog):
     chat = Chat(agent("fine", "SECRET"), output_checks=[NO_SECRET])
     chat.say()
     monkeypatch.setattr(calls, "_wrap_models", lambda agent: 1 / 0)
-    with pytest.raises(RuntimeError, match="could not reach the model"):
-        chat.say()
+    assert texts(chat.say()) == [STOP_REPLY]
     caplog.clear()
 
 

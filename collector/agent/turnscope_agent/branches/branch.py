@@ -14,21 +14,21 @@ from google.adk.events.event import Event
 from google.adk.events.event_actions import EventActions
 from google.adk.workflow import BaseNode, FunctionNode, node
 
+from turnscope_agent import adk
+from turnscope_agent.adk import Events
 from turnscope_agent.branches import state
 from turnscope_agent.branches.clock import Clock
 from turnscope_agent.branches.progress import Ending, Progress
 from turnscope_agent.branches.relay import CancelledInside, Relay
 from turnscope_agent.branches.upstream import CircuitOpenError, Upstream, require_seconds
 from turnscope_agent.recorder.current_turn import is_stopped, record_branch
-from turnscope_agent.recorder.ending import is_guard_reply
+from turnscope_agent.recorder.interceptor import is_imposed_reply
 from turnscope_core.errors import TurnscopeError
 
 logger = logging.getLogger("turnscope.branches")
 
-Events = AsyncGenerator[Event, None]
 
-
-class GuardedBranch(BaseAgent):
+class GuardedBranch(adk.CustomAgent):
     """Wraps an agent for a ParallelAgent, or an agent or a function for a Workflow fan-out.
 
     It writes the result to the state's `<output_key>`, how it ended to `status_<output_key>`, and
@@ -54,6 +54,8 @@ class GuardedBranch(BaseAgent):
         on_escalate: Literal["contain", "propagate"] = "contain",
         name: str | None = None,
     ) -> None:
+        if unmet := adk.missing(lambda each: each.ability is adk.Ability.RUN_BRANCHES):
+            raise TurnscopeError(f"GuardedBranch cannot run: {adk.explain(unmet)}. {adk.advice()}.")
         inner = node(agent) if callable(agent) and not isinstance(agent, BaseNode) else agent
         if not isinstance(inner, BaseAgent | FunctionNode):
             raise TurnscopeError(
@@ -100,16 +102,16 @@ class GuardedBranch(BaseAgent):
     def _inner(self) -> BaseNode:
         return self._function or self.sub_agents[0]
 
-    async def _run_async_impl(self, ctx: InvocationContext) -> Events:
+    async def run_as_agent(self, ctx: InvocationContext) -> Events:
         async with aclosing(self._guard(ctx, self.sub_agents[0].run_async(ctx))) as events:
             async for event in events:
                 yield event
         if ctx.is_resumable and state.current_status(ctx, self.output_key) != state.PAUSED:
             # Else a sibling's resume would clear this result and run the branch again.
             ctx.set_agent_state(self.name, end_of_agent=True)
-            yield self._create_agent_state_event(ctx)
+            yield self.agent_state_event(ctx)
 
-    async def _run_impl(self, *, ctx: Context, node_input: Any) -> Events:
+    async def run_as_node(self, ctx: Context, node_input: Any) -> Events:
         """As a Workflow's node, it hands on its input and gives its result as its output."""
         inner = _as_node(self._inner).run(ctx=ctx, node_input=node_input)
         async with aclosing(self._guard(ctx.get_invocation_context(), inner)) as events:
@@ -191,7 +193,7 @@ class GuardedBranch(BaseAgent):
                     break
                 yield (passed_on := progress.read(event))
                 # A check replaces text that it rejects in place, on the event's way to the caller.
-                progress.is_stopped |= is_guard_reply(passed_on)
+                progress.is_stopped |= is_imposed_reply(passed_on)
             else:
                 ending = Ending("escalated", "Escalation")
             if progress.is_stopped or (ending.status != state.OK and is_stopped(ctx)):
@@ -207,7 +209,8 @@ class GuardedBranch(BaseAgent):
     def _contain(self, ctx: InvocationContext, error: Exception) -> Ending:
         cause = asyncio.CancelledError() if isinstance(error, CancelledInside) else error
         # Containing the end of the turn would let a loop around this branch spin for ever.
-        if is_stopped(ctx) or isinstance(error, LlmCallsLimitExceededError | TurnscopeError):
+        is_refusal = any(isinstance(each, TurnscopeError) for each in (error, error.__cause__))
+        if is_stopped(ctx) or is_refusal or isinstance(error, LlmCallsLimitExceededError):
             raise cause
         logger.debug("The branch %s raised.", self.output_key, exc_info=error)
         return Ending("error", type(cause).__name__, is_upstream_healthy=False)

@@ -10,7 +10,7 @@ from google.genai import types
 from turnscope_agent.adk import visible_text
 from turnscope_agent.branches import state
 from turnscope_agent.recorder.charges import label
-from turnscope_agent.recorder.ending import is_guard_reply
+from turnscope_agent.recorder.interceptor import is_imposed_reply
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Progress:
         if event.output is not None:  # a node has one output, which the branch gives at its end
             node_info = event.node_info.model_copy(update={"message_as_output": None})
             changes = {"output": None, "node_info": node_info}
-        if event.actions.escalate and is_guard_reply(event):
+        if event.actions.escalate and is_imposed_reply(event):
             self.is_stopped = True
         elif event.actions.escalate:
             self.has_escalated |= not self._is_loop_exit(event)

@@ -101,11 +101,12 @@ class GuardedConnector:
                     f"The app {app.name} already has a connector. Give all the settings to one, "
                     "or build a new App for this one."
                 )
+        plugin = ConnectorPlugin(self._core, app)  # which refuses guards that cannot apply
         if self._core.policy and app.root_agent:
             cover(app.root_agent, self._core.policy)
         has_event_hooks = any(overrides(type(each), "on_event_callback") for each in app.plugins)
         timer = [EventTimerPlugin()] if has_event_hooks else []
-        app.plugins = [ConnectorPlugin(self._core, app), *app.plugins, *timer]
+        app.plugins = [plugin, *app.plugins, *timer]
         return app
 
     @property

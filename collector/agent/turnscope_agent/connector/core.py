@@ -2,19 +2,36 @@
 
 from typing import Self
 
-from turnscope_agent.adk import warn_if_untested
+from turnscope_agent import adk
+from turnscope_agent.faults import warn_once
 from turnscope_agent.guards.policy import Policy
+from turnscope_agent.guards.requirements import require_adk_support
 from turnscope_agent.recorder.options import Options
 from turnscope_agent.recorder.recorder import Recorder
 
 
 class Core:
     def __init__(self, options: Options, policy: Policy) -> None:
-        warn_if_untested()
+        adk.warn_if_untested()
         self._given = options, policy
+        self.has_guards_in_code = bool(policy.guard_settings)
+        self.can_follow_turns = True
         policy = policy.with_environment()
-        self.policy = policy if policy.guards_anything else None
+        self.policy = policy if policy.guard_settings else None
         self.recorder = Recorder(options, needs_prices=policy.budget.max_cost_usd is not None)
+
+    def check_adk(self) -> None:
+        """Refuse a guard that cannot apply on the installed ADK, and say what will not be seen."""
+        if self.policy:
+            require_adk_support(self.policy)
+        elif not self.recorder.exporter:
+            return
+        unmet = adk.missing(lambda each: each.blind_spot)
+        self.can_follow_turns = all(each.ability is not adk.Ability.FOLLOW_TURNS for each in unmet)
+        for each in unmet:
+            warn_once(
+                f"turnscope will miss {each.blind_spot}: {adk.explain([each])}. {adk.advice()}."
+            )
 
     def __deepcopy__(self, memo: object) -> Self:
         """A copied app reports to the same `on_turn`, and the same `close()` flushes it."""
@@ -26,3 +43,4 @@ class Core:
     def __setstate__(self, given: tuple[Options, Policy]) -> None:
         """The environment that counts is that of the process where the pickle lands."""
         Core.__init__(self, *given)
+        self.check_adk()

@@ -1,4 +1,4 @@
-"""The ADK plugin. It hands each callback to the run that it belongs to, then to its guard."""
+"""The ADK plugin. It hands each callback to the run that it belongs to, then to its interceptor."""
 
 import asyncio
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from google.adk.agents import BaseAgent
 from google.adk.agents.callback_context import CallbackContext
 from google.adk.agents.invocation_context import InvocationContext
+from google.adk.agents.readonly_context import ReadonlyContext
 from google.adk.apps import App
 from google.adk.events import Event
 from google.adk.models.llm_request import LlmRequest
@@ -15,13 +16,14 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 from google.genai.types import Content
 
-from turnscope_agent.adk import invocation_of, runs_in_own_task
+from turnscope_agent.adk import invocation_of, is_abort_notice, runs_in_own_task
 from turnscope_agent.connector.core import Core
 from turnscope_agent.faults import contained, warn_once
-from turnscope_agent.guards.coverage import require_coverage, require_no_checks
+from turnscope_agent.guards.coverage import policy_of, refuse_unguarded, require_coverage
 from turnscope_agent.guards.enforcer import RunGuard
 from turnscope_agent.guards.policy import Policy
-from turnscope_agent.recorder.open_runs import begun_with, find_run
+from turnscope_agent.recorder.interceptor import Interceptor, PassThrough
+from turnscope_agent.recorder.open_runs import begin, begun_with, find_run
 from turnscope_agent.recorder.options import Options
 from turnscope_agent.recorder.runs import Run
 
@@ -29,6 +31,7 @@ from turnscope_agent.recorder.runs import Run
 class ConnectorPlugin(BasePlugin):
     def __init__(self, core: Core, app: App | None = None, name: str = "turnscope") -> None:
         super().__init__(name)
+        core.check_adk()
         self._core, self._root = core, app.root_agent if app else None
         # ADK's servers run an app under the name of its folder, or of its Agent Engine.
         self._app_name = app.name if app else None
@@ -38,82 +41,78 @@ class ConnectorPlugin(BasePlugin):
     ) -> Content | None:
         if run := self._enter(invocation_context):
             run.receive(invocation_context, user_message)
-            if run.guard:
-                try:
-                    return await run.guard.on_message(invocation_context, user_message)
-                except asyncio.CancelledError:  # too early for ADK to tell of it
-                    await self._end(run, is_interrupted=True)
-                    raise
+            try:
+                return await run.interceptor.on_message(invocation_context, user_message)
+            except asyncio.CancelledError:  # too early for ADK to tell of it
+                await self._end(run, is_interrupted=True)
+                raise
         return None
 
     async def before_run_callback(self, *, invocation_context: InvocationContext) -> Content | None:
         if run := self._enter(invocation_context):
             run.start(invocation_context)
-            if run.guard:
-                return await run.guard.before_run(invocation_context)
+            return await run.interceptor.before_run(invocation_context)
         return None
 
     async def before_agent_callback(
         self, *, agent: BaseAgent, callback_context: CallbackContext
     ) -> Content | None:
-        if run := self._find(context := invocation_of(callback_context)):
-            run.agent_began(context)
-            if run.guard:
-                return await run.guard.before_agent(agent, callback_context)
+        if run := self._find_from(callback_context):
+            run.agent_began(invocation_of(callback_context))
+            return await run.interceptor.before_agent(agent, callback_context)
         return None
 
     async def after_agent_callback(
         self, *, agent: BaseAgent, callback_context: CallbackContext
     ) -> None:
-        if run := self._find(context := invocation_of(callback_context)):
+        if run := self._find_from(callback_context):
+            context = invocation_of(callback_context)
             run.calls.agent_ended(context)
             # Older versions say nothing more when such a root is cancelled.
             if run.is_top(context) and not runs_in_own_task(context) and run.interruption():
                 await self._end(run, is_interrupted=True)
-            elif run.guard:
-                await run.guard.after_agent(agent, context)
+            else:
+                await run.interceptor.after_agent(agent, context)
 
     async def on_agent_error_callback(
         self, *, agent: BaseAgent, callback_context: CallbackContext, error: Exception
     ) -> None:
-        if run := self._find(context := invocation_of(callback_context)):
-            run.calls.agent_ended(context)
+        if run := self._find_from(callback_context):
+            run.calls.agent_ended(invocation_of(callback_context))
 
     async def before_model_callback(
         self, *, callback_context: CallbackContext, llm_request: LlmRequest
     ) -> LlmResponse | None:
-        if run := self._find(context := invocation_of(callback_context)):
+        if run := self._find_from(callback_context):
+            context = invocation_of(callback_context)
             run.ending.model_asked(context.branch, callback_context.agent_name)
             begun = run.calls.before_model(context, llm_request)
-            if run.guard:
-                return run.guard.before_model(begun, callback_context, llm_request)
-        else:
-            require_no_checks(self._core.policy)
+            return run.interceptor.before_model(begun, callback_context, llm_request)
+        if self._core.policy:
+            self._require_guards(invocation_of(callback_context))
         return None
 
     async def after_model_callback(
         self, *, callback_context: CallbackContext, llm_response: LlmResponse
     ) -> None:
-        if run := self._find(context := invocation_of(callback_context)):
+        if run := self._find_from(callback_context):
+            context = invocation_of(callback_context)
             run.calls.after_model(context, llm_response)
-            if run.guard:
-                run.guard.after_model(context)
+            run.interceptor.after_model(context)
 
     async def on_model_error_callback(
         self, *, callback_context: CallbackContext, llm_request: LlmRequest, error: Exception
     ) -> None:
         # Newer versions pass a CancelledError too.
-        context = invocation_of(callback_context)
-        if isinstance(error, Exception) and (run := self._find(context)):
-            run.calls.after_model(context, error)
+        if isinstance(error, Exception) and (run := self._find_from(callback_context)):
+            run.calls.after_model(invocation_of(callback_context), error)
 
     async def before_tool_callback(
         self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext
     ) -> dict[str, Any] | None:
-        if run := self._find(invocation_of(tool_context)):
+        if run := self._find_from(tool_context):
             call = run.calls.before_tool(tool, tool_args, tool_context)
-            if run.guard and call:
-                return run.guard.before_tool(call)
+            return run.interceptor.before_tool(call)
         return None
 
     async def after_tool_callback(
@@ -124,7 +123,7 @@ class ConnectorPlugin(BasePlugin):
         tool_context: ToolContext,
         result: dict[str, Any],
     ) -> None:
-        if run := self._find(invocation_of(tool_context)):
+        if run := self._find_from(tool_context):
             run.calls.after_tool(tool_context, result)
 
     async def on_tool_error_callback(
@@ -135,7 +134,7 @@ class ConnectorPlugin(BasePlugin):
         tool_context: ToolContext,
         error: Exception,
     ) -> None:
-        if run := self._find(invocation_of(tool_context)):
+        if run := self._find_from(tool_context):
             run.calls.on_tool_error(tool_context, error)
 
     async def on_event_callback(
@@ -143,13 +142,12 @@ class ConnectorPlugin(BasePlugin):
     ) -> None:
         if not (run := self._find(invocation_context)):
             return
-        if event.error_code == "INVOCATION_ABORTED":
+        if is_abort_notice(event):
             # After a cancellation newer versions send this, and no `after_run`.
             if run.interruption():
                 await self._end(run, is_interrupted=True)
             return
-        if run.guard:
-            await run.guard.on_event(invocation_context, event)
+        await run.interceptor.on_event(invocation_context, event)
         run.read(event)
         exporter = self._core.recorder.exporter
         if exporter and exporter.flushes_each_turn and run.is_answer(event):
@@ -182,24 +180,37 @@ class ConnectorPlugin(BasePlugin):
         run = find_run(context)
         return run if run and run.plugin is self else None
 
+    def _find_from(self, context: ReadonlyContext) -> Run | None:
+        return self._find(invocation_of(context)) if self._core.can_follow_turns else None
+
     def _enter(self, context: InvocationContext) -> Run | None:
         """The run of this context, begun if this is its first callback."""
         policy = self._core.policy
-        if not (policy or self._core.recorder.exporter):
+        if not (self._core.can_follow_turns and (policy or self._core.recorder.exporter)):
             return None
         run = begun_with(context)
         if run and run.plugin is self:
             return run
         if policy:
             require_coverage(self, context, policy)
-        if run:
-            return None  # by another copy of the plugin, and nothing may count twice
-        run = self._begin(context)
+        # Another copy of the plugin may have begun it, and nothing may count twice.
+        run = None if run else self._begin(context)
         if run is None:
-            require_no_checks(policy)
-        elif policy:
-            run.guard = RunGuard(run, policy)
+            self._require_guards(context)
         return run
+
+    def _require_guards(self, context: InvocationContext) -> None:
+        """Refuse a run that this plugin does not follow, unless another applies its guards."""
+        policy = self._core.policy
+        if not policy or (context.live_request_queue is not None and not policy.has_checks):
+            return
+        applied = (run := find_run(context)) and policy_of(run)
+        # The environment's limits bind every connector alike.
+        if not applied or (self._core.has_guards_in_code and applied != policy):
+            refuse_unguarded(policy)
+
+    def _new_interceptor(self, run: Run) -> Interceptor:
+        return RunGuard(run, self._core.policy) if self._core.policy else PassThrough()
 
     @contained
     def _begin(self, context: InvocationContext) -> Run | None:
@@ -214,7 +225,9 @@ class ConnectorPlugin(BasePlugin):
                 "first, as `GuardedConnector().attach(app)` does."
             )
         app_name = self._app_name or context.app_name
-        return Run(self, self._core.recorder, app_name, self._root, context)
+        return begin(
+            self, self._core.recorder, app_name, self._root, context, self._new_interceptor
+        )
 
     async def _end(self, run: Run, **how: Any) -> None:
         report = run.end(**how)

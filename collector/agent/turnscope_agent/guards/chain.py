@@ -66,7 +66,7 @@ async def run_checks(
             status=status,
             error=error,
             started_ns=started_ns,
-            judged=judged,
+            pass_span_id=judged.span_id if judged else None,
             charge=_charge(own_context, started_ns),
         )
         if verdict.action != "allow":

@@ -1,7 +1,7 @@
-"""Refuses set-ups in which a check would be passed over without a word."""
+"""Refuses set-ups in which a guard would be passed over without a word."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn, Protocol, runtime_checkable
 
 from google.adk.agents import BaseAgent
 from google.adk.agents.callback_context import CallbackContext
@@ -10,10 +10,11 @@ from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.tools.agent_tool import AgentTool
 from google.adk.workflow import BaseNode
 
-from turnscope_agent.adk import invocation_of
+from turnscope_agent.adk import invocation_of, nodes_under, tools_of
 from turnscope_agent.faults import warn_once
 from turnscope_agent.guards.policy import Policy
 from turnscope_agent.recorder.open_runs import find_run
+from turnscope_agent.recorder.runs import Run
 from turnscope_core.errors import TurnscopeError
 
 
@@ -21,7 +22,7 @@ def cover(root: BaseNode, policy: Policy) -> None:
     """When attaching: look over the agents, and make each refuse to run without the checks."""
     nodes = list(_nodes(root, set()))
     for node in nodes:
-        for tool in getattr(node, "tools", ()):
+        for tool in tools_of(node):
             require_guarded_tool(tool, policy)
     names = {node.name for node in nodes}
     for check in (*policy.input_checks, *policy.output_checks):
@@ -39,20 +40,31 @@ def cover(root: BaseNode, policy: Policy) -> None:
 
 def require_checks(callback_context: CallbackContext) -> None:
     run = find_run(invocation_of(callback_context))
-    if not (run and run.guard and run.guard.policy.has_checks):
+    if not (run and (policy := policy_of(run)) and policy.has_checks):
         raise TurnscopeError(
             f"The agent {callback_context.agent_name} has turnscope's checks, but is being run "
             "outside its app, where they cannot apply. Pass the attached app: Runner(app=app, …)."
         )
 
 
-def require_no_checks(policy: Policy | None) -> None:
+@runtime_checkable
+class _Enforcer(Protocol):
+    """An interceptor that applies a policy."""
+
+    policy: Policy
+
+
+def policy_of(run: Run) -> Policy | None:
+    return run.interceptor.policy if isinstance(run.interceptor, _Enforcer) else None
+
+
+def refuse_unguarded(policy: Policy) -> NoReturn:
     """For a run that the connector is not following."""
-    if policy and policy.has_checks:
-        raise TurnscopeError(
-            "turnscope's checks cannot apply to this turn, so it may not go on. If the connector "
-            "was closed while it ran, close it later; otherwise see the `turnscope` log."
-        )
+    raise TurnscopeError(
+        f"turnscope's {' and '.join(policy.guard_settings)} cannot apply to this turn, so it may "
+        "not go on. If the connector was closed while it ran, close it later. If the app has two "
+        "connectors, give all the settings to the first. Otherwise see the `turnscope` log."
+    )
 
 
 def require_guarded_tool(tool: object, policy: Policy) -> None:
@@ -87,16 +99,9 @@ def require_coverage(plugin: BasePlugin, context: InvocationContext, policy: Pol
         )
 
 
-def _nodes(node: object, seen: set[int]) -> Iterator[BaseNode]:
-    if not isinstance(node, BaseNode) or id(node) in seen:
-        return
-    seen.add(id(node))
-    yield node
-    graph, tools = getattr(node, "graph", None), getattr(node, "tools", ())
-    for child in (
-        *getattr(node, "sub_agents", ()),
-        *(graph.nodes if isinstance(getattr(graph, "nodes", None), list) and graph else ()),
-        *(getattr(tool, "agent", getattr(tool, "node", None)) for tool in tools),
-        getattr(node, "_node", None),  # what a parallel worker runs
-    ):
-        yield from _nodes(child, seen)
+def _nodes(node: BaseNode, seen: set[int]) -> Iterator[BaseNode]:
+    if id(node) not in seen:
+        seen.add(id(node))
+        yield node
+        for child in nodes_under(node):
+            yield from _nodes(child, seen)

@@ -11,7 +11,7 @@ from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.genai.types import Content
 
-from turnscope_agent.adk import visible_text
+from turnscope_agent.adk import STRUCTURED_ANSWER_CALL, visible_text
 from turnscope_agent.guards.chain import run_checks
 from turnscope_agent.guards.checks import Check, CheckContext
 from turnscope_agent.guards.limits import Halt, TurnGuard
@@ -19,8 +19,6 @@ from turnscope_agent.guards.policy import Policy
 from turnscope_agent.recorder.current_turn import held_chunk_listeners
 from turnscope_agent.recorder.passes import Pass
 from turnscope_agent.recorder.wrappers import Generate, Responses
-
-_STRUCTURED_ANSWER = "set_model_response"
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class AcceptedDraft:
     def of(cls, responses: list[LlmResponse]) -> Self:
         calls = (call.name for each in responses for call in each.get_function_calls())
         text = "".join(visible_text(each.content) for each in responses)
-        return cls(text, _STRUCTURED_ANSWER in calls)
+        return cls(text, STRUCTURED_ANSWER_CALL in calls)
 
     def covers(self, content: Content) -> bool:
         """Part by part, since ADK's planners and code executors cut a reply up."""
@@ -62,7 +60,7 @@ class ModelGuard:
         try:
             async with aclosing(source(request, generate)) as responses:
                 async for response in responses:
-                    if self.judged.turn.captures and not response.partial:
+                    if self.checks and self.judged.turn.captures and not response.partial:
                         self.judged.capture_output(response)
                     yield response
         except _Halted as halted:
@@ -143,7 +141,7 @@ def _draft_text(responses: list[LlmResponse]) -> str:
     pieces = [text] if chunks in text else [chunks] if text in chunks else [chunks, text]
     for response in whole:
         for call in response.get_function_calls():
-            if call.name == _STRUCTURED_ANSWER:
+            if call.name == STRUCTURED_ANSWER_CALL:
                 pieces.append(json.dumps(call.args, ensure_ascii=False, default=str))
     return "\n".join(map(unescaped, filter(None, pieces)))
 

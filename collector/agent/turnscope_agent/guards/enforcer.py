@@ -12,7 +12,8 @@ from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.genai.types import Content, Part
 
-from turnscope_agent.adk import invocation_of, visible_text
+from turnscope_agent.adk import invocation_of, speaks_to_user, visible_text
+from turnscope_agent.faults import warn_once
 from turnscope_agent.guards import messages
 from turnscope_agent.guards.budget import for_tool
 from turnscope_agent.guards.chain import check_context, run_checks
@@ -23,24 +24,33 @@ from turnscope_agent.guards.limits import Halt, TurnGuard
 from turnscope_agent.guards.policy import Policy
 from turnscope_agent.guards.timeouts import ToolGuard
 from turnscope_agent.guards.wind_down import WindDown, mark, say
+from turnscope_agent.recorder.interceptor import Interceptor
+from turnscope_agent.recorder.open_runs import outermost
 from turnscope_agent.recorder.passes import Pass
 from turnscope_agent.recorder.runs import Run
 from turnscope_agent.recorder.tool_calls import ToolCall
+from turnscope_agent.recorder.wrappers import Generate, Responses, RunTool
 from turnscope_core.errors import TurnscopeError
 
 
-class RunGuard:
+class RunGuard(Interceptor):
     def __init__(self, run: Run, policy: Policy) -> None:
         self.policy = policy
         self._run, self._turn = run, run.turn
-        self._guard = run.turn.guard = run.turn.guard or TurnGuard(run.turn, policy)
+        # An agent tool's run shares the budget of the turn that it is part of.
+        outer = (own := outermost(run.turn)) and own.interceptor
+        self._guard: TurnGuard = (
+            outer._guard if isinstance(outer, RunGuard) else TurnGuard(run.turn, policy)
+        )
+        self._model_guards: dict[int, ModelGuard] = {}  # for the latest pass of each lane
+        self._has_replied_early = False
         self._wind_down = WindDown(run, self._guard)
         self._guidance: list[str] = []
         self._model_words_refusal = False
         self._output_keys: dict[str, str | None] = {}  # of the LlmAgents that have begun
         self._accepted: defaultdict[str, list[AcceptedDraft]] = defaultdict(list)  # by agent
         # An agent tool's reply goes to its caller's model, unless that is told to pass it on.
-        is_read = not run.caller or getattr(run.caller.tool, "skip_summarization", False)
+        is_read = not run.caller or speaks_to_user(run.caller.tool)
         self._output_checks = policy.output_checks if is_read else ()
 
     async def on_message(self, context: InvocationContext, message: Content) -> Content | None:
@@ -84,7 +94,10 @@ class RunGuard:
                 await self.on_message(context, context.user_content)
                 self._model_words_refusal = False
         halt = self._guard.halt
-        return say(halt.reply) if halt and not self._model_words_refusal else None
+        if not halt or self._model_words_refusal:
+            return None
+        self._has_replied_early = True
+        return say(halt.reply)
 
     async def before_agent(self, agent: BaseAgent, context: CallbackContext) -> Content | None:
         if isinstance(agent, LlmAgent):
@@ -94,6 +107,7 @@ class RunGuard:
         return await self._wind_down.before_agent(halt, agent, context) if halt else None
 
     async def after_agent(self, agent: BaseAgent, context: InvocationContext) -> None:
+        self._model_guards.pop(id(context), None)
         await self._wind_down.after_agent(agent, context)
 
     def before_model(
@@ -115,32 +129,54 @@ class RunGuard:
         if begun and (checks or self._guard.halt or self._guard.seconds_left is not None):
             message = invocation.user_content
             about = check_context(invocation, stage="output", agent=name, message=message)
-            begun.guard = ModelGuard(
+            self._model_guards[begun.lane] = ModelGuard(
                 begun, self._guard, self.policy, checks, about, reply, self._accepted[name].append
             )
         return None
 
-    def after_model(self, context: InvocationContext) -> None:
-        """Fail closed if a response did not come by way of the checks."""
-        if context.agent and self._checks_on(context.agent.name):
-            current = self._run.calls.open_pass(context)
-            if not (current and current.is_intercepted and current.guard):
-                raise TurnscopeError(
-                    f"Output checks could not reach the model of {context.agent.name}. Give that "
-                    "agent a BaseLlm whose class defines generate_content_async, or a model name."
-                )
+    def around_model(self, current: Pass, request: LlmRequest, generate: Generate) -> Responses:
+        guard = self._model_guard(current)
+        return guard(request, generate) if guard else generate(request)
 
-    def before_tool(self, call: ToolCall) -> dict[str, Any] | None:
-        require_guarded_tool(call.tool, self.policy)  # a toolset's tools are only known by now
-        self._guard.before_tool(call)
-        if self._guard.halt:
-            result = {"error": "This call was not made, because the turn has ended."}
+    def after_model(self, context: InvocationContext) -> None:
+        """Fail closed if a response did not come by way of the guards."""
+        current = self._run.calls.open_pass(context)
+        if not context.agent or (current and current.is_intercepted and self._model_guard(current)):
+            return
+        name = context.agent.name
+        advice = "Give that agent a BaseLlm whose class defines generate_content_async, or a name."
+        if self._checks_on(name):
+            raise TurnscopeError(f"Output checks could not reach the model of {name}. {advice}")
+        if self._guard.seconds_left is not None:
+            warn_once(
+                f"max_seconds cannot cut off the model of {name}, so it applies only between that "
+                f"model's calls. {advice}"
+            )
+
+    def may_withhold_output(self, agent: str) -> bool:
+        return bool(self._checks_on(agent))
+
+    def before_tool(self, call: ToolCall | None) -> dict[str, Any] | None:
+        self._guard.check_recorder(call.agent if call else None)
+        if call:
+            require_guarded_tool(call.tool, self.policy)  # a toolset's tools are only known by now
+            self._guard.before_tool(call)
+        if not self._guard.halt:
+            return None
+        result = {"error": "This call was not made, because the turn has ended."}
+        if call:
             call.end("blocked", result)
-            return result
+        return result
+
+    async def around_tool(self, call: ToolCall, run: RunTool) -> Any:
         timeout = for_tool(self.policy.tool_timeout, call.tool.name)
-        if timeout is not None or self._guard.seconds_left is not None:
-            call.guard = ToolGuard(call, self._guard, timeout)
-        return None
+        if timeout is None and self._guard.seconds_left is None:
+            return await run()
+        return await ToolGuard(call, self._guard, timeout)(run)
+
+    def imposed_outcome(self, error: Exception | None = None) -> str | None:
+        halt = self._guard.halt
+        return halt.outcome if halt and (error is None or self._guard.has_raised) else None
 
     async def on_event(self, context: InvocationContext, event: Event) -> None:
         """Events are changed in place, since returning one would hide it from later plugins."""
@@ -148,7 +184,7 @@ class RunGuard:
             self._wind_down.break_cycle(context, event)
         halt = self._guard.halt
         if halt and self._wind_down.finish_event(halt, event):
-            if event.author == "model" and self._run.root:
+            if self._has_replied_early and self._run.root:
                 event.author = self._run.root.name  # else later turns read it as a stranger's
         elif (checks := self._checks_on(event.author)) and self._is_unchecked(event):
             await self._check_event(context, event, checks)
@@ -182,6 +218,10 @@ class RunGuard:
                     written[key] = halt.reply
             mark(event, halt)
             self._wind_down.has_replied = event.actions.escalate = True
+
+    def _model_guard(self, current: Pass) -> ModelGuard | None:
+        guard = self._model_guards.get(current.lane)
+        return guard if guard and guard.judged is current else None
 
     def _checks_on(self, agent: str) -> list[Check]:
         return checks_on(agent, self._output_checks)

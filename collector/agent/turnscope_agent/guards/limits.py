@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from turnscope_agent.faults import warn_once
 from turnscope_agent.guards.budget import for_tool
 from turnscope_agent.guards.policy import Policy
+from turnscope_agent.guards.requirements import guards_needing
 from turnscope_agent.recorder.passes import Pass
 from turnscope_agent.recorder.summary import cost_of
 from turnscope_agent.recorder.tool_calls import ToolCall
@@ -49,6 +50,7 @@ class TurnGuard:
 
     def before_pass(self, agent: str, candidate: Pass | None) -> str | None:
         """Halt the turn if it may not ask the model again. Otherwise, any nudge to send."""
+        self.check_recorder(agent)
         if self.halt:
             return None
         if self._policy.on_loop != "observe":
@@ -66,7 +68,10 @@ class TurnGuard:
             return None
         tool = self._looping.pop(agent)
         self._nudged.add(agent)
-        self._turn.add_check("loop", "loop", "nudge", agent=agent, reason=tool, judged=candidate)
+        span_id = candidate.span_id if candidate else None
+        self._turn.add_check(
+            "loop", "loop", "nudge", agent=agent, reason=tool, pass_span_id=span_id
+        )
         return NUDGE.format(tool=tool)
 
     def before_tool(self, call: ToolCall) -> None:
@@ -76,6 +81,17 @@ class TurnGuard:
         if limit and self._dispatched[tool] > limit:
             self._stop("max_calls_per_tool", "budget", call.agent, f"{limit:,} calls to {tool}")
         self.check_time(call.agent)
+
+    def check_recorder(self, agent: str | None) -> None:
+        """Halt the turn if a fault of the recorder has left one of its guards unable to apply."""
+        if self.halt or not self._turn.lost_abilities:
+            return
+        if guards := guards_needing(self._turn.lost_abilities, self._policy):
+            warn_once(
+                f"turnscope stopped a turn, because {guards[0].setting} could not apply after the "
+                "fault that is logged above."
+            )
+            self._stop(guards[0].name, guards[0].stage, agent, "could not apply", status="error")
 
     def check_spending(self, agent: str) -> None:
         charges, prices = self._turn.charges, self._turn.recorder.prices
@@ -100,10 +116,12 @@ class TurnGuard:
     def time_is_up(self, agent: str | None) -> None:
         self._stop("max_seconds", "budget", agent, f"{self._budget.max_seconds:g} s")
 
-    def _stop(self, name: str, stage: str, agent: str | None, reason: str) -> None:
+    def _stop(
+        self, name: str, stage: str, agent: str | None, reason: str, status: str = "ok"
+    ) -> None:
         if not self.halt:
             self.halt = Halt(name, "stop", "stopped", self._policy.stop_reply)
-            self._turn.add_check(name, stage, "stop", agent=agent, reason=reason)
+            self._turn.add_check(name, stage, "stop", agent=agent, reason=reason, status=status)
 
     def _read_calls(self) -> None:
         ended = self._turn.tool_calls
@@ -116,4 +134,4 @@ class TurnGuard:
             self._latest_start = call.started_ns
             finished = call.for_loop_rule()
             if finished and self._detector.add(finished) and call in new:
-                self._looping[call.agent] = call.tool.name
+                self._looping[call.agent] = call.tool

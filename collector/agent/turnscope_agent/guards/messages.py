@@ -9,9 +9,10 @@ from typing import Any
 from google.adk.sessions import Session
 from google.genai.types import Content, FunctionResponse, Part
 
+from turnscope_agent.adk import CONFIRMATION_CALL, CREDENTIAL_CALL
+
 REMOVED = "[message removed by a check]"
 
-_CONFIRMATION, _CREDENTIAL = "adk_request_confirmation", "adk_request_credential"
 _STRUCTURED = {
     "function_call",
     "tool_call",
@@ -68,9 +69,9 @@ def _spoken_part(answer: FunctionResponse, session: Session) -> Any:
     asked = next((call.name for call in calls if call.id == answer.id), None)
     values = answer.response or {}
     # The name is the sender's to choose, so it counts only if the paused call had it too.
-    if asked == answer.name == _CREDENTIAL:
+    if asked == answer.name == CREDENTIAL_CALL:
         return None
-    if asked == answer.name == _CONFIRMATION:
+    if asked == answer.name == CONFIRMATION_CALL:
         values = _unwrapped(values)
         return {key: value for key, value in values.items() if not _is_consent(key, value)}
     return values

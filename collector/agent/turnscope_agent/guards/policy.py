@@ -46,9 +46,15 @@ class Policy:
         return bool(self.input_checks or self.output_checks)
 
     @property
-    def guards_anything(self) -> bool:
-        has_limits = self.budget != Budget() or self.on_loop != "observe" or self.tool_timeout
-        return self.has_checks or bool(has_limits)
+    def guard_settings(self) -> list[str]:
+        """The names of the settings that switch a guard on."""
+        given = vars(self.budget) | {
+            "on_loop": self.on_loop != "observe",
+            "tool_timeout": self.tool_timeout,
+            "input_checks": self.input_checks,
+            "output_checks": self.output_checks,
+        }
+        return [name for name, value in given.items() if value]
 
     def with_environment(self) -> "Policy":
         on_loop: Any = os.environ.get("TURNSCOPE_ON_LOOP", "").strip().lower() or self.on_loop

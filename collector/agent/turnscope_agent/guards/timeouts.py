@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from inspect import isgeneratorfunction
 from typing import Any
 
+from turnscope_agent.adk import function_of
 from turnscope_agent.faults import warn_once
 from turnscope_agent.guards.limits import TurnGuard
 from turnscope_agent.guards.threads import in_thread, is_async
@@ -42,7 +43,7 @@ class ToolGuard:
     @property
     def _blocks(self) -> bool:
         """Only a timeout of its own moves a tool to a thread: a budget may be set in haste."""
-        function = getattr(self.call.tool, "func", None)
+        function = function_of(self.call.tool)
         # ADK runs a generator as a node, which needs the turn's own event loop.
         is_plain = callable(function) and not (is_async(function) or isgeneratorfunction(function))
         return self.timeout is not None and is_plain
@@ -54,8 +55,9 @@ class ToolGuard:
                 "error": f"{name} gave no result within {self.timeout:g} seconds, and may or may "
                 "not have taken effect. Try another way, or tell the user."
             }
+            asker = call.asker.span_id if call.asker else None
             call.turn.add_check(
-                "tool_timeout", "tool", "stop", agent=call.agent, reason=name, judged=call.asker
+                "tool_timeout", "tool", "stop", agent=call.agent, reason=name, pass_span_id=asker
             )
         else:
             result = {"error": f"{name} was cut off, because the turn ran out of time."}

@@ -13,7 +13,6 @@ A cycle of function nodes has no callback but its events, so one of those carrie
 """
 
 import asyncio
-import re
 import time
 from collections import Counter, defaultdict
 from typing import NoReturn
@@ -25,17 +24,21 @@ from google.adk.events import Event, EventActions
 from google.adk.models.llm_response import LlmResponse
 from google.genai.types import Content, Part
 
-from turnscope_agent.adk import invocation_of, runs_in_own_task, visible_text
+from turnscope_agent.adk import (
+    invocation_of,
+    is_in_parallel_worker,
+    node_names,
+    runs_in_own_task,
+    visible_text,
+)
 from turnscope_agent.guards.coverage import require_checks
 from turnscope_agent.guards.limits import Halt, TurnGuard
-from turnscope_agent.recorder.ending import GUARD_KEY, is_guard_reply
+from turnscope_agent.recorder.interceptor import REPLY_KEY, is_imposed_reply
 from turnscope_agent.recorder.runs import Run
 from turnscope_agent.recorder.tool_calls import running_call
 from turnscope_core.errors import TurnscopeError
 
 _SIBLING_SECONDS = 30
-_RUN_NUMBER = re.compile(r"@[^/]*")  # a node's path reads flow@1/step@7
-_IN_PARALLEL_WORKER = re.compile(r"/([^/]+)/\1(/|$)")  # which names its runs after itself
 
 
 class WindDown:
@@ -53,7 +56,7 @@ class WindDown:
         self.has_replied = True
         _escalate(agent, actions)
         marked = LlmResponse(custom_metadata=_metadata(halt))
-        if not getattr(agent, "output_schema", None):
+        if not (isinstance(agent, LlmAgent) and agent.output_schema):
             marked.content = say(halt.reply)
         elif self._run.caller:  # an AgentTool would parse text, but hands on an error's message
             marked.error_code, marked.error_message = "TURN_STOPPED", halt.reply
@@ -63,7 +66,7 @@ class WindDown:
 
     def finish_event(self, halt: Halt, event: Event) -> bool:
         """Complete and mark the event if it is the guard's reply. True if it is."""
-        if is_guard_reply(event):
+        if is_imposed_reply(event):
             if event.content and not event.content.parts:
                 event.content = say(halt.reply)
         elif event.content and not event.content.parts:
@@ -106,8 +109,8 @@ class WindDown:
         is_late = self._guard.halt or (left is not None and left <= 0)
         if not (is_late and self._is_workflow and event.node_info.path) or event.partial:
             return
-        node = _RUN_NUMBER.sub("", event.node_info.path)
-        if _IN_PARALLEL_WORKER.search(node):
+        node = "/".join(node_names(event.node_info.path))
+        if is_in_parallel_worker(event.node_info.path):
             return  # its runs are side by side, and as many as its items
         (runs := self._late_runs[node]).add(event.node_info.path)
         if len(runs) < 2:
@@ -150,7 +153,7 @@ class WindDown:
 
 def _escalate(agent: object, actions: EventActions) -> None:
     # A ParallelAgent would cancel its other agents in the middle of their tools.
-    if not isinstance(getattr(agent, "parent_agent", None), ParallelAgent):
+    if not (isinstance(agent, BaseAgent) and isinstance(agent.parent_agent, ParallelAgent)):
         actions.escalate = True
 
 
@@ -163,4 +166,4 @@ def mark(event: Event, halt: Halt) -> None:
 
 
 def _metadata(halt: Halt) -> dict[str, dict[str, str]]:
-    return {GUARD_KEY: {"guard": halt.guard, "verdict": halt.verdict}}
+    return {REPLY_KEY: {"guard": halt.guard, "verdict": halt.verdict}}

@@ -8,7 +8,6 @@ from weakref import WeakKeyDictionary
 from google.adk.agents import LlmAgent
 from google.adk.agents.invocation_context import InvocationContext
 from google.adk.events import Event
-from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.adk.models.registry import LLMRegistry
@@ -16,13 +15,18 @@ from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 
-from turnscope_agent.adk import invocation_of
-from turnscope_agent.faults import contained
-from turnscope_agent.recorder.ending import is_guard_reply
+from turnscope_agent.adk import (
+    CALL_CALLBACKS,
+    Ability,
+    fallback_models,
+    has_callback,
+    invocation_of,
+)
+from turnscope_agent.recorder.interceptor import Interceptor, is_imposed_reply
 from turnscope_agent.recorder.passes import Pass
 from turnscope_agent.recorder.prompts import instruction_fingerprint
 from turnscope_agent.recorder.tool_calls import ToolCall
-from turnscope_agent.recorder.turn import Turn
+from turnscope_agent.recorder.turn import Turn, essential_to
 from turnscope_agent.recorder.wrappers import (
     wrap_google_client,
     wrap_loaded_model_classes,
@@ -30,21 +34,14 @@ from turnscope_agent.recorder.wrappers import (
     wrap_tool_class,
 )
 
-_TIMED_CALLBACKS = (
-    "before_model_callback",
-    "after_model_callback",
-    "on_model_error_callback",
-    "before_tool_callback",
-    "after_tool_callback",
-    "on_tool_error_callback",
-)
-
 
 class Calls:
     """A pass is found by its lane: the context object of the agent run that it belongs to."""
 
-    def __init__(self, turn: Turn, context: InvocationContext, observer: BasePlugin) -> None:
-        self._turn = turn
+    def __init__(
+        self, turn: Turn, context: InvocationContext, observer: BasePlugin, interceptor: Interceptor
+    ) -> None:
+        self.turn, self._interceptor = turn, interceptor
         self._lanes: dict[int, Pass] = {}
         self._tool_calls: WeakKeyDictionary[ToolContext, ToolCall] = WeakKeyDictionary()
         self._agents: dict[str, tuple[object, str | None]] = {}  # model, instruction fingerprint
@@ -54,26 +51,29 @@ class Calls:
         self._settled = (0, 0)  # how many passes and tool calls had ended at the latest event
         self._event_since: tuple[Pass, int] | None = None
 
-    @contained
+    @essential_to(Ability.COUNT_PASSES, Ability.INTERCEPT_MODELS)
     def before_model(self, context: InvocationContext, request: LlmRequest) -> Pass | None:
         self.agent_ended(context)
         agent = context.agent
         if agent is None:
             return None
-        begun = Pass(self._turn, id(context), agent.name, context.branch)
-        self._lanes[begun.lane] = self._turn.open_passes[begun.lane] = begun
+        begun = Pass(
+            self.turn,
+            id(context),
+            agent.name,
+            context.branch,
+            instruction_fingerprint=self._meet(agent) if isinstance(agent, LlmAgent) else None,
+            around=self._interceptor.around_model,
+            captures_responses=self.turn.captures
+            and not self._interceptor.may_withhold_output(agent.name),
+        )
+        self._lanes[begun.lane] = self.turn.open_passes[begun.lane] = begun
         begun.watch(request)
-        if isinstance(agent, LlmAgent):
-            known = self._agents.get(agent.name)
-            if known is None or known[0] is not agent.model:
-                _wrap_models(agent)
-                known = self._agents[agent.name] = agent.model, instruction_fingerprint(agent)
-            begun.columns["instruction_fingerprint"] = known[1]
         if self._has_callbacks(context, "before_model_callback"):
-            begun.callbacks_begin()
+            begun.callbacks.start()
         return begun
 
-    @contained
+    @essential_to(Ability.COUNT_PASSES)
     def after_model(self, context: InvocationContext, result: LlmResponse | Exception) -> None:
         if current := self.open_pass(context):
             if not current.is_intercepted:
@@ -81,11 +81,11 @@ class Calls:
             has_failed = isinstance(result, Exception)
             name = "on_model_error_callback" if has_failed else "after_model_callback"
             if self._has_callbacks(context, name):
-                current.callbacks_begin()
+                current.callbacks.start()
                 if has_failed:  # the callback may ask a backup of any class
                     wrap_loaded_model_classes()
 
-    @contained
+    @essential_to(Ability.INTERCEPT_TOOLS)
     def before_tool(
         self, tool: BaseTool, arguments: dict[str, Any], tool_context: ToolContext
     ) -> ToolCall:
@@ -93,31 +93,39 @@ class Calls:
         asker = self.open_pass(context)
         agent = context.agent.name if context.agent else None
         wrap_tool_class(type(tool))
-        call = ToolCall(self._turn, asker, agent, tool, arguments, tool_context)
+        call = ToolCall(
+            self.turn,
+            asker.as_asker() if asker else None,
+            agent,
+            tool,
+            arguments,
+            tool_context,
+            self._interceptor.around_tool,
+        )
         self._tool_calls[tool_context] = call
-        self._turn.open_calls.add(call)
+        self.turn.open_calls.add(call)
         if asker:
             asker.tool_calls.append(call)
             call.is_timed_before = self._has_callbacks(context, "before_tool_callback")
             call.is_timed_after = self._has_callbacks(context, "after_tool_callback")
         return call
 
-    @contained
+    @essential_to(Ability.INTERCEPT_TOOLS)
     def after_tool(self, tool_context: ToolContext, result: Any) -> None:
         """Only of use when the tool did not run: a callback or ADK supplied the result."""
         if (call := self._tool_calls.get(tool_context)) and not call.status:
             call.returned(result)
 
-    @contained
+    @essential_to(Ability.INTERCEPT_TOOLS)
     def on_tool_error(self, tool_context: ToolContext, error: BaseException) -> None:
         if call := self._tool_calls.get(tool_context):
             call.raised(error)
             context = invocation_of(tool_context)
             if call.asker and self._has_callbacks(context, "on_tool_error_callback"):
-                call.asker.callbacks_begin()
+                call.asker.callbacks.start()
 
     def on_event(self, event: Event) -> None:
-        turn = self._turn
+        turn = self.turn
         turn.last_seen_ns = time.time_ns()
         self._event_since = None
         if not event.partial:
@@ -134,7 +142,7 @@ class Calls:
         if self._event_since:
             current, since = self._event_since
             if current.is_open:
-                current.add_callback_time(since)
+                current.callbacks.add(since)
 
     def open_pass(self, context: InvocationContext) -> Pass | None:
         current = self._lanes.get(id(context))
@@ -165,22 +173,30 @@ class Calls:
     def was_cut_off(self) -> bool:
         """Whether work was cancelled since the latest event. Earlier, a branch absorbed it."""
         passes, tool_calls = self._settled
-        return any(
-            done.columns["status"] == "cancelled" for done in self._turn.passes[passes:]
-        ) or any(call.status == "cancelled" for call in self._turn.tool_calls[tool_calls:])
+        return any(done.status == "cancelled" for done in self.turn.passes[passes:]) or any(
+            call.status == "cancelled" for call in self.turn.tool_calls[tool_calls:]
+        )
+
+    def _meet(self, agent: LlmAgent) -> str | None:
+        """Wrap the agent's models if they are new. Returns its instruction's fingerprint."""
+        known = self._agents.get(agent.name)
+        if known is None or known[0] is not agent.model:
+            _wrap_models(agent)
+            known = self._agents[agent.name] = agent.model, instruction_fingerprint(agent)
+        return known[1]
 
     def _pass_spoke(self, current: Pass, event: Event) -> None:
-        current.callbacks_end()
+        current.callbacks.stop()
         # With no attempt a callback replied. After a transfer the next agent may run inside it.
         has_transferred = event.actions.transfer_to_agent and current.tool_calls
-        if not current.attempts or has_transferred or is_guard_reply(event):
+        if not current.attempts or has_transferred or is_imposed_reply(event):
             current.close()
         else:
-            self._event_since = (current, self._turn.last_seen_ns)
+            self._event_since = (current, self.turn.last_seen_ns)
 
     def _has_callbacks(self, context: InvocationContext, name: str) -> bool:
         """Where the app has none, a wait for the event loop must not read as a slow hook."""
-        return name in self._plugin_callbacks or bool(getattr(context.agent, name, None))
+        return name in self._plugin_callbacks or has_callback(context.agent, name)
 
 
 def overrides(kind: type[BasePlugin], callback: str) -> bool:
@@ -193,7 +209,7 @@ def _plugin_callbacks(observer: type[BasePlugin], *kinds: type[BasePlugin]) -> f
     return frozenset(
         name
         for kind in kinds
-        for name in _TIMED_CALLBACKS
+        for name in CALL_CALLBACKS
         if overrides(kind, name) and getattr(kind, name) is not getattr(observer, name)
     )
 
@@ -203,9 +219,7 @@ def _wrap_models(agent: LlmAgent) -> None:
     try:
         model = agent.canonical_model
         wrap_model_class(type(model))
-        if type(model).__name__ == "FallbackModel":
-            for entry in vars(model)["models"]:
-                is_model = isinstance(entry, BaseLlm)
-                wrap_model_class(type(entry) if is_model else LLMRegistry.resolve(entry))
+        for entry in fallback_models(model):
+            wrap_model_class(LLMRegistry.resolve(entry) if isinstance(entry, str) else type(entry))
     except (ValueError, ImportError):
         return  # an unknown model, which ADK is about to report

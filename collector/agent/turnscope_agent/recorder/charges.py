@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from enum import Enum
-from functools import lru_cache
 from typing import Any
 
 from google.adk.models.base_llm import BaseLlm
@@ -10,6 +9,7 @@ from google.adk.models.llm_response import LlmResponse
 from google.adk.utils.variant_utils import GoogleLLMVariant, get_google_llm_variant
 from google.genai.types import FinishReason
 
+from turnscope_agent import adk
 from turnscope_agent.recorder.timing import utc
 from turnscope_core.prices import PriceBook, Usage
 from turnscope_core.vocabulary import REFUSAL_REASONS
@@ -55,10 +55,7 @@ class Charge:
         self.input_tokens, self.output_tokens = sent, written
         self.cached_input_tokens = usage.cached_content_token_count
         self.thinking_tokens = usage.thoughts_token_count
-        # Neither is a declared field on every version.
-        self.cache_write_tokens = vars(usage).get(
-            "cache_creation_input_tokens", vars(response).get("cache_creation_token_count")
-        )
+        self.cache_write_tokens = adk.cache_write_tokens(response)
 
     def cost(self, prices: PriceBook) -> float | None:
         if not self.has_usage:
@@ -89,23 +86,17 @@ class Charge:
 
 
 def provider_of(model: BaseLlm) -> str | None:
-    kinds = _class_names(type(model))
-    if "LiteLlm" in kinds:
+    kinds = adk.class_names(type(model))
+    if adk.LITELLM in kinds:
         return model.model.partition("/")[0] if "/" in model.model else None
-    if "Claude" in kinds:
+    if adk.CLAUDE in kinds:
         return "vertex_ai"
-    if "AnthropicLlm" in kinds:
+    if adk.ANTHROPIC in kinds:
         return "anthropic"
-    if "Gemini" in kinds:
+    if adk.GEMINI in kinds:
         is_vertex = get_google_llm_variant() == GoogleLLMVariant.VERTEX_AI
         return "vertex_ai" if is_vertex or model.model.startswith("projects/") else "gemini"
     return None
-
-
-@lru_cache(maxsize=64)
-def _class_names(kind: type) -> frozenset[str]:
-    """Importing the classes themselves would load their providers' libraries."""
-    return frozenset(base.__name__ for base in kind.__mro__)
 
 
 def status_of(response: LlmResponse) -> tuple[str, str | None]:

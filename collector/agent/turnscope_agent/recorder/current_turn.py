@@ -8,7 +8,7 @@ from google.adk.agents.invocation_context import InvocationContext
 from turnscope_agent.faults import contained
 from turnscope_agent.recorder.open_runs import find_run
 
-# Told of each chunk that output checks hold back, since no event shows that the model is at work.
+# Told of each chunk that an interceptor holds back, since no event shows the model at work.
 held_chunk_listeners: ContextVar[tuple[Callable[[], None], ...]] = ContextVar("held", default=())
 
 
@@ -53,6 +53,6 @@ def record_branch(
 
 
 def is_stopped(context: InvocationContext) -> bool:
-    """Whether a guard has ended this turn, so that nothing should absorb what ends it."""
+    """Whether an interceptor has ended this turn, so that nothing should absorb what ends it."""
     run = find_run(context)
-    return bool(run and run.turn.guard and run.turn.guard.halt)
+    return bool(run and run.interceptor.imposed_outcome())

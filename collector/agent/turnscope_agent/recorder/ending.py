@@ -1,18 +1,16 @@
 """Reads a turn's outcome from its events and from the way that its run ended."""
 
-import traceback
-
 from google.adk.agents import BaseAgent, LlmAgent, LoopAgent, SequentialAgent
 from google.adk.agents.invocation_context import LlmCallsLimitExceededError
 from google.adk.events import Event
 from google.adk.sessions import Session
 from google.adk.workflow import BaseNode, FunctionNode, Workflow
 
+from turnscope_agent.adk import node_names
 from turnscope_agent.recorder.charges import status_of
 
 Outcome = tuple[str, str | None]  # with the class of its error
 
-GUARD_KEY = "turnscope"  # in the `custom_metadata` of a guard's reply
 _ANSWERED: Outcome = ("answered", None)
 
 
@@ -69,21 +67,11 @@ class Ending:
         return wanted is None or any(event.id == wanted for event in reversed(session.events))
 
 
-def is_guard_reply(event: Event) -> bool:
-    return GUARD_KEY in (event.custom_metadata or {})
-
-
 def on_error(error: BaseException) -> Outcome:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     is_limit = isinstance(error, LlmCallsLimitExceededError)
     return "budget_exceeded" if is_limit else "failed", type(error).__name__
-
-
-def came_from_session_store(error: BaseException) -> bool:
-    """Some stores add an event to the session in memory first, so that alone proves nothing."""
-    frames = traceback.walk_tb(error.__traceback__)
-    return any(frame.f_code.co_name == "append_event" for frame, _ in frames)
 
 
 def is_surely_last(answer: Event, root: BaseNode | None) -> bool:
@@ -103,8 +91,8 @@ def is_surely_last(answer: Event, root: BaseNode | None) -> bool:
 
 def _is_last_to_speak(answer: Event, root: BaseNode | None) -> bool:
     if isinstance(root, Workflow) and root.graph:
-        node = answer.node_info.path.partition("/")[2].partition("@")[0]
-        return not any(edge.from_node.name == node for edge in root.graph.edges)
+        top_node = node_names(answer.node_info.path)[1:2]
+        return not any(edge.from_node.name in top_node for edge in root.graph.edges)
     agent = root.root_agent.find_agent(answer.author) if isinstance(root, BaseAgent) else None
     while agent and (parent := agent.parent_agent):
         if isinstance(parent, SequentialAgent) and agent is not parent.sub_agents[-1]:

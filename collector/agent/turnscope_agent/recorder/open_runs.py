@@ -2,36 +2,71 @@
 
 import atexit
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 from google.adk.agents.invocation_context import InvocationContext
+from google.adk.plugins.base_plugin import BasePlugin
+from google.adk.workflow import BaseNode
 
 from turnscope_agent.adk import run_token
 from turnscope_agent.faults import contained, report_fault
-
-if TYPE_CHECKING:
-    from turnscope_agent.recorder.recorder import Recorder
-    from turnscope_agent.recorder.runs import Run
+from turnscope_agent.recorder.interceptor import Interceptor
+from turnscope_agent.recorder.recorder import Recorder
+from turnscope_agent.recorder.runs import Run
+from turnscope_agent.recorder.tool_calls import running_call
+from turnscope_agent.recorder.turn import Turn
 
 # Not by invocation id: callers may choose it, and two resumes of one pause may run at once.
-_runs: dict[int, "Run"] = {}
+_runs: dict[int, Run] = {}
+_outermost: dict[Turn, Run] = {}
 
 
-def add(run: "Run") -> None:
+def begin(
+    plugin: BasePlugin,
+    recorder: Recorder,
+    app_name: str,
+    root: BaseNode | None,
+    context: InvocationContext,
+    new_interceptor: Callable[[Run], Interceptor],
+) -> Run:
+    """A run that begins inside a tool, as an AgentTool's does, belongs to that tool's turn."""
+    call = running_call.get()
+    caller = call if call and call.status is None and call.turn.recorder is recorder else None
+    run = Run(
+        plugin,
+        context,
+        turn=caller.turn if caller else Turn(recorder, app_name),
+        caller=caller,
+        root=context.agent or (None if caller else root),
+        new_interceptor=new_interceptor,
+        on_end=_remove,
+    )
     _runs[id(run.token)] = run
+    if not caller:
+        _outermost[run.turn] = run
+    return run
 
 
-def remove(run: "Run") -> None:
+def _remove(run: Run) -> None:
     _runs.pop(id(run.token), None)
+    if not run.caller:
+        _outermost.pop(run.turn, None)
+
+
+def outermost(turn: Turn) -> Run | None:
+    """The turn's own run, once that has begun."""
+    return _outermost.get(turn)
 
 
 @contained
-def begun_with(context: InvocationContext) -> "Run | None":
+def begun_with(context: InvocationContext) -> Run | None:
     return _runs.get(id(run_token(context)))
 
 
-def find_run(context: InvocationContext) -> "Run | None":
+def find_run(context: InvocationContext) -> Run | None:
     """Every callback begins here."""
+    if not _runs:
+        return None
     try:
         if run := _runs.get(id(run_token(context))):
             return run
@@ -42,7 +77,7 @@ def find_run(context: InvocationContext) -> "Run | None":
         return None
 
 
-def abandon_runs(recorder: "Recorder") -> None:
+def abandon_runs(recorder: Recorder) -> None:
     for run in reversed(list(_runs.values())):  # inner runs first
         if run.turn.recorder is recorder:
             run.abandon()

@@ -5,17 +5,18 @@ from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from opentelemetry.trace import get_current_span
 
-from turnscope_agent.adk import is_ready_to_send, visible_text
-from turnscope_agent.faults import contained
+from turnscope_agent.adk import Ability, is_ready_to_send, visible_text
 from turnscope_agent.recorder.charges import Charge, provider_of, status_of
-from turnscope_agent.recorder.timing import Stretch, covered_ms
+from turnscope_agent.recorder.records import PassRecord
+from turnscope_agent.recorder.timing import Stopwatch, Stretch, covered_ms
+from turnscope_agent.recorder.tool_calls import Asker, ToolCall
+from turnscope_agent.recorder.turn import Turn, essential_to
 from turnscope_agent.recorder.wrappers import (
     Generate,
     Responses,
@@ -23,10 +24,6 @@ from turnscope_agent.recorder.wrappers import (
     watched_requests,
 )
 from turnscope_core.vocabulary import FINAL_ANSWER_TOOLS
-
-if TYPE_CHECKING:
-    from turnscope_agent.recorder.tool_calls import ToolCall
-    from turnscope_agent.recorder.turn import Turn
 
 
 @dataclass(slots=True)
@@ -46,6 +43,12 @@ class Attempt:
     delegates: int = 0
 
     @property
+    def first_chunk_ms(self) -> float | None:
+        if self.first_chunk_ns is None:
+            return None
+        return max(0, self.first_chunk_ns - self.charge.started_ns) / 1e6
+
+    @property
     def provider_time(self) -> list[Stretch]:
         """The requests, and for a stream the waits for its chunks after the headers came."""
         if self.first_chunk_ns is None:
@@ -57,22 +60,35 @@ class Attempt:
 class Pass:
     """It begins as a candidate: a callback may still reply in the model's place."""
 
-    def __init__(self, turn: "Turn", lane: int, agent: str, branch: str | None) -> None:
+    def __init__(
+        self,
+        turn: Turn,
+        lane: int,
+        agent: str,
+        branch: str | None,
+        *,
+        instruction_fingerprint: str | None,
+        around: Callable[["Pass", LlmRequest, Generate], Responses],
+        captures_responses: bool,
+    ) -> None:
         self.turn, self.lane, self.agent, self.branch = turn, lane, agent, branch
         self.span_id = turn.new_span_id()
         self.host_span_id = get_current_span().get_span_context().span_id
-        self.index, self.started_ns = turn.next_pass()
-        self.ended_ns = self.started_ns
+        self.number, self.started_ns = turn.next_pass()
         self.attempts: list[Attempt] = []
         self.tool_calls: list[ToolCall] = []
-        self.columns: dict[str, Any] = {}
-        # A guard that stands between ADK and the attempts.
-        self.guard: Callable[[LlmRequest, Generate], Responses] | None = None
+        self.callbacks = Stopwatch()
         self.is_open = True
-        self._requests: list[LlmRequest] = []
         self.is_intercepted = False
-        self._callbacks: list[Stretch] = []
-        self._callbacks_since: int | None = None
+        self._around, self._captures_responses = around, captures_responses
+        self._instruction_fingerprint = instruction_fingerprint
+        self._tools_fingerprint: str | None = None
+        self._content: dict[str, str | None] = {}
+        self._requests: list[LlmRequest] = []
+        self._last_heard_ns = self.started_ns
+
+    def as_asker(self) -> Asker:
+        return Asker(self.number, self.span_id, self.callbacks)
 
     def watch(self, request: LlmRequest) -> None:
         self._requests.append(request)
@@ -86,30 +102,18 @@ class Pass:
                 attempt.delegates += 1
                 attempt.charge.provider, attempt.charge.model = provider_of(model), model.model
             return generate(request)
-        self.callbacks_end()
+        self.callbacks.stop()
         if self.is_intercepted or not is_ready_to_send(request):
             # A callback sends the request itself, as to a backup model.
             return self._attempt(model, generate, request)
         self.is_intercepted = True
         return self._call(model, request, generate)
 
-    def callbacks_begin(self) -> None:
-        self._callbacks_since = self._callbacks_since or time.time_ns()
-
-    def callbacks_end(self) -> None:
-        if self._callbacks_since:
-            self.add_callback_time(self._callbacks_since)
-            self._callbacks_since = None
-
-    def add_callback_time(self, since: int) -> None:
-        self.ended_ns = time.time_ns()
-        self._callbacks.append((since, self.ended_ns))
-
     def saw_result(self, result: LlmResponse | Exception) -> None:
         """From the callbacks. All that is known of a model whose method could not be wrapped."""
         if not self._requests:
             return
-        self._callbacks_since = None
+        self.callbacks.cancel()
         if not self.attempts:
             self._begin(None, self._requests[0], self.started_ns)
         if attempt := self.attempts[-1] if self.attempts else None:
@@ -119,32 +123,30 @@ class Pass:
             elif attempt.status != "error":
                 self._responded(attempt, result)
 
-    @contained
+    @essential_to(Ability.COUNT_PASSES)
     def close(self) -> None:
         if not self.is_open:
             return
         self.is_open = False
-        self.turn.pass_closed(self)
+        self.turn.pass_closed(self.lane, self)
         while self._requests:
             watched_requests.pop(id(self._requests.pop()), None)
         for call in self.tool_calls:
-            if not call.status:
-                call.end("cancelled")
+            call.close()
         if self.attempts:
-            self.callbacks_end()
+            self.callbacks.stop()
             self._stop_waiting(self.attempts[-1])
-            self._write()
+            self._write(self._record())
 
     async def _call(self, model: BaseLlm, request: LlmRequest, generate: Generate) -> Responses:
         """ADK runs a response's tools before it asks for the next, so this spans the pass."""
-        attempt = partial(self._attempt, model, generate)
-        responses = self.guard(request, attempt) if self.guard else attempt(request)
+        responses = self._around(self, request, partial(self._attempt, model, generate))
         has_failed = False
         try:
             async with aclosing(responses):
                 async for response in responses:
                     yield response
-                    self.callbacks_end()
+                    self.callbacks.stop()
         except Exception:
             has_failed = True  # an error callback may still reply, and ask for tools
             raise
@@ -174,21 +176,21 @@ class Pass:
                 self._responded(attempt, response)
                 yield response
 
-    @contained
+    @essential_to(Ability.COUNT_PASSES)
     def _begin(self, model: BaseLlm | None, request: LlmRequest, now: int) -> Attempt:
         charge = Charge(now, model=request.model)
         if model:
             charge.provider, charge.model = provider_of(model), request.model or model.model
         attempt = Attempt(charge, model, len(request.contents), waiting_since=now)
         if not self.attempts:
-            self.columns["tools_fingerprint"] = self.turn.tools_fingerprint(self.agent, request)
+            self._tools_fingerprint = self.turn.tools_fingerprint(self.agent, request)
         if self.is_open and id(request) not in watched_requests:
             self.watch(request)
         self.attempts.append(attempt)
         self.turn.charges.append(charge)
         return attempt
 
-    @contained
+    @essential_to(Ability.COUNT_PASSES)
     def _responded(self, attempt: Attempt | None, response: LlmResponse) -> None:
         if attempt is None:
             return
@@ -196,17 +198,17 @@ class Pass:
         attempt.charge.read(response)
         if response.partial:
             attempt.status = "cancelled"
-            attempt.first_chunk_ns = attempt.first_chunk_ns or self.ended_ns
+            attempt.first_chunk_ns = attempt.first_chunk_ns or self._last_heard_ns
             return
         attempt.status, attempt.error_type = status_of(response)
         for part in (response.content and response.content.parts) or ():
             if part.function_call and part.function_call.name not in FINAL_ANSWER_TOOLS:
                 attempt.requested_tools += 1
-        if self.turn.captures and not self.guard:
+        if self._captures_responses:
             self.capture_output(response)
 
     def capture_output(self, response: LlmResponse) -> None:
-        self.columns["content.output"] = self.turn.captured(visible_text(response.content))
+        self._content["content.output"] = self.turn.captured(visible_text(response.content))
 
     def _finished(self, attempt: Attempt) -> None:
         if attempt.status == "cancelled":  # a stream with no closing response
@@ -214,62 +216,71 @@ class Pass:
             attempt.status = "ok"
         attempt.waiting_since = None
 
-    @contained
+    @essential_to(Ability.COUNT_PASSES)
     def _failed(self, attempt: Attempt | None, error: BaseException) -> None:
         if attempt is None:
             return
         self._stop_waiting(attempt)
         if isinstance(error, Exception):
             attempt.status, attempt.error_type = "error", type(error).__name__
-            self.columns["content.error_message"] = self.turn.captured(error)
+            self._content["content.error_message"] = self.turn.captured(error)
 
     def _stop_waiting(self, attempt: Attempt) -> None:
         if attempt.waiting_since is not None:
-            self.ended_ns = time.time_ns()
-            attempt.waits.append((attempt.waiting_since, self.ended_ns))
+            self._last_heard_ns = time.time_ns()
+            attempt.waits.append((attempt.waiting_since, self._last_heard_ns))
             attempt.waiting_since = None
 
-    def _write(self) -> None:
-        *earlier, last = self.attempts
+    def _record(self) -> PassRecord:
+        last = self.attempts[-1]
         waits: list[Stretch] = []
         tries, are_requests_seen = 0, True
         for attempt in self.attempts:
             waits += attempt.waits
             tries += max(1, attempt.delegates, len(attempt.requests))
             are_requests_seen &= bool(attempt.requests)
-        self.ended_ns = max(self.ended_ns, self.started_ns)
-        for call in self.tool_calls:
-            self.ended_ns = max(self.ended_ns, call.ended_ns)
-        columns = self.columns = {
-            **self.columns,
-            **last.charge.columns(),
-            "agent": self.agent,
-            "status": last.status,
-            "error_type": last.error_type,
-            "history_length": last.history_length,
-            "requested_tools": last.requested_tools,
-            "attempts": tries,
-            "model_latency_ms": covered_ms(waits),
-        }
-        if self.is_intercepted:
-            columns["callback_ms"] = self._callback_ms(waits) if self._callbacks else 0.0
-        if are_requests_seen:
-            in_provider = (part for attempt in self.attempts for part in attempt.provider_time)
-            columns["provider_latency_ms"] = covered_ms(in_provider)
-        if last.first_chunk_ns:
-            columns["first_chunk_ms"] = max(0, last.first_chunk_ns - last.charge.started_ns) / 1e6
-        for attempt in earlier:
-            if attempt.charge.has_usage:
-                self._write_attempt(attempt)
-        self.turn.passes.append(self)
-        self.turn.write(
-            "pass", self.started_ns, self.ended_ns, columns, self.span_id, host=self.host_span_id
+        in_provider = (part for attempt in self.attempts for part in attempt.provider_time)
+        tool_times = [(call.started_ns, call.ended_ns) for call in self.tool_calls]
+        ends = [end for _, end in tool_times + self.callbacks.stretches]
+        return PassRecord(
+            number=self.number,
+            started_ns=self.started_ns,
+            ended_ns=max(self.started_ns, self._last_heard_ns, *ends),
+            requested_tools=last.requested_tools,
+            charges=tuple([attempt.charge for attempt in self.attempts]),
+            tool_times=tuple(tool_times),
+            agent=self.agent,
+            status=last.status,
+            error_type=last.error_type,
+            attempts=tries,
+            history_length=last.history_length,
+            model_latency_ms=covered_ms(waits),
+            provider_latency_ms=covered_ms(in_provider) if are_requests_seen else None,
+            first_chunk_ms=last.first_chunk_ms,
+            callback_ms=self._callback_ms(waits + tool_times) if self.is_intercepted else None,
+            instruction_fingerprint=self._instruction_fingerprint,
+            tools_fingerprint=self._tools_fingerprint,
         )
 
-    def _callback_ms(self, waits: list[Stretch]) -> float:
+    def _callback_ms(self, work: list[Stretch]) -> float:
         """The end of one tool's callbacks is only seen once its parallel siblings are done."""
-        work = waits + [(call.started_ns, call.ended_ns) for call in self.tool_calls]
-        return max(0.0, covered_ms(self._callbacks + work) - covered_ms(work))
+        if not self.callbacks.stretches:
+            return 0.0
+        return max(0.0, covered_ms(self.callbacks.stretches + work) - covered_ms(work))
+
+    def _write(self, record: PassRecord) -> None:
+        self.turn.passes.append(record)
+        for attempt in self.attempts[:-1]:
+            if attempt.charge.has_usage:
+                self._write_attempt(attempt)
+        columns = {
+            **record.columns(),
+            **record.charges[-1].columns(),
+            **self._content,
+            "requested_tools": record.requested_tools,
+        }
+        start, end = record.started_ns, record.ended_ns
+        self.turn.write("pass", start, end, columns, self.span_id, host=self.host_span_id)
 
     def _write_attempt(self, attempt: Attempt) -> None:
         columns = attempt.charge.columns() | {"agent": self.agent, "status": attempt.status}

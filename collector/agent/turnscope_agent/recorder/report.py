@@ -6,32 +6,7 @@ from typing import Any
 
 import msgspec
 
-
-@dataclass(frozen=True, kw_only=True, slots=True)
-class PassReport:
-    """A row of `passes`."""
-
-    pass_index: int
-    agent: str
-    model: str | None
-    started_at: datetime
-    duration_ms: float
-    status: str
-    error_type: str | None
-    is_terminal: bool
-    tool_call_count: int
-    attempts: int
-    history_length: int
-    input_tokens: int | None
-    cached_input_tokens: int | None
-    output_tokens: int | None
-    thinking_tokens: int | None
-    model_latency_ms: float
-    provider_latency_ms: float | None
-    first_chunk_ms: float | None
-    tool_latency_ms: float
-    callback_ms: float | None
-    cost_usd: float | None
+from turnscope_agent.recorder.records import PassReport
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

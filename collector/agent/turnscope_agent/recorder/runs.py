@@ -4,7 +4,8 @@ import asyncio
 import sys
 import time
 import weakref
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any, Final
 
 from google.adk.agents.invocation_context import InvocationContext
 from google.adk.events import Event
@@ -12,18 +13,15 @@ from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.workflow import BaseNode
 from google.genai.types import Content
 
-from turnscope_agent.adk import run_token, visible_text
+from turnscope_agent.adk import came_from_session_store, node_names, run_token, visible_text
 from turnscope_agent.faults import contained
-from turnscope_agent.recorder import ending, identity, open_runs
+from turnscope_agent.recorder import ending, identity
 from turnscope_agent.recorder.calls import Calls
-from turnscope_agent.recorder.recorder import Recorder
+from turnscope_agent.recorder.interceptor import Interceptor, is_imposed_reply
 from turnscope_agent.recorder.report import TurnReport
 from turnscope_agent.recorder.summary import summarize
-from turnscope_agent.recorder.tool_calls import running_call
+from turnscope_agent.recorder.tool_calls import ToolCall
 from turnscope_agent.recorder.turn import Turn
-
-if TYPE_CHECKING:
-    from turnscope_agent.guards.enforcer import RunGuard
 
 
 class Run:
@@ -32,20 +30,19 @@ class Run:
     def __init__(
         self,
         plugin: BasePlugin,
-        recorder: Recorder,
-        app_name: str,
-        root: BaseNode | None,
         context: InvocationContext,
+        *,
+        turn: Turn,
+        caller: ToolCall | None,
+        root: BaseNode | None,
+        new_interceptor: Callable[["Run"], Interceptor],
+        on_end: Callable[["Run"], None],
     ) -> None:
-        self.plugin = plugin
-        call = running_call.get()
-        is_inner = call and call.status is None and call.turn.recorder is recorder
-        self.caller = call if is_inner else None
-        self.root = context.agent or (None if self.caller else root)
-        self.turn = self.caller.turn if self.caller else Turn(recorder, app_name)
-        self.calls = Calls(self.turn, context, plugin)
+        self.plugin, self.turn, self.caller, self.root = plugin, turn, caller, root
+        self.interceptor: Final = new_interceptor(self)
+        self.calls = Calls(turn, context, plugin, self.interceptor)
         self.ending = ending.Ending()
-        self.guard: RunGuard | None = None
+        self._on_end = on_end
         self.has_message = False
         self._is_open = True
         self._is_named = False
@@ -60,7 +57,6 @@ class Run:
         if task := asyncio.current_task():
             task.add_done_callback(self._task_done)
         self._task = task and weakref.ref(task)
-        open_runs.add(self)
 
     def began_with(self, context: InvocationContext) -> bool:
         return self._context() is context
@@ -106,13 +102,13 @@ class Run:
         """Whether a caller that has read `event` has read all that matters."""
         if self.caller or event.partial:
             return False
-        return self.ending.is_over(self.root) or ending.is_guard_reply(event)
+        return self.ending.is_over(self.root) or is_imposed_reply(event)
 
     @contained
     def conclude_early(self, answer: Event) -> None:
         """Write the turn as it stands, where nothing but an error or a callback can add to it."""
         self.calls.close_answered()
-        is_last = ending.is_guard_reply(answer) or ending.is_surely_last(answer, self.root)
+        is_last = is_imposed_reply(answer) or ending.is_surely_last(answer, self.root)
         if is_last and not (self.turn.open_passes or self.turn.open_calls):
             self._conclude(None, is_interrupted=False, end_ns=time.time_ns())
 
@@ -120,7 +116,7 @@ class Run:
         """A plugin that was not attached learns a root Workflow's name from its first node."""
         known = self.turn.identity
         if node_path and known and not known["turn_agent"]:
-            self.turn.identify(known | {"turn_agent": node_path.partition("@")[0]})
+            self.turn.identify(known | {"turn_agent": node_names(node_path)[0]})
         self._is_named = bool(known and known["turn_agent"])
 
     def interruption(self) -> BaseException | None:
@@ -173,9 +169,8 @@ class Run:
         turn.conclude(end_ns)
 
     def _outcome(self, error: Exception | None, is_interrupted: bool) -> ending.Outcome:
-        guard = self.turn.guard
-        if guard and guard.halt and (error is None or guard.has_raised):
-            return guard.halt.outcome, None
+        if imposed := self.interceptor.imposed_outcome(error):
+            return imposed, None
         if error:
             return ending.on_error(error)
         if self._has_failed_unseen:
@@ -190,7 +185,8 @@ class Run:
         if error is None:
             return self._has_failed_unseen
         is_missing = self._is_message_lost() or not self.ending.is_latest_event_in(self.session)
-        return is_missing or ending.came_from_session_store(error)
+        # Some stores add an event to the session in memory first, so that alone proves nothing.
+        return is_missing or came_from_session_store(error)
 
     def _is_message_lost(self) -> bool:
         return self.has_message and self._stored_message() is None
@@ -221,7 +217,7 @@ class Run:
 
     def forget(self) -> None:
         self._is_open = False
-        open_runs.remove(self)
+        self._on_end(self)
         if self._task and (task := self._task()):
             task.remove_done_callback(self._task_done)
 

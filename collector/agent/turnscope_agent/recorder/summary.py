@@ -1,15 +1,14 @@
 """Adds up an ended turn for `on_turn`. A test holds the result equal to the stored rows."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 from turnscope_agent.recorder.charges import Charge
-from turnscope_agent.recorder.passes import Pass
-from turnscope_agent.recorder.report import PassReport, ToolCallReport, TurnReport
+from turnscope_agent.recorder.records import PassRecord, PassReport, ToolCallRecord
+from turnscope_agent.recorder.report import ToolCallReport, TurnReport
 from turnscope_agent.recorder.resource import ENVIRONMENT, RELEASE, SERVICE
 from turnscope_agent.recorder.timing import covered_ms, utc
-from turnscope_agent.recorder.tool_calls import ToolCall
 from turnscope_agent.recorder.turn import Turn
 from turnscope_core.loops import LoopDetector, hit_limit_unseen
 from turnscope_core.prices import PriceBook
@@ -17,29 +16,17 @@ from turnscope_core.prices import PriceBook
 N = TypeVar("N", int, float)
 
 _FAILED = ("error", "timeout")
-_PASS_COLUMNS = (
-    "agent",
-    "model",
-    "status",
-    "error_type",
-    "attempts",
-    "history_length",
-    "model_latency_ms",
-    "provider_latency_ms",
-    "first_chunk_ms",
-    "callback_ms",
-)
 _TOKENS = ("input_tokens", "cached_input_tokens", "output_tokens", "thinking_tokens")
 
 
 def summarize(turn: Turn) -> TurnReport:
     identity, prices = turn.identity or {}, turn.recorder.prices
-    ordered = sorted(turn.passes, key=lambda done: (done.started_ns, done.index))
-    indexes = {done: index for index, done in enumerate(ordered, 1)}
-    passes = tuple(_pass_report(done, indexes[done], prices) for done in ordered)
+    ordered = sorted(turn.passes, key=lambda done: (done.started_ns, done.number))
+    indexes: dict[int | None, int] = {done.number: index for index, done in enumerate(ordered, 1)}
+    passes = tuple(_pass_report(done, indexes[done.number], prices) for done in ordered)
     calls = sorted(turn.tool_calls, key=lambda call: call.started_ns)
     tool_calls = tuple(_tool_call_report(call, indexes) for call in calls)
-    first = ordered[0].columns if ordered else {}
+    first = passes[0] if passes else None
     terminal = sum(done.is_terminal for done in passes)
     outcome = turn.columns["outcome"]
     failed_branches = sum(branch.status != "ok" for branch in turn.branches)
@@ -54,7 +41,7 @@ def summarize(turn: Turn) -> TurnReport:
         environment=service.get(ENVIRONMENT),
         release=service.get(RELEASE),
         agent=identity["turn_agent"],
-        model=first.get("model"),
+        model=first.model if first else None,
         started_at=utc(turn.started_ns),
         duration_ms=(turn.ended_ns - turn.started_ns) / 1e6,
         outcome=outcome,
@@ -65,7 +52,7 @@ def summarize(turn: Turn) -> TurnReport:
         tool_call_count=len(calls),
         failed_tool_calls=sum(call.status in _FAILED for call in calls),
         **_history(ordered),
-        first_history_length=first.get("history_length"),
+        first_history_length=first.history_length if first else None,
         is_runaway=_is_runaway(calls, outcome, len(passes)),
         **_tokens(turn.charges, (*_TOKENS, "cache_write_tokens")),
         model_ms=_known_sum(done.model_latency_ms for done in passes),
@@ -79,8 +66,8 @@ def summarize(turn: Turn) -> TurnReport:
         branch_count=len(turn.branches),
         failed_branches=failed_branches,
         is_degraded=(outcome == "answered" and failed_branches > 0) if turn.branches else None,
-        instruction_fingerprint=first.get("instruction_fingerprint"),
-        tools_fingerprint=first.get("tools_fingerprint"),
+        instruction_fingerprint=first.instruction_fingerprint if first else None,
+        tools_fingerprint=first.tools_fingerprint if first else None,
         resumes_turn_id=turn.columns.get("resumes_turn_id"),
         persist_failed=turn.columns["persist_failed"],
         cost_usd=cost_of(turn.charges, prices),
@@ -96,7 +83,7 @@ def cost_of(charges: Iterable[Charge], prices: PriceBook | None) -> float | None
     return _known_sum(charge.cost(prices) for charge in charges) if prices else None
 
 
-def _is_runaway(calls: list[ToolCall], outcome: str, pass_count: int) -> bool:
+def _is_runaway(calls: list[ToolCallRecord], outcome: str, pass_count: int) -> bool:
     detector = LoopDetector()
     finished = [each for call in calls if (each := call.for_loop_rule())]
     for each in finished:
@@ -104,8 +91,8 @@ def _is_runaway(calls: list[ToolCall], outcome: str, pass_count: int) -> bool:
     return detector.is_runaway or hit_limit_unseen(outcome, pass_count, bool(finished))
 
 
-def _history(passes: list[Pass]) -> dict[str, Any]:
-    own = [done.columns["input_tokens"] for done in passes if done.agent == passes[0].agent]
+def _history(passes: list[PassRecord]) -> dict[str, Any]:
+    own = [done.charges[-1].input_tokens for done in passes if done.agent == passes[0].agent]
     known = [size for size in own if size is not None]
     first, last = (own[0] if own else None), (known[-1] if known else None)
     is_measured = len(known) > 1 or len(own) == 1  # one count among several shows no growth
@@ -116,29 +103,27 @@ def _history(passes: list[Pass]) -> dict[str, Any]:
     }
 
 
-def _pass_report(done: Pass, index: int, prices: PriceBook | None) -> PassReport:
-    columns: dict[str, Any] = {name: done.columns.get(name) for name in _PASS_COLUMNS}
-    charges = [attempt.charge for attempt in done.attempts]
-    has_returned = columns["status"] in ("ok", "refused")
+def _pass_report(done: PassRecord, index: int, prices: PriceBook | None) -> PassReport:
     return PassReport(
-        **columns,
-        **_tokens(charges, _TOKENS),
+        **done.columns(),
+        **_tokens(done.charges, _TOKENS),
         pass_index=index,
+        model=done.charges[-1].model,
         started_at=utc(done.started_ns),
         duration_ms=(done.ended_ns - done.started_ns) / 1e6,
-        is_terminal=has_returned and not done.columns["requested_tools"],
-        tool_call_count=len(done.tool_calls),
-        tool_latency_ms=covered_ms((call.started_ns, call.ended_ns) for call in done.tool_calls),
-        cost_usd=cost_of(charges, prices),
+        is_terminal=done.status in ("ok", "refused") and not done.requested_tools,
+        tool_call_count=len(done.tool_times),
+        tool_latency_ms=covered_ms(done.tool_times),
+        cost_usd=cost_of(done.charges, prices),
     )
 
 
-def _tool_call_report(call: ToolCall, indexes: dict[Pass, int]) -> ToolCallReport:
+def _tool_call_report(call: ToolCallRecord, indexes: dict[int | None, int]) -> ToolCallReport:
     return ToolCallReport(
-        pass_index=indexes.get(call.asker) if call.asker else None,
+        pass_index=indexes.get(call.pass_number),
         agent=call.agent,
-        tool=call.tool.name,
-        tool_call_id=call.call_id,
+        tool=call.tool,
+        tool_call_id=call.tool_call_id,
         started_at=utc(call.started_ns),
         duration_ms=(call.ended_ns - call.started_ns) / 1e6,
         status=call.status,
@@ -146,7 +131,7 @@ def _tool_call_report(call: ToolCall, indexes: dict[Pass, int]) -> ToolCallRepor
     )
 
 
-def _tokens(charges: list[Charge], kinds: Iterable[str]) -> dict[str, Any]:
+def _tokens(charges: Sequence[Charge], kinds: Iterable[str]) -> dict[str, Any]:
     return {kind: _known_sum(getattr(charge, kind) for charge in charges) for kind in kinds}
 
 

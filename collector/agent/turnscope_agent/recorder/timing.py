@@ -1,5 +1,6 @@
 """Arithmetic on stretches of time, which are in nanoseconds since the epoch."""
 
+import time
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
@@ -21,3 +22,27 @@ def covered_ms(stretches: Iterable[Stretch]) -> float:
 def utc(nanoseconds: int) -> datetime:
     """Cut to microseconds, as the store keeps it."""
     return _EPOCH + timedelta(microseconds=nanoseconds // 1000)
+
+
+class Stopwatch:
+    """Gathers the stretches of time that a pass spends in the app's callbacks."""
+
+    __slots__ = ("_since", "stretches")
+
+    def __init__(self) -> None:
+        self.stretches: list[Stretch] = []
+        self._since: int | None = None
+
+    def start(self) -> None:
+        self._since = self._since or time.time_ns()
+
+    def stop(self) -> None:
+        if self._since:
+            self.add(self._since)
+            self._since = None
+
+    def cancel(self) -> None:
+        self._since = None
+
+    def add(self, since: int) -> None:
+        self.stretches.append((since, time.time_ns()))

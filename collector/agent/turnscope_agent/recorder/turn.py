@@ -1,24 +1,24 @@
 """The ledger of one turn: its passes, tool calls, checks and branches, and their spans."""
 
 import time
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from google.adk.models.llm_request import LlmRequest
 from opentelemetry.trace import SpanContext, get_current_span
 
+from turnscope_agent.adk import Ability
 from turnscope_agent.export.recent_turns import Place, recent_turns
 from turnscope_agent.export.records import Record
+from turnscope_agent.faults import contained, report_fault
 from turnscope_agent.recorder.charges import Charge
 from turnscope_agent.recorder.content import captured
 from turnscope_agent.recorder.prompts import tools_fingerprint
 from turnscope_agent.recorder.recorder import Recorder
+from turnscope_agent.recorder.records import PassRecord, ToolCallRecord
 from turnscope_agent.recorder.report import BranchReport, CheckReport
 from turnscope_agent.recorder.timing import utc
-
-if TYPE_CHECKING:
-    from turnscope_agent.guards.limits import TurnGuard
-    from turnscope_agent.recorder.passes import Pass
-    from turnscope_agent.recorder.tool_calls import ToolCall
 
 _SPAN_NAMES = {
     role: f"turnscope.{role}" for role in ("turn", "pass", "attempt", "tool", "check", "branch")
@@ -26,6 +26,12 @@ _SPAN_NAMES = {
 _FAILURES = frozenset({"error", "timeout", "failed", "budget_exceeded"})
 _MICROSECOND = 1000  # the store's resolution
 _MAX_REASON = 120
+
+
+class OpenCall(Protocol):
+    """A pass or a tool call that has begun."""
+
+    def close(self) -> None: ...
 
 
 class Turn:
@@ -42,12 +48,12 @@ class Turn:
         self.fingerprint_key = recorder.ids.generate_trace_id().to_bytes(16)
         self.identity: dict[str, Any] | None = None
         self.columns: dict[str, Any] = {}  # for the turn's own span
-        self.guard: TurnGuard | None = None
-        self.open_passes: dict[int, Pass] = {}
-        self.open_calls: set[ToolCall] = set()
+        self.lost_abilities: set[Ability] = set()  # by faults of the recorder in this turn
+        self.open_passes: dict[int, OpenCall] = {}
+        self.open_calls: set[OpenCall] = set()
         # What has ended, in that order.
-        self.passes: list[Pass] = []
-        self.tool_calls: list[ToolCall] = []
+        self.passes: list[PassRecord] = []
+        self.tool_calls: list[ToolCallRecord] = []
         self.checks: list[CheckReport] = []
         self.branches: list[BranchReport] = []
         self.charges: list[Charge] = []  # those of open passes too
@@ -97,15 +103,13 @@ class Turn:
         self._last_call_start = max(time.time_ns(), self._last_call_start + _MICROSECOND)
         return self._last_call_start
 
-    def pass_closed(self, closed: "Pass") -> None:
-        if self.open_passes.get(closed.lane) is closed:
-            del self.open_passes[closed.lane]
+    def pass_closed(self, lane: int, closed: OpenCall) -> None:
+        if self.open_passes.get(lane) is closed:
+            del self.open_passes[lane]
 
     def close_calls(self) -> None:
-        for open_pass in list(self.open_passes.values()):
-            open_pass.close()
-        for call in list(self.open_calls):
-            call.end("cancelled")
+        for each in [*self.open_passes.values(), *self.open_calls]:
+            each.close()
 
     def captured(self, value: object) -> str | None:
         return captured(value, self.recorder.options.redact) if self.captures else None
@@ -128,7 +132,7 @@ class Turn:
         status: str = "ok",
         error: BaseException | None = None,
         started_ns: int | None = None,
-        judged: "Pass | None" = None,
+        pass_span_id: int | None = None,
         charge: Charge | None = None,
     ) -> None:
         end = time.time_ns()
@@ -148,14 +152,13 @@ class Turn:
             self.charges.append(charge)
             columns |= charge.columns()
         host = get_current_span().get_span_context().span_id
-        self.write(
-            "check", start, end, columns, parent=judged.span_id if judged else None, host=host
-        )
+        self.write("check", start, end, columns, parent=pass_span_id, host=host)
 
     def add_branch(self, start: int, end: int, **columns: Any) -> None:
         self.branches.append(BranchReport(**columns, **_timing(start, end)))
         self.write("branch", start, end, columns)
 
+    @contained
     def write(
         self,
         role: str,
@@ -183,6 +186,35 @@ class Turn:
                 columns.get("outcome" if role == "turn" else "status") in _FAILURES,
             )
             exporter.add(record)
+
+
+class _PartOfTurn(Protocol):
+    turn: Turn
+
+
+P = ParamSpec("P")
+S = TypeVar("S", bound=_PartOfTurn)
+T = TypeVar("T")
+
+
+def essential_to(
+    *abilities: Ability,
+) -> Callable[[Callable[Concatenate[S, P], T]], Callable[Concatenate[S, P], T | None]]:
+    """Contain a method's faults, and note on its turn what can no longer be relied on."""
+
+    def decorate(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T | None]:
+        @wraps(method)
+        def call(self: S, /, *args: P.args, **kwargs: P.kwargs) -> T | None:
+            try:
+                return method(self, *args, **kwargs)
+            except Exception as error:
+                self.turn.lost_abilities.update(abilities)
+                report_fault(error)
+                return None
+
+        return call
+
+    return decorate
 
 
 def _timing(start: int, end: int) -> dict[str, Any]:

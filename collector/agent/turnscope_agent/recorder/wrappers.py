@@ -1,4 +1,4 @@
-"""Lets the connector stand around one model request or one tool call.
+"""Lets the recorder stand around one model request or one tool call.
 
 Plugin callbacks cannot tell a slow hook from a slow model, do not say whether the model was called
 at all, and on some versions miss a cancellation. So the two public methods that do the work are
@@ -6,7 +6,6 @@ wrapped, once for each class, as OpenTelemetry's instrumentors do it. The wrappe
 request or tool context that was not registered here, and no agent, model or tool object changes.
 """
 
-import sys
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextvars import ContextVar
@@ -19,6 +18,8 @@ from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
+
+from turnscope_agent import adk
 
 Responses = AsyncGenerator[LlmResponse, None]
 Generate = Callable[[LlmRequest], Responses]
@@ -41,7 +42,7 @@ client_requests: ContextVar[list[tuple[int, int]] | None] = ContextVar("requests
 
 
 def wrap_model_class(kind: type[BaseLlm]) -> None:
-    _wrap(kind, "generate_content_async", _model_wrapper)
+    _wrap(kind, adk.MODEL_METHOD, _model_wrapper)
 
 
 def wrap_loaded_model_classes() -> None:
@@ -52,13 +53,13 @@ def wrap_loaded_model_classes() -> None:
 
 
 def wrap_tool_class(kind: type[BaseTool]) -> None:
-    _wrap(kind, "run_async", _tool_wrapper)
+    _wrap(kind, adk.TOOL_METHOD, _tool_wrapper)
 
 
 def wrap_google_client() -> None:
-    """Its retries happen below ADK. Where this private method is gone, they are not seen."""
-    if client := getattr(sys.modules.get("google.genai._api_client"), "BaseApiClient", None):
-        _wrap(client, "_async_request_once", _client_wrapper)
+    """Its retries happen below ADK."""
+    if client := adk.google_client():
+        _wrap(client, adk.CLIENT_METHOD, _client_wrapper)
 
 
 def _wrap(kind: type, name: str, wrapper: Callable[[Any], Any]) -> None:
@@ -94,7 +95,7 @@ def _generate(model: BaseLlm, method: Any, args: tuple[Any, ...], kwargs: dict[s
 
 
 def _run_tool(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    context = kwargs.get("tool_context")
+    context = kwargs.get(adk.TOOL_CONTEXT)
     # Popped, so that a tool that calls its base class or another tool is watched once.
     if isinstance(context, ToolContext) and (watcher := watched_tools.pop(context, None)):
         return watcher.intercept(lambda: method(*args, **kwargs))
@@ -108,7 +109,7 @@ def _client_wrapper(original: Any) -> Any:
             return await original(self, *args, **kwargs)
         finally:
             # Making a context cache is no attempt at the answer.
-            url = str(getattr(args[0], "url", "")) if args else ""
+            url = adk.url_of(args[0]) if args else ""
             if requests is not None and "generatecontent" in url.lower():
                 requests.append((start, time.time_ns()))
 

@@ -1,0 +1,78 @@
+"""The one way to act on a run, as opposed to recording it."""
+
+from typing import Any, Protocol
+
+from google.adk.agents import BaseAgent
+from google.adk.agents.callback_context import CallbackContext
+from google.adk.agents.invocation_context import InvocationContext
+from google.adk.events import Event
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
+from google.genai.types import Content
+
+from turnscope_agent.recorder.passes import Pass
+from turnscope_agent.recorder.tool_calls import ToolCall
+from turnscope_agent.recorder.wrappers import Generate, Responses, RunTool
+
+REPLY_KEY = "turnscope"  # in the `custom_metadata` of a reply by which an interceptor ends a turn
+
+
+class Interceptor(Protocol):
+    """Each run has one. It is told of each step after the recorder, and its errors end the run.
+
+    A method that returns a value supplies it in place of that step, as a plugin's callback does.
+    By default each lets the step go ahead.
+    """
+
+    async def on_message(self, context: InvocationContext, message: Content) -> Content | None:
+        """Called before the message is stored."""
+        return None
+
+    async def before_run(self, context: InvocationContext) -> Content | None:
+        return None
+
+    async def before_agent(self, agent: BaseAgent, context: CallbackContext) -> Content | None:
+        return None
+
+    async def after_agent(self, agent: BaseAgent, context: InvocationContext) -> None:
+        return None
+
+    def before_model(
+        self, begun: Pass | None, context: CallbackContext, request: LlmRequest
+    ) -> LlmResponse | None:
+        """`begun` is None where the recorder has failed."""
+        return None
+
+    def around_model(self, current: Pass, request: LlmRequest, generate: Generate) -> Responses:
+        """Stands between ADK and the model. Each call of `generate` is an attempt of the pass."""
+        return generate(request)
+
+    def after_model(self, context: InvocationContext) -> None:
+        return None
+
+    def may_withhold_output(self, agent: str) -> bool:
+        """If so, the recorder captures only the output that it is given by `around_model`."""
+        return False
+
+    def before_tool(self, call: ToolCall | None) -> dict[str, Any] | None:
+        """`call` is None where the recorder has failed."""
+        return None
+
+    async def around_tool(self, call: ToolCall, run: RunTool) -> Any:
+        return await run()
+
+    async def on_event(self, context: InvocationContext, event: Event) -> None:
+        """May change the event in place. This alone comes before the recorder reads it."""
+        return
+
+    def imposed_outcome(self, error: Exception | None = None) -> str | None:
+        """The turn's outcome if the interceptor has ended it. `error` is what the run raised."""
+        return None
+
+
+class PassThrough(Interceptor):
+    """For a run that is only observed."""
+
+
+def is_imposed_reply(event: Event) -> bool:
+    return REPLY_KEY in (event.custom_metadata or {})

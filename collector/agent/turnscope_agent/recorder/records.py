@@ -1,0 +1,102 @@
+"""Passes and tool calls that have ended, as the turn keeps them."""
+
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any
+
+from turnscope_agent.recorder.charges import Charge
+from turnscope_agent.recorder.timing import Stretch
+from turnscope_core.loops import Call
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class PassColumns:
+    """The columns of `passes` that the recorder measures. The span and the report carry each."""
+
+    agent: str
+    status: str
+    error_type: str | None
+    attempts: int
+    history_length: int
+    model_latency_ms: float
+    provider_latency_ms: float | None
+    first_chunk_ms: float | None
+    callback_ms: float | None
+    # A column that is added needs a default, since programs build reports for their own tests.
+    instruction_fingerprint: str | None = None
+    tools_fingerprint: str | None = None
+
+
+_PASS_COLUMNS = tuple(each.name for each in fields(PassColumns))
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class PassRecord(PassColumns):
+    number: int  # in the order in which the turn's passes began
+    started_ns: int
+    ended_ns: int
+    requested_tools: int
+    charges: tuple[Charge, ...]  # one for each attempt
+    tool_times: tuple[Stretch, ...]  # one for each tool call
+
+    def columns(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _PASS_COLUMNS}
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class PassReport(PassColumns):
+    """A row of `passes`."""
+
+    pass_index: int
+    model: str | None
+    started_at: datetime
+    duration_ms: float
+    is_terminal: bool
+    tool_call_count: int
+    input_tokens: int | None
+    cached_input_tokens: int | None
+    output_tokens: int | None
+    thinking_tokens: int | None
+    tool_latency_ms: float
+    cost_usd: float | None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True, eq=False)
+class ToolCallRecord:
+    pass_number: int | None
+    agent: str | None
+    tool: str
+    tool_call_id: str | None
+    started_ns: int
+    ended_ns: int
+    status: str
+    error_type: str | None
+    args_fingerprint: str | None
+    result_fingerprint: str | None
+    is_polling: bool
+
+    def columns(self) -> dict[str, Any]:
+        return {
+            "agent": self.agent,
+            "tool": self.tool,
+            "tool_call_id": self.tool_call_id,
+            "status": self.status,
+            "error_type": self.error_type,
+            "args_fingerprint": self.args_fingerprint,
+            "result_fingerprint": self.result_fingerprint,
+            "is_polling": self.is_polling or None,
+        }
+
+    def for_loop_rule(self) -> Call | None:
+        """None for a call that has no result to compare."""
+        if self.status in ("paused", "cancelled"):
+            return None
+        return Call(
+            pass_index=self.pass_number,
+            agent=self.agent,
+            tool=self.tool,
+            args_fingerprint=self.args_fingerprint,
+            result_fingerprint=self.result_fingerprint,
+            failed=self.status != "ok",
+            is_polling=self.is_polling,
+        )
