@@ -14,9 +14,10 @@ from turnscope_analysis.sql import SqlFolder, identifier
 from turnscope_analysis.sql.batches import BatchRunner, Model
 from turnscope_core.loops import REPEATS, LoopSettings
 from turnscope_core.prices import PriceBook
+from turnscope_core.prices.book import Offer
 from turnscope_core.settings import Settings
 from turnscope_core.vocabulary import ENDING_TOOLS, FINAL_ANSWER_TOOLS
-from turnscope_ingest.spans.schema import PASS_MEASURES
+from turnscope_ingest.spans.schema import BILLING_DETAILS, PASS_MEASURES
 
 Tables = dict[str, pa.Table]
 
@@ -105,6 +106,7 @@ class Models:
             polling_tools=list(settings.section("loops", LoopSettings).polling_tools),
             final_answer_tools=sorted(FINAL_ANSWER_TOOLS),
             ending_tools=sorted(ENDING_TOOLS),
+            billing_details=BILLING_DETAILS.names,
             pass_measures=PASS_MEASURES.names,
         )
         try:
@@ -139,13 +141,13 @@ class Models:
     def _price(self, settings: Settings) -> Tables:
         prices = PriceBook(settings)
         used = self._con.execute(
-            "select distinct provider, model, cast(started_at as date) "
-            "from unpriced_charges where model is not null"
+            "select distinct provider, model, server_address, service_tier, "
+            "cast(started_at as date) from unpriced_charges where model is not null"
         ).fetchall()
         rates = [
-            {"provider": provider, "model": model, "day": day} | b._asdict() | b.rate._asdict()
-            for provider, model, day in used
-            for b in prices.bands(provider, model, day)
+            offer._asdict() | band._asdict() | band.rate._asdict()
+            for offer in map(Offer._make, used)
+            for band in prices.bands(offer)
         ]
         self._runner.set(price_table=prices.name, rates=json.dumps(rates, default=str))
         self._runner.build(_PRICING)
@@ -156,4 +158,6 @@ class Models:
 
 
 def _is_cost(column: str) -> bool:
-    return column.endswith("_usd") or "price" in column
+    """Whether pricing computes it."""
+    is_computed = column.endswith("_usd") or "price" in column or column == "cost_source"
+    return is_computed and column not in BILLING_DETAILS.names

@@ -87,3 +87,69 @@ def test_own_rates_tiers_and_aliases():
 def test_a_faulty_entry_is_refused_by_name(entry, message):
     with pytest.raises(TurnscopeError, match=message):
         book(f'[[prices.models]]\nmodel = "m"\n{entry}')
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "host", "dollars"),
+    [
+        (None, "accounts/fireworks/models/deepseek-r1-0528", None, 3),
+        ("openai", "accounts/fireworks/models/deepseek-r1-0528", None, 3),
+        ("fireworks_ai", "fireworks_ai/accounts/fireworks/models/deepseek-r1-0528", None, 3),
+        (None, "fireworks_ai/deepseek-r1-0528", None, 3),
+        ("openai", "deepseek-r1-0528", "api.fireworks.ai", 3),
+        ("groq", "openai/gpt-oss-120b", None, 0.15),
+        ("groq", "groq/openai/gpt-oss-120b", None, 0.15),
+        ("openai", "openai/gpt-oss-120b", "api.groq.com", 0.15),
+        ("openai", "gpt-4o-mini", "127.0.0.1", 0.15),  # a proxy
+        ("openai", "claude-haiku-4-5", "litellm", 1),
+        ("openai", "text-embedding-3-small", None, 0.02),
+        ("openai", "gpt-oss-20b", None, None),
+        (None, "openai/gpt-oss-20b", None, None),
+        (None, "gpt-oss-20b", "localhost", None),
+        ("openai", "deepseek-r1", "gpu.example.com", None),
+        ("openai", "deepseek-ai/DeepSeek-R1", None, None),
+        ("openai", "mistral-7b", None, None),
+        ("openai", "mistral-large", "10.0.0.7", None),
+        ("openai", "codestral", "host.docker.internal", None),
+        ("openai", "deepseek/deepseek-chat:free", None, None),
+        ("deepinfra", "deepseek-r1", None, None),
+    ],
+)
+def test_a_model_has_its_sellers_price_or_none(provider, model, host, dollars):
+    usage = MILLION_IN._replace(server_address=host)
+    assert PriceBook().cost(provider, model, MARCH, usage) == pytest.approx(dollars)
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "host"),
+    [
+        ("gcp.vertex_ai", "gemini-2.5-pro", None),
+        (None, "vertex_ai/gemini-2.5-pro", None),
+        (None, "projects/p/locations/eu/publishers/google/models/gemini-2.5-pro", None),
+        ("google", "gemini-2.5-pro", "europe-west1-aiplatform.googleapis.com"),
+    ],
+)
+def test_vertex_keeps_a_price_that_changed_for_the_gemini_api_alone(provider, model, host):
+    usage = Usage(100_000, output_tokens=0, server_address=host)
+    assert PriceBook().cost(provider, model, datetime(2027, 2, 1), usage) == pytest.approx(0.125)
+
+
+def test_own_rates_for_a_tier_and_a_modality_make_a_price_whole():
+    usage = Usage(10**6, output_tokens=0, input_audio_tokens=500_000, service_tier="flex")
+    entry = '[[prices.models]]\nmodel = "house"\ninput = 2\noutput = 2\n'
+    assert book(entry).price(None, "house", MARCH, usage) == (2, True)
+    prices = book(entry * 2 + 'service_tier = "Flex"\ninput_audio = 4\ndiscount = 0.5')
+    assert prices.price(None, "house", MARCH, usage) == (1.5, False)
+    assert prices.price(None, "house", MARCH, MILLION_IN) == (2, False)
+
+
+def test_a_model_with_no_output_rate_is_priced_only_without_output():
+    prices = book('[[prices.models]]\nmodel = "house"\ninput = 2')
+    assert prices.price(None, "house", MARCH, Usage(10**6)) == (2, False)
+    assert prices.cost(None, "house", MARCH, Usage(10**6, output_tokens=1)) is None
+
+
+def test_settings_of_the_first_release_keep_their_hash():
+    entry = '[[prices.models]]\nmodel = "m"\nsince = 2026-07-01\ninput = 1\noutput = 4\n'
+    assert book(entry).name.endswith("+9d1b5d8d")
+    assert book(entry + "input_audio = 2").name != book(entry).name

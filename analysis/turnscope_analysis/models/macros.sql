@@ -36,6 +36,11 @@ create or replace temp macro at_least_zero(x) as if(x < 0, 0, x);
 create or replace temp macro sum_usd(dollars) as sum(round(dollars * 1e12)) / 1e12;
 create or replace temp macro sum_ms(ms) as sum(round(ms * 1e6)) / 1e6;
 
+-- A part of a token count, and what it costs beyond the plain rate. An unknown rate adds nothing.
+create or replace temp macro part_of(part, whole) as least(greatest(part, 0), whole);
+create or replace temp macro surcharge(tokens, own, plain) as coalesce(tokens * (own - plain), 0);
+create or replace temp macro lacks_rate(used, rate) as coalesce(used, 0) > 0 and rate is null;
+
 create or replace temp macro merged_labels(earlier, later) as
 if(
     earlier <> later and json_valid(earlier) and json_valid(later),
@@ -52,3 +57,4 @@ create or replace temp macro polling_tools() as cast($polling_tools as varchar[]
 create or replace temp macro final_answer_tools() as $final_answer_tools;
 create or replace temp macro ending_tools() as $ending_tools;
 create or replace temp macro pass_measures() as $pass_measures;
+create or replace temp macro billing_details() as $billing_details;

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 
 from turnscope_analysis.incidents.settings import IncidentSettings
@@ -92,6 +93,7 @@ class Maintainer(SegmentWriter):
                 self._is_checked = True
             with maintainer_lock(self.files, timeout):
                 self.manifest, self.done = latest_manifest(self.files), Maintained()
+                self.settings = replace(self.settings, price_list=layout.price_list(self.files))
                 self.segments.index.keep_only(self.manifest.segments)
                 yield
 

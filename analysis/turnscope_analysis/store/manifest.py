@@ -1,5 +1,6 @@
 """The manifest: the one file that says which files are the store's tables."""
 
+import dataclasses
 import errno
 import re
 from collections.abc import Iterable
@@ -106,7 +107,7 @@ class Manifest(msgspec.Struct, frozen=True):
     def effective(self, settings: Settings) -> Settings:
         if settings.path is not None or settings.values.keys() & REMEMBERED_SECTIONS:
             return settings
-        return Settings({**self.settings, **settings.values})
+        return dataclasses.replace(settings, values={**self.settings, **settings.values})
 
     def with_settings(self, settings: Settings) -> "Manifest":
         values = self.effective(settings).values

@@ -15,6 +15,7 @@ from turnscope_core.settings_errors import explain_syntax, explain_value, key_hi
 
 DEFAULT_STORE = ".turnscope"
 FILE_NAME = "turnscope.toml"
+PRICE_LIST = "prices.json.gz"  # in a store
 TOP_LEVEL_KEYS = (
     "store",
     "attributes",
@@ -40,6 +41,8 @@ class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 class Settings:
     values: Mapping[str, Any] = field(default_factory=dict)
     path: Path | None = None
+    # The list that `turnscope prices` loaded into the store in hand, as its file's bytes.
+    price_list: bytes | None = field(default=None, repr=False)
 
     @classmethod
     def load(cls, path: str | Path | None = None) -> "Settings":

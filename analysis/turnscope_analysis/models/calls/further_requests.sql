@@ -2,9 +2,9 @@
 select
     turn, if(role = 'attempt', parent_span_id, span_id) as span_id, role as purpose, agent,
     provider, model, started_at, input_tokens, cached_input_tokens, cache_write_tokens,
-    output_tokens, thinking_tokens, search_queries
+    output_tokens, thinking_tokens, search_queries, columns(billing_details())
 from own_spans
-where role in ('attempt', 'check') and (input_tokens is not null or output_tokens is not null)
+where role in ('attempt', 'check') and coalesce(input_tokens, output_tokens, reported_cost_usd) is not null
 
 union all
 
@@ -13,8 +13,10 @@ union all
 select
     part.turn, call.span_id, 'attempt', part.agent, part.provider, part.model, part.started_at,
     part.input_tokens, part.cached_input_tokens, part.cache_write_tokens, part.output_tokens,
-    part.thinking_tokens, part.search_queries
-from merged_calls as call
+    part.thinking_tokens, part.search_queries, columns(billing_details())
+from (
+    select id, span_id, input_tokens, innermost_has_usage, innermost_input_tokens from merged_calls
+) as call
 join call_parts as part on part.call_id = call.id
 where part.role = 'model' and part.output_tokens is not null and call.innermost_has_usage
 -- The span around them may give their total, which the pass then has already.

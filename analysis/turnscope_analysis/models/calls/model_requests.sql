@@ -17,7 +17,7 @@ framework_calls as (
         id, turn, is_in_tool, scope_id, parent_id, span_id, agent, started_at, ended_at, status,
         error_type, provider, model, finish_reason, input_tokens, cached_input_tokens,
         cache_write_tokens, output_tokens, thinking_tokens, search_queries, requested_tools,
-        columns(pass_measures())
+        columns(pass_measures()), columns(billing_details())
     from turn_members
     anti join nested_calls using (call_id)
     anti join hidden_calls using (call_id)
@@ -40,7 +40,7 @@ select
     finish_reason, input_tokens, cached_input_tokens, cache_write_tokens, output_tokens,
     thinking_tokens, search_queries, requested_tools, attempts, model_latency_ms,
     provider_latency_ms,
-    columns(pass_measures()),
+    columns(pass_measures()), columns(billing_details()),
     true as is_own
 from own_spans
 where role = 'pass'

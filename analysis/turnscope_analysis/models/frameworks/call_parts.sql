@@ -13,7 +13,8 @@ with parts as (
 
 select
     id, call_id, turn, role, status, agent, provider, model, started_at, duration_ms, input_tokens,
-    cached_input_tokens, cache_write_tokens, output_tokens, thinking_tokens, search_queries
+    cached_input_tokens, cache_write_tokens, output_tokens, thinking_tokens, search_queries,
+    columns(billing_details())
 from turn_members
 semi join parts using (id)
 where role = 'model' or role = 'request'

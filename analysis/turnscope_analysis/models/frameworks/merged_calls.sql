@@ -27,6 +27,7 @@ select
         outer_first
     ),
     arg_min(columns(pass_measures()), outer_first),
+    arg_min(columns(billing_details()), outer_first),
     arg_max(columns(['provider', 'agent']), outer_first),
     min(if(role = 'model', started_at, null)) as started_at,
     arg_max(ended_at, inner_last) as ended_at,

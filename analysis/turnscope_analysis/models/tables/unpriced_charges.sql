@@ -2,7 +2,8 @@
 with requests as (
     select
         turn, span_id, 'pass' as purpose, agent, provider, model, started_at, input_tokens,
-        cached_input_tokens, cache_write_tokens, output_tokens, thinking_tokens, search_queries
+        cached_input_tokens, cache_write_tokens, output_tokens, thinking_tokens, search_queries,
+        columns(billing_details())
     from model_requests
     union all by name
     select * from further_requests
@@ -11,4 +12,4 @@ with requests as (
 select requests.*, trace_id, turn_id, service, environment, release
 from requests
 join turn_heads using (turn)
-where input_tokens is not null or output_tokens is not null
+where coalesce(input_tokens, output_tokens, reported_cost_usd) is not null

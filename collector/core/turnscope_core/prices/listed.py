@@ -1,12 +1,19 @@
-"""List prices, from the data that ships inside genai-prices. Nothing is fetched."""
+"""One model's entry in genai-prices, in the terms of `Rate`."""
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
-from functools import lru_cache
 
-from genai_prices.data_snapshot import get_snapshot
-from genai_prices.types import ModelInfo, ModelPrice, TieredPrices, TimeOfDateConstraint
+from genai_prices.types import (
+    ConditionalPrice,
+    ModelInfo,
+    ModelPrice,
+    PriceVariant,
+    StartDateConstraint,
+    TieredPrices,
+    TimeOfDateConstraint,
+)
 
 _PRICE_KEYS = {
     "input": "input_mtok",
@@ -15,69 +22,97 @@ _PRICE_KEYS = {
     "output": "output_mtok",
     "search": "web_searches_kcount",
     "request": "requests_kcount",
+    "input_audio": "input_audio_mtok",
+    "input_image": "input_image_mtok",
+    "input_video": "input_video_mtok",
+    "cached_audio": "cache_audio_read_mtok",
+    "cached_image": "cache_image_read_mtok",
+    "output_audio": "output_audio_mtok",
+    "output_image": "output_image_mtok",
+    "output_video": "output_video_mtok",
+    "cache_write_1h": "cache_write_1h_mtok",
 }
-# A hosted model of the same name says nothing about what the user's own hardware costs.
-_SELF_HOSTED = re.compile(r"ollama|vllm|lm_?studio|llama[._-]?cpp|llamafile", re.IGNORECASE)
-_OLLAMA_TAG = re.compile(r":(latest|\d+(\.\d+)?b)\b", re.IGNORECASE)  # as in deepseek-r1:8b
-# Strands names no provider, and uses Bedrock by default: us.anthropic.claude-…, amazon.nova-…
-_BEDROCK_ID = re.compile(r"([a-z-]+\.)?[a-z]+\.[a-z]")
-_RESOURCE_PATH = re.compile(r"^(?:.*/)?models/")
+# The list gives these models no rate for a modality because their plain rate is that rate. For any
+# other model a missing rate is unknown: it gives gpt-4o-audio-preview only its text rates.
+_SHARED_RATES = (
+    (re.compile("gemini|transcribe|whisper"), "input_audio", "input"),
+    (re.compile("tts|live-translate"), "output_audio", "output"),
+    (re.compile("gpt-image"), "output_image", "output"),
+)
+# The names under which the list files a service tier: flex, batch and fast are one of each.
+_TIER_CONDITIONS = ("service_tier", "processing", "speed")
+# The list has one entry for both of Google's APIs, and says only in a note when they part.
+_GEMINI_API_ONLY = re.compile(r"From\s+(\d{4}-\d\d-\d\d)\s+the\s+Gemini\s+API\s+routes")
+_SEARCH_BY_PROMPT = re.compile(r"gemini-([12]\.|live-2\.)")
 
 
-@lru_cache(maxsize=4096)
-def find_model(provider: str | None, model: str) -> ModelInfo | None:
-    if _SELF_HOSTED.search(f"{provider} {model.partition('/')[0]}") or _OLLAMA_TAG.search(model):
-        return None
-    for provider_id, name in _spellings(provider, _RESOURCE_PATH.sub("", model)):
-        try:
-            return get_snapshot().find_provider_model(name, None, provider_id, None)[1]
-        except LookupError:
-            continue
-    return None
+@dataclass(frozen=True)
+class Listing:
+    model: ModelInfo
 
+    @property
+    def bills_one_search(self) -> bool:
+        """Before Gemini 3, search grounding is billed once a prompt."""
+        return bool(_SEARCH_BY_PROMPT.search(self.model.id))
 
-def _spellings(provider: str | None, model: str) -> Iterator[tuple[str | None, str]]:
-    """Most specific first. Spans often name a framework, or the wrong maker, as the provider."""
-    route, _, routed = model.partition("/")
-    if provider:
-        yield provider, model
-    if routed:
-        yield route, routed
-        yield None, routed.rpartition("/")[2]
-    else:
-        yield "aws" if _BEDROCK_ID.match(model) else None, model
+    def on_vertex(self) -> "Listing":
+        """Without the changes of price that the list notes are for the Gemini API alone."""
+        model = self.model
+        note = _GEMINI_API_ONLY.search(model.price_comments or "")
+        if not note or isinstance(model.prices, ModelPrice):
+            return self
 
+        def is_shared(entry: ConditionalPrice | PriceVariant) -> bool:
+            rule = entry.constraint
+            return not isinstance(rule, StartDateConstraint) or str(rule.start_date) < note[1]
 
-def list_prices(model: ModelInfo, at: datetime, input_tokens: int) -> dict[str, float]:
-    prices = model.get_prices(at)
-    found = {}
-    for name, key in _PRICE_KEYS.items():
-        price = getattr(prices, key)
-        if isinstance(price, TieredPrices):
-            passed = [tier.price for tier in price.tiers if input_tokens > tier.start]
-            price = passed[-1] if passed else price.base
-        if price is not None:
-            found[name] = float(price)
-    return found
+        prices = list(filter(is_shared, model.prices)) or model.prices
+        variants = list(filter(is_shared, model.price_variants or ()))
+        return Listing(replace(model, prices=prices, price_variants=variants))
 
+    def prices(self, at: datetime, input_tokens: int, tier: str) -> dict[str, float]:
+        listed = vars(self.model.get_prices(at, dict.fromkeys(_TIER_CONDITIONS, tier)))
+        found = {}
+        for name, key in _PRICE_KEYS.items():
+            price = listed.get(key)
+            if isinstance(price, TieredPrices):
+                passed = [step.price for step in price.tiers if input_tokens > step.start]
+                price = passed[-1] if passed else price.base
+            if price is not None:
+                found[name] = float(price)
+        return found
 
-def tier_starts(model: ModelInfo) -> set[int]:
-    """Input sizes above which a rate changes."""
-    variants = (
-        [model.prices] if isinstance(model.prices, ModelPrice) else [p.prices for p in model.prices]
-    )
-    prices = (getattr(variant, key) for variant in variants for key in _PRICE_KEYS.values())
-    return {tier.start for p in prices if isinstance(p, TieredPrices) for tier in p.tiers}
-
-
-def changes_during(model: ModelInfo, day: date) -> set[datetime]:
-    """The moments of a UTC day at which an off-peak rate starts or ends."""
-    rules = [] if isinstance(model.prices, ModelPrice) else [p.constraint for p in model.prices]
-    return {
-        datetime.combine(
-            day, datetime.combine(day, time, time.tzinfo or UTC).astimezone(UTC).time()
+    def has_tier(self, tier: str, at: datetime) -> bool:
+        return any(
+            all(key in _TIER_CONDITIONS and value == tier for key, value in variant.when.items())
+            and (variant.constraint is None or variant.constraint.active(at))
+            for variant in self.model.price_variants or ()
         )
-        for rule in rules
-        if isinstance(rule, TimeOfDateConstraint)
-        for time in (rule.start_time, rule.end_time)
-    }
+
+    def shared_rates(self) -> Iterator[tuple[str, str]]:
+        """Each rate that, where it is not given, equals another."""
+        return ((name, plain) for ids, name, plain in _SHARED_RATES if ids.search(self.model.id))
+
+    def size_thresholds(self) -> set[int]:
+        """Input sizes above which a rate changes."""
+        tiered = (price for price in self.all_prices() if isinstance(price, TieredPrices))
+        return {step.start for price in tiered for step in price.tiers}
+
+    def all_prices(self) -> Iterator[object]:
+        return (price for entry in self._entries() for price in vars(entry.prices).values())
+
+    def changes_during(self, day: date) -> set[datetime]:
+        """The moments of a UTC day at which an off-peak rate starts or ends."""
+        return {
+            datetime.combine(
+                day, datetime.combine(day, time, time.tzinfo or UTC).astimezone(UTC).time()
+            )
+            for entry in self._entries()
+            if isinstance(rule := entry.constraint, TimeOfDateConstraint)
+            for time in (rule.start_time, rule.end_time)
+        }
+
+    def _entries(self) -> list[ConditionalPrice | PriceVariant]:
+        prices = self.model.prices
+        standard = [ConditionalPrice(prices=prices)] if isinstance(prices, ModelPrice) else prices
+        return [*standard, *(self.model.price_variants or ())]

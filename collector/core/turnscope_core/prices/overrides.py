@@ -6,10 +6,20 @@ from typing import Annotated
 
 import msgspec
 
+from turnscope_core.prices.usage import tier_name
 from turnscope_core.settings import Section
 
 Dollars = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
-RATE_NAMES = ("input", "cached_input", "cache_write", "output", "search", "request")
+_PLAIN_RATES = ("input", "cached_input", "cache_write", "output", "search", "request")
+_DETAILED_RATES = (
+    *("input_audio", "input_image", "input_video", "cached_audio", "cached_image"),
+    *("output_audio", "output_image", "output_video", "cache_write_1h"),
+)
+# Stores hold hashes of these fields, set or not. Any other counts only when it is set.
+_ALWAYS_HASHED = {
+    *("model", "provider", "since", "until", "above_input_tokens", "same_as", "discount"),
+    *_PLAIN_RATES,
+}
 
 
 class PriceOverride(Section, frozen=True):
@@ -26,6 +36,16 @@ class PriceOverride(Section, frozen=True):
     search: Dollars | None = None
     request: Dollars | None = None
     discount: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+    service_tier: str | None = None
+    input_audio: Dollars | None = None
+    input_image: Dollars | None = None
+    input_video: Dollars | None = None
+    cached_audio: Dollars | None = None
+    cached_image: Dollars | None = None
+    output_audio: Dollars | None = None
+    output_image: Dollars | None = None
+    output_video: Dollars | None = None
+    cache_write_1h: Dollars | None = None
 
     def __post_init__(self) -> None:
         if self.since and self.until and self.until < self.since:
@@ -34,14 +54,23 @@ class PriceOverride(Section, frozen=True):
             raise ValueError(f"{self.model} needs rates, `same_as` or `discount`")
 
     def rates(self) -> dict[str, float]:
-        return {name: rate for name in RATE_NAMES if (rate := getattr(self, name)) is not None}
+        names = (*_PLAIN_RATES, *_DETAILED_RATES)
+        return {name: rate for name in names if (rate := getattr(self, name)) is not None}
 
-    def covers(self, provider: str | None, model: str, day: date) -> bool:
+    def identity(self) -> dict[str, object]:
+        """What `charges.price_table` hashes, so that a new field leaves old hashes as they are."""
+        fields = msgspec.to_builtins(self).items()
+        return {
+            name: value for name, value in fields if value is not None or name in _ALWAYS_HASHED
+        }
+
+    def covers(self, provider: str | None, model: str, tier: str, day: date) -> bool:
         names = (model.lower(), model.lower().rpartition("/")[2])
         pattern = self.model.lower()
         return (
             any(name == pattern or fnmatchcase(name, pattern) for name in names)
             and fnmatchcase((provider or "").lower(), (self.provider or "*").lower())
+            and (self.service_tier is None or tier_name(self.service_tier) == tier)
             and (self.since or date.min) <= day <= (self.until or date.max)
         )
 

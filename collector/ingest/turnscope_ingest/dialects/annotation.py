@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from turnscope_core.fingerprints import fingerprint
 from turnscope_core.settings import Settings
-from turnscope_ingest.dialects import endings, usage
+from turnscope_ingest.dialects import billing, endings, usage
 from turnscope_ingest.dialects.columns import (
     TEXT,
     AttributeColumns,
@@ -41,7 +41,7 @@ from turnscope_ingest.spans.schema import SOURCE, SPANS, TYPED
 Columns = dict[str, Column]
 
 _TYPED = list(zip(TYPED.names, TYPED.types, strict=True))
-_TYPES = {field.name: field.type for field in (*TYPED, *usage.HINTS)} | {
+_TYPES = {field.name: field.type for field in (*TYPED, *usage.HINTS, *billing.HINTS)} | {
     "tool_definitions": pa.string(),
     "first_chunk_seconds": pa.float64(),
 }
@@ -82,6 +82,7 @@ def _annotate(source: pa.RecordBatch, key: bytes, mapping: AttributeSettings) ->
             columns[name] = texts.column([None], _TYPES[name]).repeat(len(source))
         columns[name][list(values)] = texts.column(list(values.values()), _TYPES[name])
     columns |= usage.normalised(columns, len(source))
+    columns |= billing.normalised(columns, texts)
     blank = cache(lambda type_: pa.nulls(len(source), type_))
     typed = [
         texts.to_arrow(columns[name], type_) if name in columns else blank(type_)

@@ -4,6 +4,7 @@ from functools import lru_cache
 
 from turnscope_ingest.dialects import endings
 from turnscope_ingest.dialects.adk import ADK
+from turnscope_ingest.dialects.billing import BILLING
 from turnscope_ingest.dialects.chatomon import CHATOMON
 from turnscope_ingest.dialects.connector import CONNECTOR
 from turnscope_ingest.dialects.genai import GENAI
@@ -11,7 +12,7 @@ from turnscope_ingest.dialects.http import HTTP
 from turnscope_ingest.dialects.openinference import OPENINFERENCE
 from turnscope_ingest.dialects.openllmetry import OPENLLMETRY
 
-DIALECTS = (CONNECTOR, CHATOMON, ADK, GENAI, OPENINFERENCE, OPENLLMETRY, HTTP)
+DIALECTS = (CONNECTOR, CHATOMON, ADK, GENAI, OPENINFERENCE, OPENLLMETRY, HTTP, BILLING)
 
 MARKS = (*endings.MARKS, *(key for dialect in DIALECTS for key in dialect.marks))
 FLAGS = tuple(flag for dialect in DIALECTS for flag in dialect.flags)

@@ -38,6 +38,25 @@ PASS_MEASURES = pa.schema(
     ]
 )
 
+# What changes a request's price beyond its token totals. The SQL models copy these to `charges`
+# without naming them. Each count is a part of one of those totals.
+BILLING_DETAILS = pa.schema(
+    [
+        ("input_audio_tokens", _COUNT),  # cached ones included, as for images
+        ("input_image_tokens", _COUNT),
+        ("input_video_tokens", _COUNT),
+        ("cached_audio_tokens", _COUNT),
+        ("cached_image_tokens", _COUNT),
+        ("output_audio_tokens", _COUNT),
+        ("output_image_tokens", _COUNT),
+        ("output_video_tokens", _COUNT),
+        ("cache_write_1h_tokens", _COUNT),
+        ("service_tier", _TEXT),
+        ("server_address", _TEXT),  # the host alone
+        ("reported_cost_usd", pa.float64()),
+    ]
+)
+
 # The connector sends each of these as the attribute `turnscope.<column>`. Its span's name gives
 # the role, and its resource the service, environment and release. Unknown is NULL.
 TYPED = pa.schema(
@@ -75,6 +94,7 @@ TYPED = pa.schema(
         ("output_tokens", _COUNT),  # includes thinking
         ("thinking_tokens", _COUNT),
         ("search_queries", _COUNT),
+        *BILLING_DETAILS,
         # A pass. The connector's span covers the model call and the tools that it asked for.
         ("requested_tools", _COUNT),  # calls asked for, less final-answer tools
         ("attempts", _COUNT),

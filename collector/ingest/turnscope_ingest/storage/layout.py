@@ -5,6 +5,7 @@ import os
 import time
 
 from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import PRICE_LIST
 from turnscope_ingest.storage.files import Entry, Files
 
 FORMAT_VERSION = 1
@@ -51,6 +52,11 @@ def require_supported(version: int, what: str) -> None:
             f"{what} has format {version}, and this turnscope reads up to {FORMAT_VERSION}. "
             "Upgrade turnscope from where you installed it."
         )
+
+
+def price_list(files: Files) -> bytes | None:
+    """The list that was loaded into the store, if any."""
+    return files.read(PRICE_LIST) if files.exists(PRICE_LIST) else None
 
 
 def require_store(files: Files) -> None:

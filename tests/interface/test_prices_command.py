@@ -1,0 +1,66 @@
+import json
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
+
+import pytest
+
+from tests.support.stores import query
+from tests.support.traces import fill
+from tests.support.turn_rows import turn
+
+NEW = {"id": "gpt-99", "match": {"equals": "gpt-99"}, "prices": {"input_mtok": 1, "output_mtok": 2}}
+COSTS = "select model, count(cost_usd) > 0 from charges group by all order by all"
+
+
+def price_list(*models):
+    return [{"id": "openai", "name": "OpenAI", "api_pattern": "https://none", "models": models}]
+
+
+def test_a_loaded_list_prices_new_models_for_every_reader_until_it_is_reset(cli):
+    fill(".turnscope", turn(model="gpt-99"), turn(model="gpt-4o"))
+    assert query(".turnscope", COSTS) == [("gpt-4o", True), ("gpt-99", False)]
+    Path("new.json").write_text(json.dumps(price_list(NEW)))
+    assert "1 model." in cli("prices", "--file", "new.json").output
+    fill(".turnscope", turn(model="gpt-99", service="later"))
+    sql = "select distinct service, price_table like '%with list%' from charges where cost_usd > 0"
+    assert ("later", True) in query(".turnscope", sql)
+    cli("maintain", "--reprice")
+    assert query(".turnscope", "select bool_and(is_priced) from turns") == [(True,)]
+    assert "with list" not in cli("prices", "--reset").output
+    cli("maintain", "--reprice")
+    assert query(".turnscope", COSTS) == [("gpt-4o", True), ("gpt-99", False)]
+
+
+def test_an_update_is_downloaded_and_a_failed_one_changes_nothing(cli, tmp_path):
+    Path("list").write_text(json.dumps({"units": {}, "providers": price_list(NEW)}))
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        loaded = cli("prices", "--update", "--url", f"{url}/list")
+        failed = cli("prices", "--update", "--url", f"{url}/absent")
+        server.shutdown()
+    assert (loaded.exit_code, failed.exit_code) == (0, 1)
+    assert "HTTP 404" in failed.output
+    assert cli("prices").output in loaded.output
+
+
+@pytest.mark.parametrize(
+    ("content", "fault"),
+    [
+        ("<html>", "Expecting value"),
+        ({"gpt-99": {}}, "no array of providers"),
+        (price_list(), "no models"),
+        (price_list({"id": "x"}), "0.models.0.match"),
+        (price_list(NEW | {"prices": {"input_mtok": -1}}), "gpt-99 has a missing, negative"),
+        (price_list(NEW | {"match": {"regex": "("}}), "not a price list"),
+    ],
+)
+def test_a_bad_list_is_refused_with_its_fault(content, fault, cli):
+    Path("bad.json").write_text(content if isinstance(content, str) else json.dumps(content))
+    result = cli("prices", "--file", "bad.json")
+    assert result.exit_code == 1
+    assert fault in result.output
+    assert not Path(".turnscope").exists()
