@@ -86,7 +86,8 @@ _IN_PARALLEL_WORKER = re.compile(r"/([^/]+)/\1(/|$)")  # which names its runs af
 
 
 def invocation_of(context: ReadonlyContext) -> InvocationContext:
-    """One object for all the callbacks of one agent's run. The public getter makes a copy."""
+    """Return the one context that all the callbacks of an agent's run share."""
+    # The public getter makes a copy.
     return context._invocation_context
 
 
@@ -101,7 +102,8 @@ def runs_in_own_task(context: InvocationContext) -> bool:
 
 
 def is_ready_to_send(request: LlmRequest) -> bool:
-    """ADK adds this billing label between the last callback and its own call of the model."""
+    """Whether ADK itself is sending this request, and not a callback."""
+    # ADK adds this billing label between the last callback and its own call of the model.
     return _AGENT_LABEL in (request.config.labels or ())
 
 
@@ -110,7 +112,7 @@ def is_abort_notice(event: Event) -> bool:
 
 
 def is_node_pause(error: BaseException) -> bool:
-    """A node that waits for the user unwinds the tool that runs it."""
+    """Whether this error means that a node inside a tool is waiting for the user."""
     return type(error).__name__ == _NODE_PAUSE
 
 
@@ -167,7 +169,8 @@ def fallback_models(model: BaseLlm) -> list[BaseLlm | str]:
 
 
 def cache_write_tokens(response: LlmResponse) -> int | None:
-    """Neither name is a declared field on every version."""
+    """Return the input tokens that the request wrote to the provider's cache."""
+    # Neither name is a declared field on every version.
     in_response = vars(response).get(_CACHE_WRITES_IN_RESPONSE)
     tokens: int | None = vars(response.usage_metadata).get(_CACHE_WRITES_IN_USAGE, in_response)
     return tokens
@@ -281,7 +284,8 @@ def _mentions(module: str, *words: str) -> bool:
 
 
 def _has_constant(text: str) -> bool:
-    """ADK moves its constants from version to version, so any module may hold this one."""
+    """Whether one of ADK's constants holds this text, in every module that has the constant."""
+    # ADK moves its constants from version to version, so any module may hold this one.
     for needed_by_every_turn in ("google.adk.runners", "google.adk.flows.llm_flows.auto_flow"):
         import_module(needed_by_every_turn)
     constants = [

@@ -21,7 +21,7 @@ def warn_once(message: str) -> None:
 
 
 def describe(error: BaseException) -> str:
-    """The class and the place. The message is left out, since it may quote a user."""
+    """Name an error's class and place, but not its message, which may quote a user."""
     place = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__} at {place.filename}:{place.lineno}"
 

@@ -112,7 +112,7 @@ class GuardedBranch(adk.CustomAgent):
             yield self.agent_state_event(ctx)
 
     async def run_as_node(self, ctx: Context, node_input: Any) -> Events:
-        """As a Workflow's node, it hands on its input and gives its result as its output."""
+        """Run as a Workflow's node: hand on the input, and give the result as the output."""
         inner = _as_node(self._inner).run(ctx=ctx, node_input=node_input)
         async with aclosing(self._guard(ctx.get_invocation_context(), inner)) as events:
             async for event in events:
@@ -171,7 +171,7 @@ class GuardedBranch(adk.CustomAgent):
     async def _run_inner(
         self, ctx: InvocationContext, inner: Events, progress: Progress
     ) -> AsyncGenerator[Event | Ending, None]:
-        """The agent's events, then how it ended."""
+        """Yield the agent's events, then how it ended."""
         began, gate = time.monotonic(), self._upstream and self._upstream._gate
         try:
             ticket = await gate.enter(self._timeout) if gate else None

@@ -10,7 +10,7 @@ from turnscope_agent.branches.relay import Relay
 
 
 class Clock:
-    """Runs only while the agent does: a caller that reads slowly times no branch out."""
+    """Times a branch while its agent runs, so that a slow reader causes no timeout."""
 
     def __init__(self, overall: float | None, idle: float | None, queued: float) -> None:
         self._overall, self._idle, self._queued = overall, idle, queued

@@ -51,7 +51,7 @@ class Progress:
         return event.model_copy(update=changes) if changes else event
 
     def ending(self) -> Ending:
-        """For an agent that ran to its end."""
+        """Tell how the branch ended, once its agent has run to its end."""
         if self._is_paused:
             return Ending(state.PAUSED)
         if self._error_code:
@@ -62,7 +62,8 @@ class Progress:
         return Ending(state.OK, result=result, is_upstream_healthy=True)
 
     def unanswered_calls(self, error_type: str | None) -> list[Event]:
-        """Models refuse a history with a call that has no response, so the next turn needs them."""
+        """Make an error response for each tool call that was left open."""
+        # Models refuse a history with a call that has no response, so the next turn needs them.
         answers: dict[str, Event] = {}
         for asked, call in self._open_calls.values():
             response = types.FunctionResponse(
@@ -100,7 +101,7 @@ class Progress:
             self._error_code = label(event.error_code)
 
     def _is_loop_exit(self, event: Event) -> bool:
-        """`exit_loop` escalates too, and is how a LoopAgent inside the branch ends well."""
+        """Whether this escalation only ends a LoopAgent inside the branch, as `exit_loop` does."""
         author = self._agent.find_agent(event.author) if self._agent else None
         while author is not None and author is not self._agent:
             author = author.parent_agent

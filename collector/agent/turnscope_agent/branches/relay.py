@@ -29,7 +29,7 @@ class Relay:
         return self._task.done()
 
     async def next(self, timeout: float | None) -> Event | None:
-        """None when the agent has finished or the time is up. Raises what the agent raised."""
+        """Return the next event, or None when the agent has finished or the time is up."""
         self._wanted.set()
         either: list[asyncio.Future[Event] | asyncio.Future[None]] = [self._offered, self._task]
         await asyncio.wait(either, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)

@@ -16,7 +16,8 @@ def status_key(key: str) -> str:
 
 
 def delta(key: str, status: str, *, result: Any = "", error: str | None = None) -> dict[str, Any]:
-    """Empty text stands for nothing, so that an instruction's `{key}` always renders."""
+    """Return the change of state that gives a branch's result, status and error."""
+    # Empty text stands for nothing, so that an instruction's `{key}` always renders.
     return {key: result, status_key(key): status, _beside(key, "error_"): error or ""}
 
 
@@ -33,5 +34,6 @@ def current_status(ctx: InvocationContext, key: str) -> str | None:
 
 
 def _beside(key: str, prefix: str) -> str:
-    """`temp:web` gives `status_web`: a status is the session's, whatever the result's scope."""
+    """Name the key that goes with an output key: `temp:web` gives `status_web`."""
+    # A status belongs to the session, whatever the scope of the result.
     return prefix + key.rpartition(":")[2]

@@ -112,7 +112,7 @@ class Gate:
         return ticket
 
     def leave(self, ticket: _Ticket, is_healthy: bool | None) -> None:
-        """`is_healthy` is None when the run showed nothing about the upstream."""
+        """Give a place back. `is_healthy` is None when the run showed nothing of the upstream."""
         with self._lock:
             self._running.discard(ticket)
             if ticket in self._waiting:

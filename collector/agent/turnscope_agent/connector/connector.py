@@ -111,7 +111,7 @@ class GuardedConnector:
 
     @property
     def plugin(self) -> BasePlugin:
-        """For `plugins=[…]`, where there is no App to attach to. Put it first."""
+        """The connector as a plugin, for where there is no App to attach to. Put it first."""
         return ConnectorPlugin(self._core)
 
     @property

@@ -41,6 +41,6 @@ class Core:
         return self._given
 
     def __setstate__(self, given: tuple[Options, Policy]) -> None:
-        """The environment that counts is that of the process where the pickle lands."""
+        """Set up again, from the environment of the process that loads the pickle."""
         Core.__init__(self, *given)
         self.check_adk()

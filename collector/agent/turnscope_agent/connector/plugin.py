@@ -171,7 +171,7 @@ class ConnectorPlugin(BasePlugin):
             await self._end(run, error=error)
 
     async def close(self) -> None:
-        """Only a flush: other runners may share this plugin, and their turns go on."""
+        """Flush, and no more: other runners may share this plugin, and their turns go on."""
         if exporter := self._core.recorder.exporter:
             # ADK raises when a plugin takes five seconds to close.
             await exporter.flush(min(exporter.config.flush_timeout, 4.0))
@@ -236,7 +236,7 @@ class ConnectorPlugin(BasePlugin):
 
 
 class ObserverPlugin(ConnectorPlugin):
-    """For `--extra_plugins`: a connector with no arguments, which the environment sets up."""
+    """A connector with no arguments, for `--extra_plugins`. The environment sets it up."""
 
     def __init__(self, name: str = "turnscope") -> None:
         super().__init__(Core(Options(), Policy()), name=name)

@@ -15,7 +15,7 @@ _WHOLE = ("max_passes", "max_calls_per_tool", "max_tokens")
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
-    """For the whole turn, inner agents included. None is no limit."""
+    """Limits on a whole turn, inner agents included. None is no limit."""
 
     max_passes: int | None = None
     max_calls_per_tool: int | Mapping[str, int] | None = None  # or by name, with "*" for the rest
@@ -31,7 +31,7 @@ class Budget:
 
 
 def overruled(budget: Budget) -> Budget:
-    """TURNSCOPE_MAX_PASSES and its like overrule the code, so on-call needs no rebuild."""
+    """Apply TURNSCOPE_MAX_PASSES and its like, which change a budget without a new build."""
     changes: dict[str, Any] = {}
     for name in (each.name for each in fields(budget)):
         variable = f"TURNSCOPE_{name.upper()}"

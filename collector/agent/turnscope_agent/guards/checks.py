@@ -18,7 +18,7 @@ from turnscope_core.errors import TurnscopeError
 
 @dataclass(frozen=True)
 class Verdict:
-    """`reason` is stored, so it is a short label and never a quotation."""
+    """What a check decided. `reason` is stored, so make it a short label, not a quotation."""
 
     action: Literal["allow", "block", "respond", "escalate"]
     _: KW_ONLY

@@ -19,7 +19,7 @@ from turnscope_core.errors import TurnscopeError
 
 
 def cover(root: BaseNode, policy: Policy) -> None:
-    """When attaching: look over the agents, and make each refuse to run without the checks."""
+    """Check an app's agents, and make each refuse to run without the app's checks."""
     nodes = list(_nodes(root, set()))
     for node in nodes:
         for tool in tools_of(node):
@@ -59,7 +59,7 @@ def policy_of(run: Run) -> Policy | None:
 
 
 def refuse_unguarded(policy: Policy) -> NoReturn:
-    """For a run that the connector is not following."""
+    """Refuse a run that the connector is not following, since no guard could apply."""
     raise TurnscopeError(
         f"turnscope's {' and '.join(policy.guard_settings)} cannot apply to this turn, so it may "
         "not go on. If the connector was closed while it ran, close it later. If the app has two "
@@ -79,7 +79,7 @@ def require_guarded_tool(tool: object, policy: Policy) -> None:
 
 
 def require_coverage(plugin: BasePlugin, context: InvocationContext, policy: Policy) -> None:
-    """When a run begins."""
+    """Refuse to begin a run that the checks could not read."""
     if not policy.has_checks:
         return
     if context.live_request_queue is not None:

@@ -23,7 +23,7 @@ from turnscope_agent.recorder.wrappers import Generate, Responses
 
 @dataclass(frozen=True)
 class AcceptedDraft:
-    """Taken before any callback can edit it."""
+    """A draft that passed the output checks, as it was before any callback could edit it."""
 
     text: str
     is_structured: bool
@@ -35,12 +35,13 @@ class AcceptedDraft:
         return cls(text, STRUCTURED_ANSWER_CALL in calls)
 
     def covers(self, content: Content) -> bool:
-        """Part by part, since ADK's planners and code executors cut a reply up."""
-        pieces = [part.text for part in content.parts or () if part.text and not part.thought]
-        if all(piece in self.text for piece in pieces):
+        """Whether all the text in `content` comes from this draft."""
+        # It compares part by part, since ADK's planners and code executors cut a reply up.
+        texts = [part.text for part in content.parts or () if part.text and not part.thought]
+        if all(text in self.text for text in texts):
             return True
         # ADK writes a structured answer out again, in an event of its own.
-        return self.is_structured and _is_json("".join(pieces))
+        return self.is_structured and _is_json("".join(texts))
 
 
 @dataclass(frozen=True)
@@ -138,16 +139,16 @@ def _draft_text(responses: list[LlmResponse]) -> str:
     whole = [response for response in responses if not response.partial]
     text = "".join(visible_text(response.content) for response in whole)
     chunks = "".join(visible_text(each.content) for each in responses if each.partial)
-    pieces = [text] if chunks in text else [chunks] if text in chunks else [chunks, text]
+    texts = [text] if chunks in text else [chunks] if text in chunks else [chunks, text]
     for response in whole:
         for call in response.get_function_calls():
             if call.name == STRUCTURED_ANSWER_CALL:
-                pieces.append(json.dumps(call.args, ensure_ascii=False, default=str))
-    return "\n".join(map(unescaped, filter(None, pieces)))
+                texts.append(json.dumps(call.args, ensure_ascii=False, default=str))
+    return "\n".join(map(unescaped, filter(None, texts)))
 
 
 def unescaped(text: str) -> str:
-    """A structured answer is parsed before it is read, so its escapes must hide nothing."""
+    """Undo the escapes in a JSON answer, so that they hide nothing from a check."""
     try:
         return json.dumps(json.loads(text), ensure_ascii=False) if "\\u" in text else text
     except (ValueError, RecursionError):

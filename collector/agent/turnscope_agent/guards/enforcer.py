@@ -54,7 +54,7 @@ class RunGuard(Interceptor):
         self._output_checks = policy.output_checks if is_read else ()
 
     async def on_message(self, context: InvocationContext, message: Content) -> Content | None:
-        """Before the message is stored. Returns what is stored in place of a blocked one."""
+        """Run the input checks. Returns what is stored in place of a blocked message."""
         if self._run.caller or not self.policy.input_checks:
             return None
         text, is_resume = messages.text_of(message, context.session), messages.is_resume(message)
@@ -179,7 +179,8 @@ class RunGuard(Interceptor):
         return halt.outcome if halt and (error is None or self._guard.has_raised) else None
 
     async def on_event(self, context: InvocationContext, event: Event) -> None:
-        """Events are changed in place, since returning one would hide it from later plugins."""
+        """Mark a guard's reply, or check text that no output check has read."""
+        # Events are changed in place, since returning one would hide it from later plugins.
         if event.author not in self._output_keys:  # an LlmAgent is stopped at its next pass
             self._wind_down.break_cycle(context, event)
         halt = self._guard.halt
@@ -190,7 +191,8 @@ class RunGuard(Interceptor):
             await self._check_event(context, event, checks)
 
     def _is_unchecked(self, event: Event) -> bool:
-        """From a remote or custom agent, a function node, or a callback that replies or edits."""
+        """Whether the event's text did not come from a draft that the checks accepted."""
+        # It may come from a remote or custom agent, a function node, or a callback.
         if event.author not in self._output_keys:
             return True
         if event.content is None or event.get_function_responses():
@@ -200,7 +202,7 @@ class RunGuard(Interceptor):
     async def _check_event(
         self, context: InvocationContext, event: Event, checks: list[Check]
     ) -> None:
-        """Such text cannot be written again."""
+        """Check an event's text, and replace it if it is rejected. It cannot be written again."""
         if not (text := visible_text(event.content)):
             return
         if event.partial:

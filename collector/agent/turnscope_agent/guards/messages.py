@@ -50,7 +50,7 @@ def _files(part: Part) -> list[Any]:
 
 
 def _file_text(file: Any) -> str | None:
-    """Text goes by many types, so whatever reads as text counts, but for sound and PDFs."""
+    """Return a file's content if it reads as text, whatever its type, but for media."""
     data: bytes = getattr(file, "data", None) or b""
     if _MEDIA_TYPE.match(file.mime_type or ""):
         return None
@@ -64,7 +64,8 @@ def _file_text(file: Any) -> str | None:
 
 
 def _spoken_part(answer: FunctionResponse, session: Session) -> Any:
-    """A plain yes or no says nothing to check, and a credential must not be shown to a judge."""
+    """Return the part of an answer to a paused call that the checks should read."""
+    # A plain yes or no says nothing to check, and a credential must not be shown to a judge.
     calls = (call for event in reversed(session.events) for call in event.get_function_calls())
     asked = next((call.name for call in calls if call.id == answer.id), None)
     values = answer.response or {}
@@ -82,7 +83,7 @@ def _is_consent(key: str, value: object) -> bool:
 
 
 def _unwrapped(values: dict[str, Any]) -> dict[str, Any]:
-    """ADK's web client sends a confirmation as JSON text under one key."""
+    """Parse a confirmation from ADK's web client, which sends JSON text under one key."""
     try:
         inner = json.loads(values["response"]) if len(values) == 1 else None
     except (KeyError, TypeError, ValueError):
@@ -91,7 +92,7 @@ def _unwrapped(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _lines(value: Any, key: str = "") -> Iterator[str]:
-    """Not JSON, whose escapes would hide text from a pattern."""
+    """Write a value as plain lines. The escapes of JSON would hide text from a pattern."""
     if isinstance(value, dict):
         for name, item in value.items():
             yield from _lines(item, f"{key}.{name}" if key else str(name))

@@ -12,7 +12,8 @@ T = TypeVar("T")
 
 
 async def in_thread(function: Callable[[], T]) -> T:
-    """A daemon thread of its own: in a pool, hung calls would starve others and hold up exit."""
+    """Run a function in a daemon thread of its own, and wait for its result."""
+    # In a pool, calls that hang would starve the others and hold up the exit.
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 

@@ -42,7 +42,8 @@ class ToolGuard:
 
     @property
     def _blocks(self) -> bool:
-        """Only a timeout of its own moves a tool to a thread: a budget may be set in haste."""
+        """Whether the tool is a plain function that must run in a thread to be timed out."""
+        # Only `tool_timeout` moves a tool to a thread, since a budget may be set in haste.
         function = function_of(self.call.tool)
         # ADK runs a generator as a node, which needs the turn's own event loop.
         is_plain = callable(function) and not (is_async(function) or isgeneratorfunction(function))

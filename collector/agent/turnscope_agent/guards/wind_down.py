@@ -50,7 +50,7 @@ class WindDown:
         self._late_runs: defaultdict[str, set[str]] = defaultdict(set)  # by node
 
     def reply(self, halt: Halt, agent: object, actions: EventActions) -> LlmResponse:
-        """In place of the model's response."""
+        """Return the response that takes the place of the model's."""
         if self.has_replied:
             return LlmResponse()
         self.has_replied = True
@@ -128,7 +128,7 @@ class WindDown:
             context.abort()
 
     async def _end_workflow(self, agent: BaseAgent, context: InvocationContext) -> None:
-        """Else the next nodes would take the reply for a result."""
+        """Cancel the Workflow, or its next nodes would take the guard's reply for a result."""
         is_node = agent.parent_agent is None and running_call.get() is self._run.caller
         if self._is_workflow and is_node and runs_in_own_task(context):
             # Cancelling one node cancels its siblings, so let their tools finish first.

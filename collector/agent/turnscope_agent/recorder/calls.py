@@ -36,7 +36,7 @@ from turnscope_agent.recorder.wrappers import (
 
 
 class Calls:
-    """A pass is found by its lane: the context object of the agent run that it belongs to."""
+    """Tracks a run's open calls. A pass is found by its lane: the id of its agent's context."""
 
     def __init__(
         self, turn: Turn, context: InvocationContext, observer: BasePlugin, interceptor: Interceptor
@@ -112,7 +112,7 @@ class Calls:
 
     @essential_to(Ability.INTERCEPT_TOOLS)
     def after_tool(self, tool_context: ToolContext, result: Any) -> None:
-        """Only of use when the tool did not run: a callback or ADK supplied the result."""
+        """End a call whose tool did not run, because a callback or ADK supplied the result."""
         if (call := self._tool_calls.get(tool_context)) and not call.status:
             call.returned(result)
 
@@ -138,7 +138,7 @@ class Calls:
                 return
 
     def event_handled(self) -> None:
-        """Every other plugin's `on_event_callback` has run."""
+        """Note that every other plugin's `on_event_callback` has run."""
         if self._event_since:
             current, since = self._event_since
             if current.is_open:
@@ -171,7 +171,7 @@ class Calls:
                 current.close()
 
     def was_cut_off(self) -> bool:
-        """Whether work was cancelled since the latest event. Earlier, a branch absorbed it."""
+        """Whether work was cancelled since the latest event. Before that, a branch handled it."""
         passes, tool_calls = self._settled
         return any(done.status == "cancelled" for done in self.turn.passes[passes:]) or any(
             call.status == "cancelled" for call in self.turn.tool_calls[tool_calls:]
@@ -195,7 +195,8 @@ class Calls:
             self._event_since = (current, self.turn.last_seen_ns)
 
     def _has_callbacks(self, context: InvocationContext, name: str) -> bool:
-        """Where the app has none, a wait for the event loop must not read as a slow hook."""
+        """Whether the app has a callback of this name, whose time is then measured."""
+        # Where the app has none, a wait for the event loop must not read as a slow hook.
         return name in self._plugin_callbacks or has_callback(context.agent, name)
 
 

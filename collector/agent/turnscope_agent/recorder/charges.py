@@ -36,7 +36,7 @@ class Charge:
         return self.input_tokens is not None or self.output_tokens is not None
 
     def read(self, response: LlmResponse) -> None:
-        """Counts in a stream are running totals, so the latest stands."""
+        """Take the usage from a response. A stream's counts are running totals."""
         self._priced.clear()
         self.model = response.model_version or self.model
         if response.finish_reason:

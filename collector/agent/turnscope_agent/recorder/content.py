@@ -11,7 +11,8 @@ MAX_CONTENT = 16_384  # characters of one captured value
 
 
 def captured(value: object, redact: Callable[[str], str] | None) -> str | None:
-    """Redacted before it is cut, so that a cut cannot hide a secret from the redactor."""
+    """Return a value as redacted text of a bounded length."""
+    # Redacted before it is cut, so that a cut cannot hide a secret from the redactor.
     try:
         text = _as_text(value)
     except Exception:  # it contains itself, say
@@ -35,7 +36,7 @@ def _as_text(value: object) -> str:
 
 
 def _inert(value: object) -> object:
-    """Pydantic would read a generator or a file to its end, and leave the agent nothing."""
+    """Replace iterators by their names, since pydantic would use them up."""
     if isinstance(value, dict):
         return {key: _inert(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

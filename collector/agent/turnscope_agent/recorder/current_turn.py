@@ -40,7 +40,7 @@ def record_branch(
     """Add a row to `branches` and to the TurnReport."""
     if run := find_run(context):
         if status != "ok":
-            run.ending.failure_absorbed()
+            run.ending.failure_handled()
         contained(run.turn.add_branch)(
             start_ns,
             end_ns,
@@ -53,6 +53,6 @@ def record_branch(
 
 
 def is_stopped(context: InvocationContext) -> bool:
-    """Whether an interceptor has ended this turn, so that nothing should absorb what ends it."""
+    """Whether an interceptor has ended this turn, in which case no branch may keep it going."""
     run = find_run(context)
     return bool(run and run.interceptor.imposed_outcome())

@@ -15,7 +15,9 @@ _ANSWERED: Outcome = ("answered", None)
 
 
 class Ending:
-    """`is_final_response()` is also true of pauses, errors and every sub-agent's answer."""
+    """Follows a run's events to tell how it would end if it stopped now."""
+
+    # `is_final_response()` is also true of pauses, errors and every sub-agent's answer.
 
     def __init__(self) -> None:
         self.answer: Event | None = None  # while it is the last word
@@ -31,7 +33,7 @@ class Ending:
         self._so_far = ("failed", "MODEL_RETURNED_NO_CONTENT")  # unless an event follows
         self._waiting.discard((branch, agent))
 
-    def failure_absorbed(self) -> None:
+    def failure_handled(self) -> None:
         self._so_far = None
 
     def read(self, event: Event) -> None:
@@ -54,7 +56,7 @@ class Ending:
         return ("paused", None) if self._waiting else self._so_far or _ANSWERED
 
     def on_interruption(self, session: Session, root: BaseNode | None) -> Outcome:
-        """A caller may leave as soon as it has its answer, which cancels nothing."""
+        """Return the outcome of a run that was left early. If it had answered, that stands."""
         if self.is_over(root) and self.is_latest_event_in(session):
             return self.on_completion()
         return "cancelled", None
@@ -75,7 +77,8 @@ def on_error(error: BaseException) -> Outcome:
 
 
 def is_surely_last(answer: Event, root: BaseNode | None) -> bool:
-    """Under a parallel or hand-written agent, or beside other nodes, more may always follow."""
+    """Whether nothing can follow this answer."""
+    # Under a parallel or hand-written agent, or beside other nodes, more may always follow.
     if not _is_last_to_speak(answer, root):
         return False
     if isinstance(root, Workflow) and root.graph:

@@ -20,7 +20,7 @@ MAX_LABELS, MAX_LABEL_KEY, MAX_LABEL_VALUE = 16, 64, 128
 
 
 def turn_id_of(session: Session, message: Event) -> str:
-    """From the stored message that began it, so that any process can name a paused turn."""
+    """Derive a turn's id from its stored message, so that any process can name a paused turn."""
     text = "\0".join((session.app_name, session.id, message.invocation_id, message.id))
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=16).hexdigest()
 
@@ -54,7 +54,8 @@ def user_id_of(session: Session, options: Options) -> str:
 
 
 def labels_of(context: InvocationContext, options: Options) -> str | None:
-    """As JSON. The connector's own labels come first, so a caller cannot crowd them out."""
+    """Return the turn's labels as JSON."""
+    # The connector's own labels come first, so that a caller cannot crowd them out.
     config = context.run_config
     if not (options.labels or options.label_keys or (config and config.labels)):
         return None

@@ -25,7 +25,7 @@ class Interceptor(Protocol):
     """
 
     async def on_message(self, context: InvocationContext, message: Content) -> Content | None:
-        """Called before the message is stored."""
+        """See the user's message before it is stored."""
         return None
 
     async def before_run(self, context: InvocationContext) -> Content | None:
@@ -40,7 +40,7 @@ class Interceptor(Protocol):
     def before_model(
         self, begun: Pass | None, context: CallbackContext, request: LlmRequest
     ) -> LlmResponse | None:
-        """`begun` is None where the recorder has failed."""
+        """See a request before it is sent. `begun` is None if the recorder has failed."""
         return None
 
     def around_model(self, current: Pass, request: LlmRequest, generate: Generate) -> Responses:
@@ -51,11 +51,11 @@ class Interceptor(Protocol):
         return None
 
     def may_withhold_output(self, agent: str) -> bool:
-        """If so, the recorder captures only the output that it is given by `around_model`."""
+        """Whether `around_model` may hold output back, and so captures it itself."""
         return False
 
     def before_tool(self, call: ToolCall | None) -> dict[str, Any] | None:
-        """`call` is None where the recorder has failed."""
+        """See a tool call before it runs. `call` is None if the recorder has failed."""
         return None
 
     async def around_tool(self, call: ToolCall, run: RunTool) -> Any:
@@ -71,7 +71,7 @@ class Interceptor(Protocol):
 
 
 class PassThrough(Interceptor):
-    """For a run that is only observed."""
+    """The interceptor of a run that is only observed."""
 
 
 def is_imposed_reply(event: Event) -> bool:

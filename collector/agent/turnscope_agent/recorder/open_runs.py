@@ -29,7 +29,7 @@ def begin(
     context: InvocationContext,
     new_interceptor: Callable[[Run], Interceptor],
 ) -> Run:
-    """A run that begins inside a tool, as an AgentTool's does, belongs to that tool's turn."""
+    """Begin a run. One inside a tool, as an AgentTool's is, belongs to that tool's turn."""
     call = running_call.get()
     caller = call if call and call.status is None and call.turn.recorder is recorder else None
     run = Run(
@@ -64,7 +64,7 @@ def begun_with(context: InvocationContext) -> Run | None:
 
 
 def find_run(context: InvocationContext) -> Run | None:
-    """Every callback begins here."""
+    """Return the open run that a context belongs to."""
     if not _runs:
         return None
     try:

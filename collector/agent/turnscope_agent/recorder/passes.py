@@ -58,7 +58,7 @@ class Attempt:
 
 
 class Pass:
-    """It begins as a candidate: a callback may still reply in the model's place."""
+    """A pass in progress. It is not recorded if a callback replies in the model's place."""
 
     def __init__(
         self,
@@ -110,7 +110,7 @@ class Pass:
         return self._call(model, request, generate)
 
     def saw_result(self, result: LlmResponse | Exception) -> None:
-        """From the callbacks. All that is known of a model whose method could not be wrapped."""
+        """Take a result from the callbacks, for a model whose method could not be wrapped."""
         if not self._requests:
             return
         self.callbacks.cancel()
@@ -139,7 +139,8 @@ class Pass:
             self._write(self._record())
 
     async def _call(self, model: BaseLlm, request: LlmRequest, generate: Generate) -> Responses:
-        """ADK runs a response's tools before it asks for the next, so this spans the pass."""
+        """Yield the model's responses, then close the pass."""
+        # ADK runs a response's tools before it asks for the next, so this spans the pass.
         responses = self._around(self, request, partial(self._attempt, model, generate))
         has_failed = False
         try:
@@ -263,7 +264,8 @@ class Pass:
         )
 
     def _callback_ms(self, work: list[Stretch]) -> float:
-        """The end of one tool's callbacks is only seen once its parallel siblings are done."""
+        """Return the time in callbacks during which neither the model nor a tool ran."""
+        # The end of one tool's callbacks is only seen once its parallel siblings are done.
         if not self.callbacks.stretches:
             return 0.0
         return max(0.0, covered_ms(self.callbacks.stretches + work) - covered_ms(work))

@@ -15,7 +15,7 @@ from turnscope_core.fingerprints import fingerprint
 
 @contained
 def instruction_fingerprint(agent: LlmAgent) -> str:
-    """Of the template: once state is filled in, the text differs from user to user."""
+    """Hash the instruction's template. With state filled in, it differs from user to user."""
     shared = getattr(agent.root_agent, "global_instruction", "")
     if (
         isinstance(shared, str)

@@ -35,7 +35,7 @@ class Recorder:
         self._deliveries: set[asyncio.Task[None]] = set()
 
     def resource(self, app_name: str) -> tuple[Resource, str]:
-        """With its JSON."""
+        """Return the app's OpenTelemetry resource, and the same as JSON."""
         if app_name not in self._resources:
             resource = describe_service(self.options, app_name)
             self._resources[app_name] = resource, resource_json(resource)
@@ -50,7 +50,7 @@ class Recorder:
                 await self.exporter.turn_ended()
 
     def deliver_soon(self, report: TurnReport | None) -> None:
-        """From code that cannot wait."""
+        """Deliver a report from code that cannot await."""
         if self.exporter and self.exporter.flushes_each_turn:
             self.exporter.wake()
         if pending := self._call_on_turn(report):

@@ -88,7 +88,7 @@ class ToolCallRecord:
         }
 
     def for_loop_rule(self) -> Call | None:
-        """None for a call that has no result to compare."""
+        """Return the call as the loop rule reads it, or None if it has no result to compare."""
         if self.status in ("paused", "cancelled"):
             return None
         return Call(

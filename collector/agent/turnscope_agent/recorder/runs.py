@@ -25,7 +25,9 @@ from turnscope_agent.recorder.turn import Turn
 
 
 class Run:
-    """It holds no context and no task: their collection is how an abandoned run is noticed."""
+    """One call of `Runner.run_async`, from its first callback to its end."""
+
+    # It holds no context and no task: their collection is how an abandoned run is noticed.
 
     def __init__(
         self,
@@ -69,7 +71,7 @@ class Run:
 
     @contained
     def start(self, context: InvocationContext) -> None:
-        """By now the message is stored, its state applied, and the agent chosen."""
+        """Identify the turn, now that its message is stored and its agent chosen."""
         if self.caller:
             return
         # A later plugin may have made an answer to a paused call out of the message.
@@ -120,7 +122,8 @@ class Run:
         self._is_named = bool(known and known["turn_agent"])
 
     def interruption(self) -> BaseException | None:
-        """ADK's last callbacks run in `finally` blocks, and are not told what is unwinding them."""
+        """Return the cancellation or the generator's exit that is unwinding the run, if any."""
+        # ADK's last callbacks run in `finally` blocks, and are not told what is unwinding them.
         error = sys.exception()
         is_ours = id(error) != self._callers_exception
         return error if is_ours and not isinstance(error, Exception) else None
@@ -129,7 +132,7 @@ class Run:
     def end(
         self, *, error: Exception | None = None, is_interrupted: bool = False, is_late: bool = False
     ) -> TurnReport | None:
-        """The first call counts. `is_late` means that the run stopped some time before it."""
+        """End the run, unless it has ended. `is_late` means that it stopped some time ago."""
         if not self._is_open:
             return None
         self.forget()
@@ -227,7 +230,8 @@ class Run:
             self.abandon(is_cancelled=True)
 
     def _collected(self, _: object) -> None:
-        """The collector can interrupt any code on any thread, so the work goes to the loop."""
+        """Abandon the run, whose context was garbage-collected."""
+        # The collector can interrupt any code on any thread, so the work goes to the loop.
         if self._is_open and self._loop.is_running():
             self._loop.call_soon_threadsafe(self.abandon)
         else:

@@ -10,7 +10,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def covered_ms(stretches: Iterable[Stretch]) -> float:
-    """The time during which any of them ran."""
+    """Return the time that the stretches cover, counting an overlap once."""
     total = reached = 0
     for start, end in sorted(stretches):
         if end > reached and end > start:
@@ -20,7 +20,7 @@ def covered_ms(stretches: Iterable[Stretch]) -> float:
 
 
 def utc(nanoseconds: int) -> datetime:
-    """Cut to microseconds, as the store keeps it."""
+    """Return a time in UTC, cut to microseconds as the store keeps it."""
     return _EPOCH + timedelta(microseconds=nanoseconds // 1000)
 
 

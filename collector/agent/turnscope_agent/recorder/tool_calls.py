@@ -121,7 +121,7 @@ class ToolCall:
         self.end("cancelled")
 
     def _fingerprint(self, value: object) -> str | None:
-        """Unknown for an object of the app's that raises when it is read."""
+        """Hash a value, or return None if it raises when it is read."""
         try:
             if isinstance(value, Exception):
                 value = [type(value).__name__, str(value)]

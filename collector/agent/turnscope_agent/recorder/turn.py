@@ -91,7 +91,8 @@ class Turn:
             self._place.ended_ns = self.ended_ns
 
     def next_pass(self) -> tuple[int, int]:
-        """Its number and its start. Starts order the passes, so a coarse clock must not tie."""
+        """Return the next pass's number and start."""
+        # Starts order the passes, so a coarse clock must not make two of them equal.
         start = time.time_ns()
         if not self.open_passes:
             start = max(start, self._last_pass_start + _MICROSECOND)

@@ -57,7 +57,7 @@ def wrap_tool_class(kind: type[BaseTool]) -> None:
 
 
 def wrap_google_client() -> None:
-    """Its retries happen below ADK."""
+    """Wrap the request method of Google's client, whose retries ADK does not see."""
     if client := adk.google_client():
         _wrap(client, adk.CLIENT_METHOD, _client_wrapper)
 
