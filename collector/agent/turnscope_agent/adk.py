@@ -6,6 +6,7 @@ branch is set up. No other module may rely on such a name.
 """
 
 import inspect
+import os
 import re
 import sys
 import traceback
@@ -49,6 +50,8 @@ _CLIENT_MODULE, _CLIENT = "google.genai._api_client", "BaseApiClient"
 
 # Model classes go by name, since importing one would load its provider's library.
 GEMINI, LITELLM, ANTHROPIC, CLAUDE = "Gemini", "LiteLlm", "AnthropicLlm", "Claude"
+OPENAI = frozenset({"OpenAILlm", "OpenAIResponsesLlm"})
+AZURE_OPENAI = "AzureOpenAIResponsesLlm"
 _FALLBACK = "FallbackModel"
 
 # The function calls that ADK makes up.
@@ -81,6 +84,8 @@ _NODE_PAUSE = "NodeInterruptedError"
 _STORING_FRAME = "append_event"
 _CACHE_WRITES_IN_USAGE = "cache_creation_input_tokens"
 _CACHE_WRITES_IN_RESPONSE = "cache_creation_token_count"
+_LITELLM_ARGUMENTS = "_additional_args"
+_HOUR_SECONDS = 3600  # from this lifetime on, ADK asks Claude for the one-hour cache
 _RUN_NUMBER = re.compile(r"@[^/]*")  # a node's path reads flow@1/step@7
 _IN_PARALLEL_WORKER = re.compile(r"/([^/]+)/\1(/|$)")  # which names its runs after itself
 
@@ -174,6 +179,50 @@ def cache_write_tokens(response: LlmResponse) -> int | None:
     in_response = vars(response).get(_CACHE_WRITES_IN_RESPONSE)
     tokens: int | None = vars(response.usage_metadata).get(_CACHE_WRITES_IN_USAGE, in_response)
     return tokens
+
+
+def model_settings(model: BaseLlm) -> dict[str, Any]:
+    """A model's own fields. LiteLlm keeps its keyword arguments apart."""
+    arguments = (model.__pydantic_private__ or {}).get(_LITELLM_ARGUMENTS)
+    return vars(model) | arguments if arguments else vars(model)
+
+
+def server_of(model: BaseLlm) -> str | None:
+    """The address that a model was given in place of its provider's."""
+    settings = model_settings(model)
+    given = getattr(settings.get("client"), "base_url", None)
+    given = given or settings.get("api_base") or settings.get("base_url")
+    if not given and (model.model.startswith("openai/") or OPENAI & class_names(type(model))):
+        given = os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE")
+    return str(given) if given else None
+
+
+def client_uses_vertex(model: BaseLlm) -> bool | None:
+    """What a Gemini model's own client is set to. None leaves it to the environment."""
+    settings = vars(model)
+    if client := settings.get("client") or settings.get("api_client"):
+        return bool(getattr(client, "vertexai", False))
+    arguments = settings.get("client_kwargs") or {}
+    stated: bool | None = arguments.get("enterprise", arguments.get("vertexai"))
+    return stated
+
+
+def requested_tiers(model: BaseLlm, request: LlmRequest | None) -> list[object]:
+    """Each place where a service tier can be asked for. Older versions lack some."""
+    holders = (vars(request), vars(request.config)) if request else ()
+    return [each.get("service_tier") for each in (*holders, model_settings(model))]
+
+
+def served_tier(usage: BaseModel) -> object:
+    return vars(usage).get("service_tier")
+
+
+def caches_for_an_hour(model: BaseLlm, request: LlmRequest) -> bool:
+    """Whether Claude is asked to. ADK drops the part of the response that would say so."""
+    if points := model_settings(model).get("cache_control_injection_points"):
+        return all((point.get("control") or {}).get("ttl") == "1h" for point in points)
+    config = request.cache_config
+    return bool(config and config.ttl_seconds >= _HOUR_SECONDS and "claude" in model.model.lower())
 
 
 def google_client() -> type | None:
@@ -457,6 +506,11 @@ _REQUIREMENTS = (
     _class("google.adk.models.lite_llm", LITELLM, _NO_PROVIDER),
     _class("google.adk.models.anthropic_llm", ANTHROPIC, _NO_PROVIDER),
     _class("google.adk.models.anthropic_llm", CLAUDE, _NO_PROVIDER),
+    Requirement(
+        f"`{LITELLM}.{_LITELLM_ARGUMENTS}`",
+        partial(_mentions, "google.adk.models.lite_llm", _LITELLM_ARGUMENTS),
+        blind_spot="the server and the service tier of LiteLLM's models, which affect their price",
+    ),
     _class("google.adk.models._fallback_model", f"{_FALLBACK}.models", "switches to a fallback"),
     Requirement(
         f"`{_CACHE_WRITES_IN_RESPONSE}` or `{_CACHE_WRITES_IN_USAGE}`",

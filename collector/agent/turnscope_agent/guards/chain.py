@@ -13,7 +13,7 @@ from turnscope_agent.faults import describe, warn_once
 from turnscope_agent.guards.checks import Check, CheckContext, Verdict, checks_on, verdict_of
 from turnscope_agent.guards.limits import Halt
 from turnscope_agent.guards.policy import Policy
-from turnscope_agent.recorder.charges import Charge, provider_of
+from turnscope_agent.recorder.charges import Charge
 from turnscope_agent.recorder.passes import Pass
 from turnscope_agent.recorder.turn import Turn
 from turnscope_core.errors import TurnscopeError
@@ -103,7 +103,8 @@ def _charge(context: CheckContext, started_ns: int) -> Charge | None:
     if not context._asked:
         return None
     [(model, responses)] = context._asked
-    charge = Charge(started_ns, provider_of(model), model.model)
+    charge = Charge(started_ns)
+    charge.address(model)
     for response in responses:
         charge.read(response)
     return charge

@@ -5,13 +5,16 @@ from enum import Enum
 from typing import Any
 
 from google.adk.models.base_llm import BaseLlm
+from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.adk.utils.variant_utils import GoogleLLMVariant, get_google_llm_variant
 from google.genai.types import FinishReason
 
 from turnscope_agent import adk
+from turnscope_agent.recorder.billing import requested_details, served_details
 from turnscope_agent.recorder.timing import utc
 from turnscope_core.prices import PriceBook, Usage
+from turnscope_core.prices.usage import billed_searches
 from turnscope_core.vocabulary import REFUSAL_REASONS
 
 _PLAIN_ENDS = (None, FinishReason.STOP)
@@ -29,11 +32,19 @@ class Charge:
     output_tokens: int | None = None
     thinking_tokens: int | None = None
     search_queries: int | None = None
+    details: dict[str, Any] = field(default_factory=dict)  # the other fields of `Usage`
+    _caches_for_an_hour: bool = False
     _priced: list[float | None] = field(default_factory=list)
 
     @property
     def has_usage(self) -> bool:
         return self.input_tokens is not None or self.output_tokens is not None
+
+    def address(self, model: BaseLlm, request: LlmRequest | None = None) -> None:
+        """Note which model the request goes to, and on what terms."""
+        self.provider, self.model = provider_of(model), model.model
+        self.details = requested_details(model, request)
+        self._caches_for_an_hour = bool(request and adk.caches_for_an_hour(model, request))
 
     def read(self, response: LlmResponse) -> None:
         """Take the usage from a response. A stream's counts are running totals."""
@@ -41,8 +52,9 @@ class Charge:
         self.model = response.model_version or self.model
         if response.finish_reason:
             self.finish_reason = label(response.finish_reason).lower()
-        if (grounding := response.grounding_metadata) and grounding.web_search_queries:
-            self.search_queries = len(grounding.web_search_queries)
+        if grounding := response.grounding_metadata:
+            searches = billed_searches(grounding.web_search_queries, grounding.image_search_queries)
+            self.search_queries = self.search_queries if searches is None else searches
         if (usage := response.usage_metadata) is None:
             return
         sent = _sum(usage.prompt_token_count, usage.tool_use_prompt_token_count)
@@ -56,6 +68,11 @@ class Charge:
         self.cached_input_tokens = usage.cached_content_token_count
         self.thinking_tokens = usage.thoughts_token_count
         self.cache_write_tokens = adk.cache_write_tokens(response)
+        self.details |= served_details(usage)
+        if self._caches_for_an_hour:
+            self.details["cache_write_1h_tokens"] = self.cache_write_tokens
+        if usage.traffic_type and self.provider == "gemini":  # only Vertex AI reports one
+            self.provider = "vertex_ai"
 
     def cost(self, prices: PriceBook) -> float | None:
         if not self.has_usage:
@@ -67,6 +84,7 @@ class Charge:
                 cache_write_tokens=self.cache_write_tokens,
                 output_tokens=self.output_tokens,
                 search_queries=self.search_queries,
+                **self.details,
             )
             self._priced.append(prices.cost(self.provider, self.model, utc(self.started_ns), usage))
         return self._priced[0]
@@ -82,6 +100,7 @@ class Charge:
             "output_tokens": self.output_tokens,
             "thinking_tokens": self.thinking_tokens,
             "search_queries": self.search_queries,
+            **self.details,
         }
 
 
@@ -94,8 +113,11 @@ def provider_of(model: BaseLlm) -> str | None:
     if adk.ANTHROPIC in kinds:
         return "anthropic"
     if adk.GEMINI in kinds:
-        is_vertex = get_google_llm_variant() == GoogleLLMVariant.VERTEX_AI
+        if (is_vertex := adk.client_uses_vertex(model)) is None:
+            is_vertex = get_google_llm_variant() == GoogleLLMVariant.VERTEX_AI
         return "vertex_ai" if is_vertex or model.model.startswith("projects/") else "gemini"
+    if adk.OPENAI & kinds:
+        return "azure" if adk.AZURE_OPENAI in kinds else "openai"
     return None
 
 

@@ -12,7 +12,7 @@ from google.adk.models.llm_response import LlmResponse
 from opentelemetry.trace import get_current_span
 
 from turnscope_agent.adk import Ability, is_ready_to_send, visible_text
-from turnscope_agent.recorder.charges import Charge, provider_of, status_of
+from turnscope_agent.recorder.charges import Charge, status_of
 from turnscope_agent.recorder.records import PassRecord
 from turnscope_agent.recorder.timing import Stopwatch, Stretch, covered_ms
 from turnscope_agent.recorder.tool_calls import Asker, ToolCall
@@ -100,7 +100,7 @@ class Pass:
             if model is not attempt.answerer:
                 attempt.answerer = model
                 attempt.delegates += 1
-                attempt.charge.provider, attempt.charge.model = provider_of(model), model.model
+                attempt.charge.address(model, request)
             return generate(request)
         self.callbacks.stop()
         if self.is_intercepted or not is_ready_to_send(request):
@@ -181,7 +181,8 @@ class Pass:
     def _begin(self, model: BaseLlm | None, request: LlmRequest, now: int) -> Attempt:
         charge = Charge(now, model=request.model)
         if model:
-            charge.provider, charge.model = provider_of(model), request.model or model.model
+            charge.address(model, request)
+            charge.model = request.model or model.model
         attempt = Attempt(charge, model, len(request.contents), waiting_since=now)
         if not self.attempts:
             self._tools_fingerprint = self.turn.tools_fingerprint(self.agent, request)

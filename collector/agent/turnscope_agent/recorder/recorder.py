@@ -3,13 +3,13 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable
-from importlib import import_module
 
 from opentelemetry.sdk.resources import Resource
 
 from turnscope_agent.export import open_exporter
 from turnscope_agent.export.records import resource_json
 from turnscope_agent.faults import describe, warn_once
+from turnscope_agent.recorder.billing import load_prices
 from turnscope_agent.recorder.ids import SystemIds
 from turnscope_agent.recorder.options import Options
 from turnscope_agent.recorder.report import TurnReport
@@ -29,8 +29,9 @@ class Recorder:
         self.polling_tools = frozenset((*options.polling_tools, *configured))
         self.prices: PriceBook | None = None
         if needs_prices or options.on_turn:
-            self.prices = PriceBook(settings)
-            import_module("turnscope_core.prices.listed")  # slow, so not inside a turn
+            self.prices = load_prices(
+                settings, self.exporter.destination if self.exporter else None
+            )
         self._resources: dict[str, tuple[Resource, str]] = {}
         self._deliveries: set[asyncio.Task[None]] = set()
 

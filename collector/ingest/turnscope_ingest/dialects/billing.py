@@ -114,7 +114,7 @@ def _number(holder: object, name: str) -> float:
 
 def normalised(columns: dict[str, Column], texts: Texts) -> dict[str, Column]:
     """One spelling for a tier and a server, and no cost that only stands for "unknown"."""
-    changed = {}
+    changed: dict[str, Column] = {}
     for name in ("requested_tier", "service_tier"):
         if name in columns:
             tiers = texts.map(columns[name], tier_name)

@@ -49,7 +49,7 @@ class Texts:
                 records[row][names[column]] = text
         return records
 
-    def map(self, codes: Column, function: Callable[[str], str]) -> Column:
+    def map(self, codes: Column, function: Callable[[str], str | None]) -> Column:
         """Runs `function` once for each distinct text."""
         distinct, places = np.unique(codes, return_inverse=True)
         texts = self.take(distinct).to_pylist()

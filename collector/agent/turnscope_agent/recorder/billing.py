@@ -1,0 +1,70 @@
+"""What changes a request's price beyond its token totals, as fields of `Usage`."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from google.adk.models.base_llm import BaseLlm
+from google.adk.models.llm_request import LlmRequest
+from google.genai.types import GenerateContentResponseUsageMetadata, ModalityTokenCount
+
+from turnscope_agent import adk
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.prices import PriceBook
+from turnscope_core.prices.usage import host_name, modality_counts, tier_name
+from turnscope_core.settings import PRICE_LIST, Settings
+
+
+def load_prices(settings: Settings, destination: str | None) -> PriceBook:
+    """With the list that TURNSCOPE_PRICE_LIST names, or else the one in a store's folder."""
+    # This import is slow, so it is done at set-up and not inside a turn.
+    from turnscope_core.prices.lookup import find_listing
+
+    named = os.environ.get("TURNSCOPE_PRICE_LIST")
+    in_store = destination and "://" not in destination and Path(destination, PRICE_LIST)
+    loaded = None
+    if named or (in_store and os.path.isfile(in_store)):  # noqa: PTH113 (which never raises)
+        file = Path(named or str(in_store))
+        try:
+            loaded = file.read_bytes()
+        except OSError as error:
+            raise TurnscopeError(
+                f"Cannot read the price list {file}: {error.strerror}. Check TURNSCOPE_PRICE_LIST."
+            ) from None
+    find_listing(None, "", None, loaded)  # reads the list, and refuses a bad one
+    return PriceBook(replace(settings, price_list=loaded))
+
+
+def requested_details(model: BaseLlm, request: LlmRequest | None) -> dict[str, Any]:
+    details = {}
+    if address := adk.server_of(model):
+        details["server_address"] = host_name(address)
+    if tier := _tier(*adk.requested_tiers(model, request)):
+        details["service_tier"] = tier
+    return details
+
+
+def served_details(usage: GenerateContentResponseUsageMetadata) -> dict[str, Any]:
+    sides = {
+        "input": (usage.prompt_tokens_details, usage.tool_use_prompt_tokens_details),
+        "cached": (usage.cache_tokens_details,),
+        "output": (usage.candidates_tokens_details,),
+    }
+    details: dict[str, Any] = {}
+    for side, lists in sides.items():
+        if any(lists):
+            details |= modality_counts(side, (_pair(n) for each in lists for n in each or ()))
+    if tier := _tier(usage.traffic_type, adk.served_tier(usage)):
+        details["service_tier"] = tier
+    return details
+
+
+def _pair(count: ModalityTokenCount) -> tuple[str, int | None]:
+    return count.modality or "", count.token_count
+
+
+def _tier(*reported: object) -> str | None:
+    """The first that names one. Google's enums are strings."""
+    names = (tier_name(each) for each in reported if isinstance(each, str))
+    return next(filter(None, names), None)
