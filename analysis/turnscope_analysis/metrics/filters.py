@@ -20,6 +20,7 @@ _TURN_CONDITIONS = {
 # be an inner one.
 _CALL_FIELDS = ("since", "service", "environment", "release")
 _INCIDENT_FIELDS = ("until", "service", "environment")
+LAST_SEEN = "select max(last_seen_at) from picked_turns"
 _UNDER_WAY = "started_at < $since and last_seen_at >= $since"
 _STEPS = [timedelta(minutes=m) for m in (1, 5, 15, 60, 180, 360, 1440, 7 * 1440)]
 _MOST_STEPS = 120
@@ -53,10 +54,12 @@ class Filter:
         """Return SQL that is true for the rows of `turns` that this filter picks."""
         return f"({' and '.join(self._conditions(*_TURN_CONDITIONS)) or 'true'})"
 
-    def query(self, table: str = "turns") -> Query:
-        return Query.bind(self.picked(table), self.parameters())
+    def query(self, table: str = "turns", last_seen_at: datetime | None = None) -> Query:
+        """Given when the last picked turn was last seen, DuckDB skips the files of later calls."""
+        sql = self.picked(table, "$last_seen_at") if last_seen_at else self.picked(table)
+        return Query.bind(sql, self.parameters() | {"last_seen_at": last_seen_at})
 
-    def picked(self, table: str) -> str:
+    def picked(self, table: str, last_seen: str = f"({LAST_SEEN})") -> str:
         """SQL for the rows of `table` that belong to the picked turns."""
         if table == "turns":
             return _select(table, self._conditions(*_TURN_CONDITIONS))
@@ -64,7 +67,7 @@ class Filter:
             return _select(table, self._incident_conditions())
         conditions = self._conditions(*_CALL_FIELDS)
         if self.until:
-            conditions.append("started_at <= (select max(last_seen_at) from picked_turns)")
+            conditions.append(f"started_at <= {last_seen}")
         if self._conditions("until", "agent", "label", "session"):
             conditions.append("turn_id in (select turn_id from picked_turns)")
         elif self.since:  # the same rows, by a join with a few turns in place of all

@@ -12,7 +12,7 @@ from turnscope_analysis.metrics.grouping import group_key
 from turnscope_analysis.metrics.workspace import Workspace, workspace
 from turnscope_analysis.periods import Period, covers
 from turnscope_analysis.report.advice import Advice, advise
-from turnscope_analysis.sql import Row, rows
+from turnscope_analysis.sql import Query, Row, literal, rows
 from turnscope_analysis.store import Snapshot
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.text import counted
@@ -31,7 +31,9 @@ class Report:
     now: datetime  # naive UTC
     store_is_empty: bool
     expired_through: date | None  # the last UTC day that retention has taken
-    extent: Row  # first_at, last_before, first_after
+    # first_at, last_before and first_after. Only a report with no turns or no baseline needs them,
+    # so it may be empty in others.
+    extent: Row
     incidents: list[Row]  # as in the table
     incident_hours: dict[str, Row]  # by id: excess_cost_usd within the period, and hours
     figures: dict[str, Row]  # by name: value and usual
@@ -92,14 +94,18 @@ def build_report(
     hours = {f"{name}_rounded_up": at + (datetime.min - at) % _HOUR for name, at in bounds.items()}
     with workspace(snapshot, _MODELS, "incidents") as space:
         space.pick(chosen)
-        (extent,) = space.rows("extent", **bounds)
-        earlier, baseline = _compared_with(period, extent["first_at"])
+        extent = _extent(space, period)
+        earlier, baseline = _compared_with(period, extent.get("first_at", datetime.min))
         if baseline and present < period.until:
             baseline += ", up to the same point"
         space.pick(replace(chosen, since=[period, *earlier][-1].since, until=period.until))
         _keep_bucketed_turns(space, period, earlier, present)
         within = replace(chosen, since=period.since, until=period.until)
-        space.pick(within, "passes", "tool_calls", "checks", "incidents")
+        # Reading the store's files once is quicker than planning a scan of them for each model.
+        space.pick(within)
+        space.splicing(key=key).build(["period_turns"], **labels)
+        space.create("temp view picked_turns", Query("from period_turns", {}))
+        space.pick_related(within, "passes", "tool_calls", "checks", "incidents")
         return Report(
             period=period,
             chosen=chosen,
@@ -113,12 +119,21 @@ def build_report(
             baseline=baseline,
             over_time=space.rows("over_time"),
             by=by,
-            groups=space.splicing(key=key).rows("groups", **labels),
+            groups=space.rows("groups"),
             services=space.rows("services"),
             coverage=space.rows("coverage", **bounds),
             advice=advise(space),
             cautions=cautions(snapshot, within),
         )
+
+
+def _extent(space: Workspace, period: Period) -> Row:
+    """Find where the turns begin and end. That reads all history, so skip it where possible."""
+    bounds = {"since": period.since, "until": period.until}
+    full_baseline, _ = _compared_with(period, datetime.min)
+    if space.rows("steady_traffic", earliest=full_baseline[-1].since, **bounds):
+        return {}
+    return space.rows("extent", **bounds)[0]
 
 
 def _compared_with(period: Period, first_at: datetime | None) -> tuple[list[Period], str | None]:
@@ -157,8 +172,12 @@ def _keep_bucketed_turns(
             bucket, start = bucket + 1, end
     periods, buckets, starts, ends = map(list, zip(*edges, strict=True))
     space.build(["buckets"], periods=periods, buckets=buckets, starts=starts, ends=ends)
-    days = {at.date() for *_, start, end in edges for at in (start, start + (end - start) / 2, end)}
-    space.build(["bucketed_turns"], days=sorted(days))
+    # With the times written in, DuckDB skips the files of the days between the periods.
+    ranges = (
+        f"started_at >= {literal(each.since)} and started_at < {literal(each.until)}"
+        for each in (period, *earlier)
+    )
+    space.splicing(in_periods=" or ".join(ranges)).build(["bucketed_turns"])
 
 
 def _step(period: Period) -> timedelta:

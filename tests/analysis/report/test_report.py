@@ -69,6 +69,12 @@ def page(report, renderer=terminal, **links):
     return renderer.render(wording.report_document(report, plain_show, ReportSettings(**links)))
 
 
+def test_a_long_history_gives_a_baseline_and_still_explains_an_empty_period(build):
+    busy, empty = build("2026-03-19..2026-03-20"), build("2026-03-21..2026-03-22")
+    assert busy.figures["turns"] == {"value": 8, "usual": 8}
+    assert "The last turn before it began at 2026-03-20 18:00." in wording.totals(empty)
+
+
 def test_a_loop_across_midnight_is_charged_to_each_day_once(build):
     days = [build(day) for day in ("2026-03-09", "2026-03-10")]
     assert [day.excess_cost_usd for day in days] == approx([5 * PASS_USD] * 2)

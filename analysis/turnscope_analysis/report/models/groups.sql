@@ -6,6 +6,6 @@ select
     sum(input_tokens) as input_tokens,
     sum(output_tokens) as output_tokens,
     sum(turn.unpriced_passes) as unpriced_passes
-from (select {key} as key, * from picked_turns) as turn
+from picked_turns as turn
 group by key
 order by cost_usd desc nulls last, turns desc, key
