@@ -138,5 +138,6 @@ def _maintain_fully(path: Path) -> int:
     with Maintainer(path, Settings()) as maintainer, maintainer.session():
         maintainer.drain()
         maintainer.compact(fully=True)
+        maintainer.detect()
         maintainer.clean_up(0)
         return sum((path / name).stat().st_size for name in maintainer.manifest.file_names())

@@ -12,7 +12,7 @@ from evaluation.simulator import MONDAY, arrival_times, at, simulate
 from evaluation.warehouse import load
 from evaluation.worlds import COST_FAULTS, OTHER_FAULTS, Fault, World, draw_world
 from turnscope_analysis.incidents import create_incidents
-from turnscope_analysis.rows import Row, rows
+from turnscope_analysis.sql import Row, rows
 from turnscope_core.settings import Settings
 
 AGES = (1, 2, 4, 8, 15, 22)  # days of history when a fault begins

@@ -27,6 +27,7 @@ class Timings(NamedTuple):
     pages: dict[str, float]
     incidents: float
     incident_count: int
+    detection: float
     report: float
     command: float
 
@@ -38,15 +39,18 @@ def run(plan: Plan) -> Iterator[Row]:
         measure_call(partial(_time_reads, built, repeats)) for built in (smaller, larger)
     )
 
-    def row(measure: str, pick: Callable[[Timings], float], at_most: float, more: str = "") -> Row:
+    def row(
+        measure: str, pick: Callable[[Timings], float], at_most: float | None, more: str = ""
+    ) -> Row:
         detail = f"{pick(small):.2f} s at {smaller}{more}"
         return Row(f"{measure}, at {larger}", pick(large), " s", detail, at_most)
 
     pages = sorted(large.pages.items(), key=lambda item: -item[1])
     each = "; " + ", ".join(f"{page} {seconds:.2f}" for page, seconds in pages)
     yield row("The slowest page's queries over 7 days", lambda t: max(t.pages.values()), 0.3, each)
-    yield row("`incidents`", lambda t: t.incidents, 1, f"; {large.incident_count} found")
-    yield row("A day's report, whole process", lambda t: t.report, 5)
+    yield row("`incidents`", lambda t: t.incidents, 0.1, f"; {large.incident_count} found")
+    yield row("`incidents` detected afresh, from the roll-ups", lambda t: t.detection, None)
+    yield row("A day's report, whole process", lambda t: t.report, 2)
     yield row('`turnscope sql "select 1"`, whole process', lambda t: t.command, 0.6)
     data = round(larger.passes / smaller.passes, 1)
     peaks = small_memory.peak_megabytes, large_memory.peak_megabytes
@@ -65,13 +69,15 @@ def _time_reads(built: Built, repeats: int) -> Timings:
             times.append(time.perf_counter() - began)
         return median(times)
 
-    with open_snapshot(built.path, Settings()) as snapshot:
-
-        def incidents() -> int:
-            snapshot.refresh()  # which forgets the incidents
+    def incidents(settings: Settings) -> int:
+        with open_snapshot(built.path, settings) as snapshot:
             return len(snapshot.rows("from incidents"))
 
-        found, incident_seconds = incidents(), timed(incidents)
+    measure_command("maintain", "--store", built.path)  # the clock has moved on since it was built
+    stored = partial(incidents, Settings())
+    found, incident_seconds = stored(), timed(stored)
+    detection = timed(partial(incidents, Settings({"incidents": {"critical_usd": 20}})))
+    with open_snapshot(built.path, Settings()) as snapshot:
         week = Filter(since=built.end - _WEEK)
         pages = {
             page: timed(partial(_ask, snapshot, names, week)) for page, names in _PAGES.items()
@@ -79,7 +85,9 @@ def _time_reads(built: Built, repeats: int) -> Timings:
     report = timed(partial(measure_command, "report", "--store", built.path, "--format", "json"))
     trivial = partial(measure_command, "sql", "--store", built.path, "--format", "json")
     require_equal("select 1", json.loads(trivial("select 1 as one")[0]), [{"one": 1}])
-    return Timings(pages, incident_seconds, found, report, timed(partial(trivial, "select 1")))
+    return Timings(
+        pages, incident_seconds, found, detection, report, timed(partial(trivial, "select 1"))
+    )
 
 
 def _ask(snapshot: Snapshot, names: tuple[str, ...], chosen: Filter) -> None:

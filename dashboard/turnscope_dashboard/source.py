@@ -9,7 +9,6 @@ from typing import Self
 from turnscope_analysis.metrics import run_queries
 from turnscope_analysis.pipeline import LiveSnapshot, open_snapshot
 from turnscope_analysis.sql import Query, Row
-from turnscope_analysis.store import Snapshot
 from turnscope_core.settings import Settings
 from turnscope_dashboard.settings import DashboardSettings
 from turnscope_ingest.storage.layout import NoStoreError
@@ -47,6 +46,8 @@ class Source:
                     self._snapshot.refresh()
                 else:
                     self._snapshot = open_snapshot(self.store, self.store_settings)
+                    # Viewers share this snapshot, so none should wait for what `serve` will do.
+                    self._snapshot.may_lag = True
                 self.missing_store = None
             except NoStoreError as error:
                 self._close()
@@ -54,7 +55,7 @@ class Source:
             self._read_at = time.monotonic()
 
     @contextmanager
-    def snapshot(self) -> Iterator[Snapshot]:
+    def snapshot(self) -> Iterator[LiveSnapshot]:
         """For one viewer at a time. Draw nothing meanwhile."""
         with self._lock:
             if self._snapshot is None:

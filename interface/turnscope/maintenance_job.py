@@ -30,3 +30,4 @@ class Maintenance:
         with suppress(BusyError):  # another process is doing the same work
             for file in self._maintainer.run(timeout=2).damaged:
                 log.warning(printable(f"Set aside {file.path}: {file.reason}."))
+            self._maintainer.detect_when_due(timeout=2)

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 from evaluation.warehouse import empty_warehouse
 from turnscope_analysis.incidents import create_incidents
-from turnscope_analysis.rows import rows
+from turnscope_analysis.sql import rows
 from turnscope_core.settings import Settings
 
 START = datetime(2026, 3, 3)  # a Tuesday

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-# Derived trace by trace, and kept as Parquet beside `spans`. The other tables are views of these.
+# Derived trace by trace, and kept as Parquet beside `spans`. Sessions are views of these.
 DERIVED_TABLES = ("turns", "passes", "tool_calls", "checks", "branches", "charges")
+# Made by detection, from the roll-ups of every trace.
+INCIDENT_TABLES = ("incidents", "incident_series", "incident_coverage")
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from duckdb import DuckDBPyConnection
 
-from turnscope_analysis.incidents.queries import model
-from turnscope_analysis.rows import Parameters, Row, rows
+from turnscope_analysis.incidents.folder import MODELS
+from turnscope_analysis.sql import Parameters, Row, rows
 
 # Each factor, in the order of the arithmetic, with what it measures.
 FACTORS = {
@@ -91,7 +91,7 @@ def split_cost(
             select 1 as key, side, columns(* exclude side) * if(side = 'before', {scale}, 1)
             from sums
         )
-        from ({model("cost_split")})
+        from ({MODELS.text("cost_split")})
         """,
         parameters,
     )

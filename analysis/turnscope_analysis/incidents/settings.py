@@ -1,31 +1,18 @@
 """The `[incidents]` section of `turnscope.toml`."""
 
 from datetime import date, datetime, time
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 
+from turnscope_analysis.incidents.kinds import KINDS
 from turnscope_core.settings import Section
 from turnscope_core.times import naive_utc
 
-Kind = Literal[
-    "runaway_loop",
-    "long_turn",
-    "cost_spike",
-    "slow_passes",
-    "slow_provider",
-    "slow_tool",
-    "slow_callback",
-    "slow_turns",
-    "terminal_collapse",
-    "untrimmed_history",
-    "failure_burst",
-    "tool_failure_burst",
-    "block_burst",
-    "regeneration_burst",
-    "degraded_burst",
-    "silence",
-]
+if TYPE_CHECKING:
+    KindName = str
+else:
+    KindName = Literal[tuple(KINDS)]
 Cause = Literal[
     "traffic",
     "passes",
@@ -48,7 +35,7 @@ Dollars = Annotated[float, msgspec.Meta(ge=0)]
 class Mute(Section, frozen=True):
     """Hides the incidents that match every field given. Names take `*` and `?`."""
 
-    kind: Kind | None = None
+    kind: KindName | None = None
     cause: Cause | None = None
     service: str | None = None
     environment: str | None = None

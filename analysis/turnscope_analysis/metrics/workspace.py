@@ -31,7 +31,7 @@ class Workspace(Runner):
 def workspace(snapshot: Snapshot, folder: Path, *tables: str) -> Iterator[Workspace]:
     """With `turns` and `tables` in place, for the models in `folder`."""
     try:
-        with snapshot.prepare(" ".join(("turns", *tables))).cursor() as con:
+        with snapshot.with_tables("turns", *tables).cursor() as con:
             yield Workspace(con, SqlFolder(folder, SHARED_FRAGMENTS))
     except Error:
         snapshot.require_unexpired()

@@ -14,7 +14,7 @@ from turnscope_analysis.pipeline import open_snapshot
 from turnscope_analysis.present.wording import incident_heading
 from turnscope_analysis.report.incident_sections import grouped
 from turnscope_analysis.report.settings import ReportSettings
-from turnscope_analysis.rows import Row
+from turnscope_analysis.sql import Row
 from turnscope_core.settings import Settings
 from turnscope_core.times import utc_now
 from turnscope_ingest.storage import open_files

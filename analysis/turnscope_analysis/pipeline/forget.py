@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from turnscope_analysis.pipeline import forgotten
+from turnscope_analysis.pipeline.detect import without_copied_rows
 from turnscope_analysis.pipeline.history import drop_traces, find
 from turnscope_analysis.pipeline.maintainer import Maintainer
 from turnscope_analysis.pipeline.reader import open_snapshot
@@ -110,7 +111,8 @@ def forget(
             rows = list(find(segments, manifest, kind, wanted, ["trace_id", "span_id"]))
             manifest = drop_traces(segments, manifest, rows, wanted)
         until = dict.fromkeys(subjects.hashed(), utc_now())
-        return forgotten.record(segments, manifest, {*trace_ids, *subjects.traces}, until)
+        manifest = forgotten.record(segments, manifest, {*trace_ids, *subjects.traces}, until)
+        return without_copied_rows(manifest)  # the next detection makes them again
 
     def purge_one(manifest: Manifest) -> Manifest:
         for segment in manifest.segments:

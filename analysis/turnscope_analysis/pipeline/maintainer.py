@@ -1,12 +1,16 @@
 """The maintainer: turns the inbox into tables, one published manifest at a time."""
 
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from datetime import timedelta
 from itertools import islice
 
+import duckdb
+
 from turnscope_analysis.incidents.settings import IncidentSettings
-from turnscope_analysis.pipeline import backfill
+from turnscope_analysis.pipeline import backfill, summary_files
 from turnscope_analysis.pipeline.backlog import (
     BATCH_FILES,
     BATCH_ROWS,
@@ -15,12 +19,16 @@ from turnscope_analysis.pipeline.backlog import (
     read_batch,
 )
 from turnscope_analysis.pipeline.counts import Maintained
+from turnscope_analysis.pipeline.detect import Detection, detecting
+from turnscope_analysis.pipeline.freshness import are_current
 from turnscope_analysis.pipeline.segment_writer import SegmentWriter
 from turnscope_analysis.pipeline.upsert import Upserted, upsert
-from turnscope_analysis.store import cleanup, compaction
-from turnscope_analysis.store.damaged import set_aside
+from turnscope_analysis.store import ExpiredError, Snapshot, cleanup, compaction
+from turnscope_analysis.store.damaged import first_line, set_aside
+from turnscope_analysis.store.directory import Directory
 from turnscope_analysis.store.lock import maintainer_lock
 from turnscope_analysis.store.manifest import (
+    MANIFEST_FORMAT,
     Kind,
     LostRaceError,
     Manifest,
@@ -35,11 +43,15 @@ from turnscope_core.errors import TurnscopeError
 from turnscope_core.loops import LoopSettings
 from turnscope_core.prices import PriceBook
 from turnscope_core.settings import Settings
+from turnscope_core.times import utc_now
 from turnscope_ingest.dialects.origin import AttributeSettings
 from turnscope_ingest.storage import Files, Location, layout
 from turnscope_ingest.storage.files import explained
 
 LOCK_TIMEOUT = 600.0
+# Between rounds, detection waits this many times as long as it last took, up to about a minute.
+_PAUSE_RATIO, _LONGEST_PAUSE_SECONDS = 20, 60
+_ROUND_SECONDS = 5  # allowed for the round that may be under way when that pause ends
 
 # Told what is being done, how many of its units are done, and how many there are.
 Progress = Callable[[str, int, int], None]
@@ -73,12 +85,15 @@ class Maintainer(SegmentWriter):
         self._batch_rows = batch_rows
         self._damaged: list[Segment] = []
         self._is_checked = False
+        self._next_detection = 0.0
 
     def run(self, *, timeout: float = LOCK_TIMEOUT) -> Maintained:
         """The routine round. Afterwards the tables hold all that was acknowledged before it."""
         with self.session(timeout):
             self.drain()
             self.expire()
+            if self.done.expired_traces:  # the summaries have copies of what has expired
+                self._detect_if_possible()
             self.clean_up_if_due()  # first, since merging may end by naming a damaged file
             self.compact()
         return self.done
@@ -91,17 +106,26 @@ class Maintainer(SegmentWriter):
             if not self._is_checked:
                 layout.require_put_if_absent(self.files)
                 self._is_checked = True
-            with maintainer_lock(self.files, timeout):
-                self.manifest, self.done = latest_manifest(self.files), Maintained()
+            with self._locked(timeout):
+                self.done = Maintained()
                 self.settings = replace(self.settings, price_list=layout.price_list(self.files))
                 self.segments.index.keep_only(self.manifest.segments)
+                if self.manifest.format < MANIFEST_FORMAT:
+                    # Record the ids that the old release gave, before any change can move them.
+                    self._detect_if_possible()
                 yield
 
-    def commit(self, change: Callable[[Manifest], Manifest]) -> None:
-        """Publish `change` of the latest manifest, doing it again if a rival gets in first."""
+    def commit(self, change: Callable[[Manifest], Manifest], *, is_merge: bool = False) -> None:
+        """Publish `change` of the latest manifest, doing it again if a rival gets in first.
+
+        A merge only moves rows between files, so it outdates no summary.
+        """
         while True:
             try:
                 changed = change(self.manifest)
+                if changed.summaries.recipes and not is_merge:
+                    times = changed.changes_since(self.manifest)
+                    changed = changed.with_summaries(changed.summaries.with_changes(times))
                 if changed != self.manifest:
                     self.manifest = changed if self.overlay else publish(self.files, changed)
                 return
@@ -154,13 +178,39 @@ class Maintainer(SegmentWriter):
         faults = []
         while sources := next_merge(self.manifest):
             try:
-                self.commit(merge)
+                self.commit(merge, is_merge=True)
                 self.done.merged_segments += len(sources)
             except DamagedSegmentError as error:
                 self._damaged.append(error.segment)
                 faults.append(str(error))
         if faults:
             raise TurnscopeError("\n".join(faults))
+
+    def detect(self) -> None:
+        """Bring the roll-ups and the incidents up to date. Call it in a session."""
+        stored = self.manifest.summaries.files
+        if self._is_outdated() or not all(summary_files.read(self.files, f) for f in stored):
+            with self._detecting() as detection:
+                self.commit(detection.stored_in)
+
+    def detect_when_due(self, *, timeout: float = LOCK_TIMEOUT) -> None:
+        """The same between rounds, paced to take a small share of the time.
+
+        It holds the lock only to publish, so a reader with a backlog need not wait for it.
+        """
+        began = time.monotonic()
+        if began < self._next_detection or not self._is_outdated():
+            return
+        with explained(self.files, "maintain"), suppress(ExpiredError), ExitStack() as resources:
+            try:
+                detection = resources.enter_context(self._detecting())
+            finally:  # one that fails must not be tried again at once either
+                seconds = time.monotonic() - began
+                pause = min(_PAUSE_RATIO * seconds, _LONGEST_PAUSE_SECONDS + 2 * seconds)
+                self._next_detection = time.monotonic() + pause
+            next_by = utc_now() + timedelta(seconds=pause + 2 * seconds + _ROUND_SECONDS)
+            with self._locked(timeout):
+                self.commit(lambda manifest: detection.stored_in(manifest, next_by))
 
     def clean_up(self, grace_seconds: float) -> None:
         self.done.deleted_files += cleanup.clean_up(self.files, grace_seconds)
@@ -190,6 +240,36 @@ class Maintainer(SegmentWriter):
     def reprice(self) -> None:
         self._backfill("Pricing turns", "derived", backfill.price_again)
         self.done.restated_traces = live_keys(self.manifest.segments, "derived")
+
+    @contextmanager
+    def _locked(self, timeout: float) -> Iterator[None]:
+        with maintainer_lock(self.files, timeout):
+            self.manifest = latest_manifest(self.files)
+            yield
+
+    def _is_outdated(self) -> bool:
+        summaries, settings = self.manifest.summaries, self.manifest.effective(self.settings)
+        return bool(self.manifest.number) and not are_current(summaries, settings, utc_now())
+
+    @contextmanager
+    def _detecting(self) -> Iterator[Detection]:
+        self.release_memory()
+        with Snapshot(Directory(self.files), self.manifest, self.settings) as snapshot:
+            try:
+                snapshot.execute("set threads = 1")  # as for the models: more only cost CPU
+                with detecting(snapshot) as detection:
+                    yield detection
+            except duckdb.Error as error:
+                snapshot.require_unexpired()
+                raise TurnscopeError(
+                    f"The incidents of {self.files.location} could not be updated: "
+                    f"{first_line(error)}. New spans are still stored. If a file is damaged, "
+                    "restore it from a backup."
+                ) from None
+
+    def _detect_if_possible(self) -> None:
+        with suppress(TurnscopeError):  # a damaged file, which `detect` names in its own time
+            self.detect()
 
     def _upsert(self, inbox: Files, batch: Batch) -> None:
         result = Upserted(self.manifest)

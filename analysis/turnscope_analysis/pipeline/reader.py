@@ -1,31 +1,62 @@
 """Opens a store for reading: with all that it has acknowledged, and with current incidents."""
 
 from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING
 
+import duckdb
+
+from turnscope_analysis.catalog import INCIDENT_TABLES
+from turnscope_analysis.sql.references import tables_read
 from turnscope_analysis.store.directory import Directory
 from turnscope_analysis.store.manifest import Manifest
 from turnscope_analysis.store.pins import pin_latest
-from turnscope_analysis.store.snapshot import _INCIDENT_TABLES, Snapshot
+from turnscope_analysis.store.snapshot import Snapshot
 from turnscope_core.settings import Settings
 from turnscope_ingest.storage import Files, Location, layout, open_files
 from turnscope_ingest.storage.files import explained
 
+if TYPE_CHECKING:
+    from turnscope_analysis.pipeline.current_incidents import CurrentIncidents
+
 
 class LiveSnapshot(Snapshot):
+    """A snapshot that also has the incident tables, and can move on to newer data."""
+
+    # Whether incidents that this reader had to detect may be stored for others.
+    may_publish = True
+    # Whether to take a running maintainer's incidents, though newer turns have arrived since.
+    may_lag = False
+
+    def prepare(self, sql: str) -> duckdb.DuckDBPyConnection:
+        self.with_tables(*tables_read(self._con, sql, INCIDENT_TABLES))
+        return super().prepare(sql)
+
+    def with_tables(self, *names: str) -> duckdb.DuckDBPyConnection:
+        if set(names).intersection(INCIDENT_TABLES):
+            with explained(self.directory.store, "read"):
+                self.incidents.create()
+        return super().with_tables(*set(names).difference(INCIDENT_TABLES))
+
+    @cached_property
+    def incidents(self) -> "CurrentIncidents":
+        # A read of any other table loads no detector.
+        from turnscope_analysis.pipeline.current_incidents import CurrentIncidents
+
+        return CurrentIncidents(self, self._con, may_publish=self.may_publish, may_lag=self.may_lag)
+
     def refresh(self) -> None:
         """Move on to all that has been acknowledged by now. The connection stays the same."""
-        before = self._manifest
+        before = self.manifest
         with ExitStack() as resources:
-            self._directory, self._manifest = _current(
-                self._directory.store, self._given_settings, resources
+            self.directory, self.manifest = _current(
+                self.directory.store, self._given_settings, resources
             )
             self._resources.close()
             self._resources = resources.pop_all()
-        if self._has_incidents:  # they also depend on the time
-            for name in _INCIDENT_TABLES:
-                self._con.execute(f"drop table if exists {name}")
-            self._has_incidents = False
-        if self._manifest != before:
+        if "incidents" in vars(self):
+            self.incidents.drop_if_outdated(before)
+        if self.manifest != before:
             stale, self._views = self._views, set()
             self._with_views(stale)
 

@@ -63,7 +63,7 @@ class SparkMaintainer(Maintainer):
             return rest.replacing([], self._map(_merge, manifest, groups))
 
         while compaction.next_merge(self.manifest, fully=fully):
-            self.commit(change)
+            self.commit(change, is_merge=True)
 
     def _backfill(self, label: str, kind: Kind, rewrite: Backfill) -> None:
         def change(manifest: Manifest) -> Manifest:

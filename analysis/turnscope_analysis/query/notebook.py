@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
+from turnscope_analysis.catalog import INCIDENT_TABLES
 from turnscope_analysis.pipeline import LiveSnapshot, open_snapshot
 from turnscope_core.settings import Settings
 
@@ -41,7 +42,8 @@ class Connection:
     @property
     def connection(self) -> DuckDBPyConnection:
         """DuckDB's own object with every table, for a library that insists on that type."""
-        return self._ready_for("incidents")
+        self._snapshot.require_unexpired()
+        return self._snapshot.with_tables(*INCIDENT_TABLES)
 
     def refresh(self) -> None:
         """Move on to all that the store holds now. Tables and macros that you made stay."""

@@ -14,10 +14,10 @@ from typing import Any, cast
 import duckdb
 import msgspec
 
+from turnscope_analysis.pipeline import LiveSnapshot
 from turnscope_analysis.query.errors import QueryError, explained
 from turnscope_analysis.query.result import Cells, Result, heading, stream
 from turnscope_analysis.query.sandbox import OUT_OF_MEMORY, OUT_OF_TIME, Limits, too_large
-from turnscope_analysis.store import Snapshot
 from turnscope_analysis.store.directory import Directory
 from turnscope_analysis.store.manifest import Manifest
 from turnscope_core.errors import TurnscopeError
@@ -80,6 +80,7 @@ class _Pathless:
 
     def __init__(self, directory: Directory) -> None:
         self._holder, self.location = directory.holder, directory.store.location
+        self.scan = directory.store.scan
 
     def read(self, name: str, start: int = 0, end: int | None = None) -> bytes:
         return self._holder(name).read(name, start, end)
@@ -88,11 +89,15 @@ class _Pathless:
         return self._holder(name).exists(name)
 
 
-def _read_only_snapshot(description: Mapping[str, Any]) -> Snapshot:
+def _read_only_snapshot(description: Mapping[str, Any]) -> LiveSnapshot:
     overlay = description["overlay"] and open_files(description["overlay"])
     files = _Pathless(Directory(open_files(description["location"]), overlay))
     manifest = msgspec.convert(description["manifest"], Manifest)
-    return Snapshot(Directory(cast(Files, files)), manifest, Settings(description["settings"]))
+    snapshot = LiveSnapshot(
+        Directory(cast(Files, files)), manifest, Settings(description["settings"])
+    )
+    snapshot.may_publish = False
+    return snapshot
 
 
 def _require_one_select(sql: str) -> None:

@@ -92,7 +92,7 @@ def build_report(
     key, labels = group_key(by or DEFAULT_GROUPS)
     bounds = {"since": period.since, "until": period.until}
     hours = {f"{name}_rounded_up": at + (datetime.min - at) % _HOUR for name, at in bounds.items()}
-    with workspace(snapshot, _MODELS, "incidents") as space:
+    with workspace(snapshot, _MODELS, "passes", "tool_calls", "checks", "incidents") as space:
         space.pick(chosen)
         extent = _extent(space, period)
         earlier, baseline = _compared_with(period, extent.get("first_at", datetime.min))

@@ -9,11 +9,16 @@ from typing import Any, Literal
 
 import msgspec
 
+from turnscope_analysis.store.summaries import Summaries
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
 from turnscope_ingest.storage import Entry, Files, layout
 
 Kind = Literal["spans", "derived"]
+
+# The marker and the inbox stay at format 1, so that old connectors can go on writing. An old
+# maintainer must refuse this manifest, or it would delete the files that it does not know.
+MANIFEST_FORMAT = 2
 
 # Settings that decide what the tables say. A process without a settings file goes on with these.
 REMEMBERED_SECTIONS = ("attributes", "incidents", "loops", "prices")
@@ -22,6 +27,7 @@ PRUNED_MARKER = f"{layout.MANIFESTS}/pruned"
 
 _NAME = re.compile(rf"{layout.MANIFESTS}/(\d{{12}})\.json")
 _LOAD_ATTEMPTS = 10
+_ALL_TIME = datetime(1900, 1, 1), datetime(9000, 1, 1)
 
 
 class TableFile(msgspec.Struct, frozen=True):
@@ -75,7 +81,7 @@ class Segment(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Manifest(msgspec.Struct, frozen=True):
-    format: int = layout.FORMAT_VERSION
+    format: int = MANIFEST_FORMAT
     number: int = 0
     segments: tuple[Segment, ...] = ()
     forgotten_id: str | None = None
@@ -83,6 +89,7 @@ class Manifest(msgspec.Struct, frozen=True):
     settings: dict[str, Any] = {}
     # The latest day that retention has taken. Days up to it may have lost any of their rows.
     expired_through: dict[Kind, date] = {}
+    summaries: Summaries = Summaries()
 
     @property
     def forgotten_file(self) -> str | None:
@@ -92,6 +99,10 @@ class Manifest(msgspec.Struct, frozen=True):
         return [segment for segment in self.segments if segment.kind == kind]
 
     def file_names(self) -> set[str]:
+        return self.data_file_names() | {file.name for file in self.summaries.files}
+
+    def data_file_names(self) -> set[str]:
+        """Without the summaries, which can be made again."""
         names = {name for segment in self.segments for name in segment.file_names()}
         return names | {self.forgotten_file} if self.forgotten_file else names
 
@@ -103,6 +114,23 @@ class Manifest(msgspec.Struct, frozen=True):
         gone = {segment.id for segment in old}
         kept = (segment for segment in self.segments if segment.id not in gone)
         return msgspec.structs.replace(self, segments=(*kept, *new))
+
+    def changes_since(self, earlier: "Manifest") -> list[tuple[datetime, datetime]]:
+        """The first and last start of the turns in each segment that differs between the two."""
+        ours, theirs = (
+            {(s.id, s.dropped_id): s.tables["turns"] for s in m.segments if "turns" in s.tables}
+            for m in (self, earlier)
+        )
+        files = [(ours.get(key) or theirs[key]) for key in ours.keys() ^ theirs.keys()]
+        return [(file.earliest or _ALL_TIME[0], file.latest or _ALL_TIME[1]) for file in files]
+
+    def with_summaries(self, summaries: Summaries) -> "Manifest":
+        return msgspec.structs.replace(self, summaries=summaries)
+
+    def with_section(self, name: str, settings: Settings) -> "Manifest":
+        """With that one section of `settings` remembered, and the others as they are."""
+        kept = {**self.settings, name: msgspec.to_builtins(settings.values.get(name))}
+        return msgspec.structs.replace(self, settings={k: v for k, v in kept.items() if v})
 
     def effective(self, settings: Settings) -> Settings:
         if settings.path is not None or settings.values.keys() & REMEMBERED_SECTIONS:
@@ -157,7 +185,7 @@ def read_manifest(files: Files, number: int) -> Manifest:
     data = files.read(name)
     try:
         version = msgspec.json.decode(data, type=_Versioned).format
-        layout.require_supported(version, f"The store {files.location}")
+        layout.require_supported(version, f"The store {files.location}", MANIFEST_FORMAT)
         return msgspec.json.decode(data, type=Manifest)
     except msgspec.DecodeError as error:
         raise TurnscopeError(
@@ -182,7 +210,7 @@ def latest_manifest(files: Files) -> Manifest:
 
 def publish(files: Files, changed: Manifest) -> Manifest:
     """Make `changed` the successor of the manifest that it was made from."""
-    successor = msgspec.structs.replace(changed, number=changed.number + 1)
+    successor = msgspec.structs.replace(changed, number=changed.number + 1, format=MANIFEST_FORMAT)
     if not files.create(manifest_file(successor.number), msgspec.json.encode(successor)):
         # S3 also refuses a write while a rival's is under way, and that one may yet fail.
         if max(list_manifests(files), default=0) < successor.number:

@@ -34,10 +34,10 @@ def empty_select(table: str) -> str:
 
 def _branch(segments: list[Segment], table: str, url: Callable[[str], str]) -> str:
     urls = [url(table_file(table, segment.id)) for segment in segments]
-    sql = f"select * exclude (_segment) from {_read(urls)}"
+    sql = f"select * exclude (_segment) from {read_parquet(urls)}"
     if dropped := [url(segment.dropped_file) for segment in segments if segment.dropped_file]:
         keys = ", ".join(segments[0].key_columns)
-        sql += f" anti join {_read(dropped)} as dropped using (_segment, {keys})"
+        sql += f" anti join {read_parquet(dropped)} as dropped using (_segment, {keys})"
     files = [segment.tables[table] for segment in segments]
     times = [time for file in files for time in (file.earliest, file.latest) if time]
     if len(times) == 2 * len(files):
@@ -45,6 +45,6 @@ def _branch(segments: list[Segment], table: str, url: Callable[[str], str]) -> s
     return sql
 
 
-def _read(urls: list[str]) -> str:
+def read_parquet(urls: list[str]) -> str:
     quoted = ("'" + url.replace("'", "''") + "'" for url in urls)
     return f"read_parquet([{', '.join(quoted)}], hive_partitioning = false)"

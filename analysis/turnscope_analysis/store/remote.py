@@ -48,7 +48,7 @@ class ReadOnlyObjects(AbstractFileSystem):  # type: ignore[misc]
     def _size(self, name: str) -> int:
         manifest = self._manifest()
         if self._sizes[0] is not manifest:
-            sizes: dict[str, int | None] = {}
+            sizes: dict[str, int | None] = {f.name: f.size for f in manifest.summaries.files}
             for segment in manifest.segments:
                 sizes |= {table_file(t, segment.id): f.size for t, f in segment.tables.items()}
                 if segment.dropped_file:

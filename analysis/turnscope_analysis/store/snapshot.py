@@ -1,8 +1,8 @@
-"""A fixed view of a store: all that was acknowledged before it was opened, and nothing twice."""
+"""A fixed view of a store: the tables of one manifest, in DuckDB."""
 
 import glob
-import re
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from datetime import date
 from typing import Any, Self
 
@@ -10,20 +10,17 @@ import duckdb
 import msgspec
 
 from turnscope_analysis import catalog
-from turnscope_analysis.rows import Parameters, Row, rows
+from turnscope_analysis.sql import Parameters, Row, rows
+from turnscope_analysis.sql.references import tables_named
 from turnscope_analysis.store.directory import REMOTE_PROTOCOL, Directory
 from turnscope_analysis.store.manifest import Manifest, manifest_file, table_file
-from turnscope_analysis.store.relations import stored_select
+from turnscope_analysis.store.relations import read_parquet, stored_select
 from turnscope_analysis.views import VIEWS, create_views
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
 from turnscope_ingest.storage.files import explained
 
-_INCIDENT_TABLES = {"incidents", "incident_series", "incident_coverage"}
-_LISTS_TABLES = re.compile(
-    r"(^|;)\s*show\b|\b(information_schema|(duckdb|sqlite|pg)_(tables|views|columns|master))\b",
-    re.IGNORECASE,
-)
+_TABLES = ("spans", *VIEWS)
 
 
 class ExpiredError(TurnscopeError):
@@ -35,22 +32,21 @@ class Snapshot:
 
     def __init__(self, directory: Directory, manifest: Manifest, settings: Settings) -> None:
         self._given_settings, self._resources = settings, ExitStack()
-        self._directory, self._manifest = directory, manifest
+        self.directory, self.manifest = directory, manifest
         self._views: set[str] = set()
-        self._has_incidents = False
         self._con = duckdb.connect(config={"python_enable_replacements": False})
         self._con.execute("set global TimeZone = 'UTC'; set enable_progress_bar = false")
         if not directory.store.root:
             from turnscope_analysis.store.remote import ReadOnlyObjects
 
-            self._con.register_filesystem(ReadOnlyObjects(directory.store, lambda: self._manifest))
+            self._con.register_filesystem(ReadOnlyObjects(directory.store, lambda: self.manifest))
 
     def description(self) -> dict[str, Any]:
         """Plain values from which another process can read the same files, while this is open."""
         return {
             "location": self.location,
-            "overlay": self._directory.overlay.location if self._directory.overlay else None,
-            "manifest": msgspec.to_builtins(self._manifest),
+            "overlay": self.directory.overlay.location if self.directory.overlay else None,
+            "manifest": msgspec.to_builtins(self.manifest),
             "settings": msgspec.to_builtins(dict(self.settings.values)),
         }
 
@@ -66,62 +62,71 @@ class Snapshot:
 
     @property
     def location(self) -> str:
-        return self._directory.store.location
+        return self.directory.store.location
 
     @property
     def settings(self) -> Settings:
         """The caller's, with the store's own sections if the caller has no settings file."""
-        return self._manifest.effective(self._given_settings)
+        return self.manifest.effective(self._given_settings)
 
     @property
     def version(self) -> str:
         """Differs whenever the tables may differ, so it can key a cache."""
-        ids = ((segment.id, segment.dropped_id or "") for segment in self._manifest.segments)
-        return f"{self._manifest.number}-{max((max(pair) for pair in ids), default='')[-12:]}"
+        ids = ((segment.id, segment.dropped_id or "") for segment in self.manifest.segments)
+        return f"{self.manifest.number}-{max((max(pair) for pair in ids), default='')[-12:]}"
 
     @property
     def price_table(self) -> str | None:
         """The name of the prices last used."""
-        return self._manifest.price_table
+        return self.manifest.price_table
 
     @property
     def is_empty(self) -> bool:
-        return not self._manifest.segments
+        return not self.manifest.segments
 
     def expired_through(self, table: str) -> date | None:
         """The latest day on which retention may have taken rows of `table`."""
-        return self._manifest.expired_through.get("spans" if table == "spans" else "derived")
+        return self.manifest.expired_through.get("spans" if table == "spans" else "derived")
 
     def forgotten_record(self) -> bytes | None:
         """A Parquet file whose `trace_id` column lists every trace that was forgotten."""
-        name = self._manifest.forgotten_file
-        with explained(self._directory.store, "read"):
-            return self._directory.holder(name).read(name) if name else None
+        name = self.manifest.forgotten_file
+        with explained(self.directory.store, "read"):
+            return self.directory.holder(name).read(name) if name else None
 
     @property
     def is_expired(self) -> bool:
         # Clean-up deletes a manifest before the files that it names.
-        with explained(self._directory.store, "read"):
-            return not self._directory.store.exists(
-                manifest_file(self._manifest.number)
-            ) and not all(self._directory.holder(n).exists(n) for n in self._manifest.file_names())
+        with explained(self.directory.store, "read"):
+            return not self.directory.store.exists(manifest_file(self.manifest.number)) and not all(
+                self.directory.holder(n).exists(n) for n in self.manifest.data_file_names()
+            )
 
     @property
     def connection(self) -> duckdb.DuckDBPyConnection:
-        """With every table but the incident tables, which `prepare` computes."""
-        return self._with_views({"spans", *VIEWS})
+        """With every table that is made from single traces."""
+        return self._with_views(set(_TABLES))
 
     def prepare(self, sql: str) -> duckdb.DuckDBPyConnection:
-        """The connection, with at least the tables that `sql` names."""
-        words = set(re.findall(r"\w+", sql.lower()))
-        if _LISTS_TABLES.search(sql):
-            words |= {"spans", *VIEWS, *_INCIDENT_TABLES}
-        if words & _INCIDENT_TABLES and not self._has_incidents:
-            from turnscope_analysis.incidents import create_incidents
+        """The connection, with at least the tables that `sql` reads."""
+        return self.with_tables(*tables_named(sql, _TABLES))
 
-            create_incidents(self._with_views(set(VIEWS)), self.settings)
-            self._has_incidents = True
-        return self._with_views(words & {"spans", *VIEWS})
+    def with_tables(self, *names: str) -> duckdb.DuckDBPyConnection:
+        """The connection, with at least these tables."""
+        return self._with_views(set(names))
+
+    @contextmanager
+    def private_cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        """Its derived tables read as they are stored, even if a user has replaced the views."""
+        with self._con.cursor() as con:
+            for table in catalog.DERIVED_TABLES:
+                stored = stored_select(self.manifest, table, self._url)
+                con.execute(f"create temp view {table} with (defer_binding) as {stored}")
+            yield con
+
+    def scan(self, names: Iterable[str]) -> str:
+        """SQL that reads these Parquet files of the store."""
+        return read_parquet([self._url(name) for name in names])
 
     def execute(self, sql: str, parameters: Parameters = None) -> duckdb.DuckDBPyConnection:
         try:
@@ -146,26 +151,26 @@ class Snapshot:
 
     def paths(self) -> list[str]:
         """Every file that a query may need, as DuckDB names it."""
-        names = [table_file(t, s.id) for s in self._manifest.segments for t in s.tables]
-        names += [s.dropped_file for s in self._manifest.segments if s.dropped_file]
+        names = [table_file(t, s.id) for s in self.manifest.segments for t in s.tables]
+        names += [s.dropped_file for s in self.manifest.segments if s.dropped_file]
         return [self._path(name) for name in names]
 
     def _with_views(self, names: set[str]) -> duckdb.DuckDBPyConnection:
         missing = names - self._views
         if "spans" in missing:
             columns = ", ".join(f'"{column.name}"' for column in catalog.table("spans").columns)
-            stored = stored_select(self._manifest, "spans", self._url)
+            stored = stored_select(self.manifest, "spans", self._url)
             self._con.execute(f"create or replace view spans as select {columns} from ({stored})")
         derived = [name for name in VIEWS if name in missing]
         for table in {VIEWS[name] for name in derived} - set(map(VIEWS.get, self._views)):
-            stored = stored_select(self._manifest, table, self._url)
+            stored = stored_select(self.manifest, table, self._url)
             self._con.execute(f"create or replace view stored_{table} as {stored}")
         create_views(self._con, derived)
         self._views |= missing
         return self._con
 
     def _path(self, name: str) -> str:
-        return str(self._directory.local_path(name) or f"{REMOTE_PROTOCOL}://{name}")
+        return str(self.directory.local_path(name) or f"{REMOTE_PROTOCOL}://{name}")
 
     def _url(self, name: str) -> str:
         return glob.escape(self._path(name))  # DuckDB takes every path for a pattern

@@ -63,7 +63,11 @@ def draw(source: Source) -> None:
 
 def _offending_passes(source: Source, incident: Row, turns: list[Row]) -> dict[str, int | None]:
     with source.snapshot() as snapshot:
-        con, kind, cause = snapshot.prepare("passes"), incident["kind"], incident["cause"]
+        con, kind, cause = (
+            snapshot.with_tables("passes", "tool_calls"),
+            incident["kind"],
+            incident["cause"],
+        )
         return {
             turn["turn_id"]: offending_pass(con, kind, cause, turn["turn_id"]) for turn in turns
         }
@@ -166,7 +170,7 @@ def _context(incident: Row) -> None:
         markup.heading("What changed as it began")
         columns = [Column("What", "what"), Column("Before", "previous"), Column("After", "current")]
         table([*columns, Column("When (UTC)", "changed_at", when)], incident["changes"])
-    if incident["carriers"]:
+    if incident["top_contributors"]:
         markup.heading("Who carries it")
         table(
             [
@@ -174,7 +178,7 @@ def _context(incident: Row) -> None:
                 Column("Name", "value", link=_contributor_link),
                 number("Share", "share", percent),
             ],
-            incident["carriers"],
+            incident["top_contributors"],
         )
 
 

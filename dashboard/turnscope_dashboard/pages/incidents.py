@@ -52,6 +52,10 @@ def draw(source: Source) -> None:
     if not cards:
         text = f"No incidents in these {counted(totals['turns'], 'turn')}."
         markup.notice(text, tone="plain" if answers["coverage"] else "good")
+    with source.snapshot() as snapshot:
+        detected_at = snapshot.incidents.lagging_since
+    if detected_at:
+        st.caption(f"Incidents are as of {detected_at:%H:%M:%S} UTC. Newer turns are being judged.")
     if answers["coverage"]:
         markup.show("coverage", agents=answers["coverage"], is_open=not cards)
     if totals["turns"]:

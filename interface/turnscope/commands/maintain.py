@@ -63,7 +63,7 @@ def command(
     spark_master: str | None,
     format_: str,
 ) -> None:
-    """Turn the inbox into tables, merge small files, and apply retention.
+    """Turn the inbox into tables, merge small files, apply retention and update incidents.
 
     \b
         turnscope maintain --reprice
@@ -83,7 +83,10 @@ def command(
             try:
                 maintainer.compact(fully=compact)
             finally:  # a damaged file must not keep expired ones on the disk
-                maintainer.clean_up(maintainer.grace_seconds)
+                try:
+                    maintainer.detect()
+                finally:
+                    maintainer.clean_up(maintainer.grace_seconds)
         _report(maintainer.done, format_)
         if watch:
             _watch(maintainer, interval_seconds, format_)
@@ -113,6 +116,7 @@ def _watch(maintainer: "Maintainer", interval: float, format_: str) -> None:
     while not stopping.wait(interval):
         try:
             done = maintainer.run()
+            maintainer.detect_when_due()
         except (StorageError, BusyError) as error:
             click.echo(f"{printable(str(error))} Trying again.", err=True)
         else:

@@ -1,7 +1,5 @@
 """`turnscope report`: a day's anomalies."""
 
-from typing import get_args
-
 import click
 
 from turnscope.options import reading_store_options
@@ -15,8 +13,7 @@ from turnscope.selection import (
 )
 from turnscope.views.documents import document_options, write_document
 from turnscope_analysis import notify
-from turnscope_analysis.incidents import SEVERITIES
-from turnscope_analysis.incidents.settings import Kind
+from turnscope_analysis.incidents import KINDS, SEVERITIES
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.notify.routes import URL_VARIABLE
 from turnscope_analysis.periods import parse_period
@@ -43,7 +40,7 @@ from turnscope_core.settings import Settings
     "--fail-on",
     multiple=True,
     metavar="SEVERITY|KIND",
-    type=click.Choice([*SEVERITIES, "no_data", *get_args(Kind)]),
+    type=click.Choice([*SEVERITIES, "no_data", *KINDS]),
     help="Exit with 3 on an incident of this kind, or of at least this severity (info, warning, "
     "critical). No data counts as critical.",
 )

@@ -3,7 +3,7 @@ from pytest import approx
 
 from tests.support.steady_turns import USUAL_COST, SteadyTurns, hour
 from turnscope_analysis import catalog
-from turnscope_analysis.incidents import TABLES
+from turnscope_analysis.catalog import INCIDENT_TABLES
 
 KINDS = {
     "slow_provider": {"model_time": 2000},
@@ -130,7 +130,7 @@ def test_coverage_says_what_could_not_be_judged(store):
     assert store.incidents("new") == store.incidents("unpriced") == []
 
 
-@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("table", INCIDENT_TABLES)
 def test_the_tables_match_the_catalog(store, table):
     relation = store.con.table(table)
     columns = catalog.table(table).columns
@@ -208,7 +208,7 @@ def test_an_archive_is_not_an_outage():
 
 def test_an_empty_store_has_empty_tables():
     turns = SteadyTurns().build()
-    assert [turns.rows(f"from {table}") for table in TABLES] == [[], [], []]
+    assert [turns.rows(f"from {table}") for table in INCIDENT_TABLES] == [[], [], []]
 
 
 def test_services_whose_names_share_a_plain_hash_are_judged_apart():

@@ -122,14 +122,14 @@ def test_traffic_at_a_normal_cost_ranks_below_smaller_waste(store):
     assert (traffic["severity"], waste["severity"]) == ("info", "warning")
 
 
-def test_carriers_are_named_only_when_a_few_carry_it(store):
-    assert store.one("tenant", "cost_spike")["carriers"] == [
+def test_top_contributors_are_named_only_when_a_few_explain_it(store):
+    assert store.one("tenant", "cost_spike")["top_contributors"] == [
         {"dimension": "label:tenant", "value": "t3", "share": approx(1)}
     ]
     assert (
         "100% of the excess came from session bot." in store.one("session", "cost_spike")["summary"]
     )
-    assert store.one("price", "cost_spike")["carriers"] == []
+    assert store.one("price", "cost_spike")["top_contributors"] == []
 
 
 def test_a_release_that_coincides_dates_the_start(store):

@@ -1,11 +1,11 @@
 import tomllib
-from typing import get_args
+from pathlib import Path
 
 import pytest
 
 from tests.support.steady_turns import SteadyTurns
-from turnscope_analysis import catalog
-from turnscope_analysis.incidents.settings import IncidentSettings, Kind
+from turnscope_analysis.incidents import KINDS
+from turnscope_analysis.incidents.settings import IncidentSettings
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
 
@@ -57,6 +57,6 @@ def test_bad_settings_are_refused_by_name(section, fault):
         Settings({"incidents": section}).section("incidents", IncidentSettings)
 
 
-def test_the_catalog_names_every_kind():
-    (kind,) = (column for column in catalog.table("incidents").columns if column.name == "kind")
-    assert [name for name in get_args(Kind) if name not in kind.description] == []
+def test_the_manual_lists_every_kind():
+    page = (Path(__file__).parents[3] / "docs" / "incidents.md").read_text()
+    assert [name for name in KINDS if f"`{name}`" not in page] == []

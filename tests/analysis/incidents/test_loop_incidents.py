@@ -9,7 +9,7 @@ from tests.support.samples import shared_store
 from tests.support.traces import START, Trace, tables
 from turnscope_analysis.incidents import create_incidents, offending_pass
 from turnscope_analysis.pipeline import open_snapshot
-from turnscope_analysis.rows import rows
+from turnscope_analysis.sql import rows
 from turnscope_core.settings import Settings
 from turnscope_core.text import dollars
 

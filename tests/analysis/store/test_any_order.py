@@ -4,14 +4,17 @@ import random
 from datetime import datetime
 from functools import cache
 from itertools import pairwise
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.support.stores import LOOKUP, NO_SETTINGS, contents
 from tests.support.traces import MODEL, Tables, Trace, spans
-from turnscope_analysis.catalog import DERIVED_TABLES
+from turnscope_analysis.catalog import DERIVED_TABLES, INCIDENT_TABLES
+from turnscope_analysis.incidents.rollups import ROLLUPS
 from turnscope_analysis.pipeline import Maintainer
 from turnscope_analysis.store import compaction
 from turnscope_ingest.storage.inbox import Inbox
@@ -44,13 +47,35 @@ def traffic():
     return best, pa.Table.from_pylist(worse, best.schema)
 
 
+def summaries(store):
+    """The stored roll-ups and incidents, read from their files, with doubles rounded."""
+    with Maintainer(store, NO_SETTINGS) as maintainer, maintainer.session():
+        maintainer.drain()
+        maintainer.detect()
+    found = {}
+    for name in (*ROLLUPS, *INCIDENT_TABLES):
+        files = maintainer.manifest.summaries.of_table(name)
+        rows = [row for file in files for row in pq.read_table(Path(store, file.name)).to_pylist()]
+        assert rows, name
+        # An id depends on what had arrived when the incident was first published.
+        found[name] = [
+            {
+                column: round(value, 9) if isinstance(value, float) else value
+                for column, value in row.items()
+                if column not in ("incident_id", "group_id")
+            }
+            for row in rows
+        ]
+    return found
+
+
 @cache
 def expected():
     """In one batch, checked against the models run on the distinct spans with no store at all."""
     best, worse = traffic()
     with TemporaryDirectory() as store:
         Inbox(store).put(pa.concat_tables([worse, best]))
-        stored = contents(store)
+        stored = contents(store) | summaries(store)
     direct = Tables(best)
     for name in DERIVED_TABLES:
         rows = [tuple(row.values()) for row in stored[name]]
@@ -75,11 +100,14 @@ def test_any_order_batching_repetition_and_compaction_gives_the_same_tables(seed
             Inbox("store").put(everything.take(order[start:end]))
             if chance.random() < 0.8:
                 maintainer.run()
+            if chance.random() < 0.6:
+                with maintainer.session():
+                    maintainer.detect()
             if chance.random() < 0.3:
                 with maintainer.session():
                     maintainer.compact(fully=True)
                     maintainer.clean_up(grace_seconds=0)
-    assert contents("store") == expected()
+    assert contents("store") | summaries("store") == expected()
 
 
 def test_copies_that_tie_on_length_resolve_the_same_way_in_either_order():

@@ -151,8 +151,9 @@ def test_a_stalled_maintainer_cannot_publish_under_a_pruned_number(cli):
     Inbox("store").create()
     files = open_files("store")
     stalled = publish(files, latest_manifest(files))
-    latest = publish(files, publish(files, stalled))
+    publish(files, publish(files, stalled))
     cli("maintain", "--store", "store", "--grace-minutes", "0")
+    latest = latest_manifest(files)
     with pytest.raises(LostRaceError):
         publish(files, stalled)
     assert latest_manifest(files) == latest
@@ -166,7 +167,7 @@ def test_clean_up_waits_out_the_grace_then_leaves_only_live_files(cli):
     for file in (abandoned, in_progress):
         file.touch()
     assert cli("maintain", "--store", "store", "--compact").stdout == "Merged 4 segments.\n"
-    in_progress = in_progress.rename(in_progress.with_stem("000000000005-aaaaaaaaaaaa"))
+    in_progress = in_progress.rename(in_progress.with_stem("000000000006-aaaaaaaaaaaa"))
     cli("maintain", "--store", "store", "--grace-minutes", "0")
     left = {file.relative_to("store").as_posix() for file in Path("store/tables").glob("*/*")}
     live = latest_manifest(open_files("store")).file_names()

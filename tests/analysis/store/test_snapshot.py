@@ -56,8 +56,8 @@ def test_what_is_not_a_store_is_explained_and_left_alone(cli, tmp_path, prepare,
 @pytest.mark.parametrize("name", [layout.MARKER, "manifests/000000000001.json"])
 def test_a_newer_format_is_refused(name):
     Inbox("store").create()
-    open_files("store").write(name, b'{"format": 2, "segments": "unlike ours"}')
-    with pytest.raises(TurnscopeError, match=r"has format 2.*Upgrade turnscope"):
+    open_files("store").write(name, b'{"format": 3, "segments": "unlike ours"}')
+    with pytest.raises(TurnscopeError, match=r"has format 3.*Upgrade turnscope"):
         open_snapshot("store", NO_SETTINGS)
 
 

@@ -1,32 +1,8 @@
 -- One row per incident that is not muted: grouped, ranked, and given a severity.
-with silent as (
-    select
-        silences.*,
-        'silence' as kind,
-        'traffic' as metric,
-        0 as value,
-        0 as turn_count,
-        started_at as first_hour,
-        -- The hour in which turns came back is no part of it.
-        date_trunc('hour', ended_at) - to_hours(if(resumed_at is null, 0, 1)) as last_hour,
-        [turn_id] as example_turn_ids
-    from silences
-    join (
-        select service, environment, started_at as last_at, max(turn_id) as turn_id
-        from turns
-        where started_at in (select last_at from silences)
-            and {started_near: select last_at from silences}
-        group by all
-    ) as last_turns
-        on last_turns.last_at = silences.last_at
-            and last_turns.service is not distinct from silences.service
-            and last_turns.environment is not distinct from silences.environment
-),
-
-found as materialized (
+with found as materialized (
     select
         incident.*,
-        coalesce(carriers, []) as carriers,
+        coalesce(top_contributors, []) as top_contributors,
         coalesce(changes, []) as changes,
         release,
         coalesce(is_plain_traffic, false) as is_traffic,
@@ -37,16 +13,12 @@ found as materialized (
                 -- Without dollars, a few finished loops come last, and a likely cause comes
                 -- before its symptoms.
                 metric in ('loop', 'long') and turn_count < 10 and running_turns = 0,
-                list_position([
-                    'silence', 'runaway_loop', 'failure_burst', 'tool_failure_burst',
-                    'degraded_burst', 'block_burst', 'regeneration_burst', 'untrimmed_history'
-                ], kind) nulls last,
+                {precedence} nulls last,
                 turn_count desc,
                 incident_id
         ) as priority
-    from (from change_findings union all by name from loop_findings union all by name from silent)
-        as incident
-    left join carriers using (incident_id)
+    from ({all_findings}) as incident
+    left join top_contributors using (incident_id)
     left join (
         select
             incident_id,
@@ -71,7 +43,7 @@ found as materialized (
 ),
 
 -- Incidents of one service that overlap have one cause when they share a release or a subject, or
--- when they are one agent's and began together. Each points at the weightiest such incident.
+-- when they are one agent's and began together. Each points at the highest-ranking such incident.
 links as materialized (
     select this.priority, min(other.priority) as lead
     from found as this
@@ -122,10 +94,11 @@ select
     row_number() over (order by is_traffic_group, group_excess_usd desc nulls last, lead, priority)
         as rank,
     case
-        when is_traffic then if(carriers = [], 'info', 'warning')
-        when excess_cost_usd >= $critical_usd or running_turns > 0 and kind = 'runaway_loop'
-            or kind = 'silence' or kind = 'failure_burst' and value >= 0.25 then 'critical'
-        when kind = 'long_turn' then 'info'
-        else 'warning'
-    end as severity
+        when is_traffic then if(top_contributors = [], 'info', 'warning')
+        when excess_cost_usd >= $critical_usd then 'critical'
+        else {severity}
+    end as severity,
+    -- By these, `identity.py` tells which published incident a finding continues.
+    [coalesce(identity_key, incident_id_of([kind, service, environment, agent, subject]))]
+        || if(trace_key is null, [], [trace_key]) as identity_keys
 from grouped

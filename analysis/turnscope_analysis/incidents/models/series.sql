@@ -54,7 +54,7 @@ dollars as (
 )
 
 select
-    incident_id,
+    published_id as incident_id,
     hour,
     value::double as value,
     points.baseline::double as baseline,
@@ -62,7 +62,8 @@ select
     hour between first_hour and last_hour as is_during,
     excess_cost_usd
 from shown
+join (select incident_id, published_id from worded) using (incident_id)
 left join points using (incident_id, hour)
 left join dollars using (incident_id, hour)
 where value is not null or excess_cost_usd <> 0
-order by incident_id, hour
+order by published_id, hour

@@ -46,10 +46,10 @@ def is_parquet(name: str) -> bool:
     return name.endswith(".parquet") and not name.rpartition("/")[2].startswith(".")
 
 
-def require_supported(version: int, what: str) -> None:
-    if version > FORMAT_VERSION:
+def require_supported(version: int, what: str, newest: int = FORMAT_VERSION) -> None:
+    if version > newest:
         raise TurnscopeError(
-            f"{what} has format {version}, and this turnscope reads up to {FORMAT_VERSION}. "
+            f"{what} has format {version}, and this turnscope reads up to {newest}. "
             "Upgrade turnscope from where you installed it."
         )
 

@@ -43,13 +43,13 @@ occurrences as (
     )
 ),
 
--- A slot that was clearly higher on most of its past occurrences is a habit, such as a nightly job.
-habits as materialized (
-    select candidate, slot, quantile_disc(observed, 0.5) as habit
+-- A slot that was clearly higher on most of its past occurrences is seasonal, such as a nightly job's.
+seasonal as materialized (
+    select candidate, slot, quantile_disc(observed, 0.5) as level
     from occurrences
     join spreads using (candidate)
     group by candidate, slot, centre, spread
-    having (habit - centre) * sqrt(sum(weight)) > 3.5 * spread
+    having (level - centre) * sqrt(sum(weight)) > 3.5 * spread
 ),
 
 -- Hours are clipped at three deviations, so that an earlier incident moves the level little.
@@ -61,7 +61,7 @@ deviations as (
         least(greatest((observed - centre) * sqrt(weight), -3 * spread), 3 * spread) as deviation
     from past
     join spreads using (candidate)
-    anti join habits on habits.candidate = past.candidate and slot = hour_of_day
+    anti join seasonal on seasonal.candidate = past.candidate and slot = hour_of_day
 ),
 
 levels as (
@@ -76,9 +76,9 @@ levels as (
     group by candidate, centre
 )
 
-select levels.*, span_hours, coalesce(by_slot, map {}) as habits
+select levels.*, span_hours, coalesce(by_slot, map {}) as seasonal_levels
 from levels
 join centres using (candidate)
 left join (
-    select candidate, map(list(slot), list(habit)) as by_slot from habits group by candidate
+    select candidate, map(list(slot), list(level)) as by_slot from seasonal group by candidate
 ) using (candidate)

@@ -15,7 +15,7 @@ with followed as (
                 -- A job that starts late runs into the next hour.
                 slots_of(readings.hour) || slots_of(readings.hour - interval 1 hour)
                     || slots_of(readings.hour + interval 1 hour),
-                lambda slot: habits[slot]
+                lambda slot: seasonal_levels[slot]
             ))
         ) as expected
     from candidates

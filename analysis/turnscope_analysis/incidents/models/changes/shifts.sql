@@ -1,11 +1,11 @@
 -- One row per change in a scope's metric: the episodes that overlap, merged.
--- More traffic and dearer turns are one metric here, so that their dollars count once.
+-- More traffic and more expensive turns are one metric here, so that their dollars count once.
 with costly_factors as (
     -- A factor may rise and hardly move cost. It must not then swallow a real spike meanwhile.
     select candidate
     from episodes
     join readings on readings.scope = episodes.scope and readings.metric = 'cost'
-    where episodes.metric in ('passes', 'history', 'output', 'cache', 'price')
+    where episodes.metric in {cost_factors}
         and hour between first_hour - interval 14 day and last_hour
     group by candidate
     having weighted_avg(observed, if(hour >= first_hour, weight, 0))
@@ -18,15 +18,15 @@ marked as (
         metric = 'traffic' as is_traffic,
         false as is_indirect
     from episodes
-    where metric not in ('passes', 'output', 'cache', 'price')
+    where metric = 'traffic' or metric in {reported_metrics}
     union all
     select * replace ('cost' as metric), false, true
     from episodes
     semi join costly_factors using (candidate)
 ),
 
--- A lull shorter than the episode before it, and than a day, does not end a change. But dearer
--- turns after a surge in traffic are a new change, and so is the reverse.
+-- A lull shorter than the episode before it, and than a day, does not end a change. But more
+-- expensive turns after a surge in traffic are a new change, and so is the reverse.
 bridged as (
     select
         *,

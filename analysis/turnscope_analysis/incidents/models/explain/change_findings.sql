@@ -42,13 +42,9 @@ worsenings as (
 select
     incident_id,
     scope,
-    case metric
-        when 'cost' then 'cost_spike'
-        when 'duration' then 'slow_' || coalesce(cause, 'turns')
-        when 'terminal' then 'terminal_collapse'
-        when 'history' then 'untrimmed_history'
-        else metric || '_burst'
-    end as kind,
+    kind,
+    -- Later data may change the kind, but not the metric that was watched.
+    incident_id_of([metric, service, environment, agent]) as identity_key,
     cause,
     subject,
     service,
@@ -61,6 +57,12 @@ select
         and last_hour >= (select max(hour) from readings
             where readings.scope = comparisons.scope and readings.metric = comparisons.metric)
         as is_ongoing,
+    case
+        -- The turns that were expected in this hour grow by the minute, and so the excess shrinks.
+        when abs(split.traffic_usd) > 1e-9 and last_hour >= date_trunc('hour', $now)
+            then $now + interval 1 minute
+        when not has_recovered then ended_at + interval 1 day
+    end as valid_until,
     has_recovered,
     worsened_at,
     worsening,

@@ -30,7 +30,7 @@ steps as (
             greatest(avg(size) over from_here - avg(size) over whole, 0) ** 2
                 * later * (later + earlier) / nullif(2 * earlier * var_pop(size) over whole, 0) as fit
         from (
-            select *, if(metric in ('cost', 'duration', 'history'), ln(amount + 1e-9), amount) as size
+            select *, if(metric in {skewed_metrics}, ln(amount + 1e-9), amount) as size
             from placed
             where amount >= 0 and hour <= last_hour and (hour <= previous_last_hour) is not true
         )
@@ -48,7 +48,7 @@ settings as materialized (
         case
             when distance < -40 and hour < first_hour - interval 2 hour
                 or hour <= previous_last_hour then 'before'
-            -- The release that mended a short incident is not its cause.
+            -- The release that fixed a short incident is not its cause.
             when hour <= least(detected_hour, last_hour)
                 and (distance <= 40 or hour <= first_hour + interval 1 hour) then 'onset'
             else 'after'

@@ -55,20 +55,14 @@ select
             -- A part must explain a quarter of the slowdown to be its cause.
             ((after.value - before.value) / 4, 'other')
         ])[2], 'other')
-    end as cause
-from compared
-where case metric
+    end as cause,
+    {kind_of_change} as kind,
     -- Turns that lost their price may have been the cheap ones: it must hold even if they were free.
-    when 'cost' then split.cost_usd * least(after.priced_share / nullif(before.priced_share, 0), 1)
+    split.cost_usd * least(after.priced_share / nullif(before.priced_share, 0), 1)
             >= split.baseline_cost_usd
                 * $cost_ratio ** case when has_costly_factor then 0.5 when is_only_indirect then 1 else 0.75 end
-        -- A session keeps its model, so a few sessions on a dear one are chance.
+        -- A session keeps its model, so a few sessions on an expensive one are chance.
         and (not is_only_indirect or after.turns >= 40 and (cause <> 'price' or after.sessions >= 30))
-        and split.excess_cost_usd > $min_excess_usd
-    when 'duration' then is_widespread and after.value >= sqrt($duration_ratio) * before.value
-    -- One long turn is no collapse.
-    when 'terminal' then is_widespread
-        and after.value_without_longest * sqrt($terminal_ratio) <= before.value
-    when 'history' then is_widespread and after.value >= sqrt($history_ratio) * before.value
-    else after.value >= before.value + $burst_share and after.value * after.turns >= 5
-end
+        and split.excess_cost_usd > $min_excess_usd as is_costly
+from compared
+where {is_clearly_worse}

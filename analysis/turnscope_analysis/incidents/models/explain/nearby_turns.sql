@@ -13,21 +13,12 @@ select
     model,
     instruction_fingerprint,
     tools_fingerprint,
-    error_type,
     first_input_tokens,
     first_history_length,
     case
         when metric = 'loop' then 1
         when is_open or is_runaway then null
-        when metric = 'cost' then if(is_priced, cost_usd, null)
-        when metric = 'duration' then duration_ms
-        when metric = 'terminal' then pass_count - terminal_passes
-        when metric = 'history' then first_input_tokens
-        when metric = 'failure' then (outcome in ('failed', 'budget_exceeded'))::int
-        when metric = 'tool_failure' then (failed_tool_calls > 0)::int
-        when metric = 'block' then (blocked_checks > 0)::int
-        when metric = 'regeneration' then (regenerations > 0)::int
-        when metric = 'degraded' then is_degraded::int
+        else {contribution}
     end::double as amount
 from turns
 join watched_hours

@@ -18,8 +18,8 @@ where other.has_recovered
     and other.last_hour between this.first_hour - interval 14 day and this.first_hour
     and other.incident_id <> this.incident_id
 union all
--- Days on which fewer turns had a price. The missing ones may have been the dear ones, and then
--- mending the gap would look like a rise in cost.
+-- Days on which fewer turns had a price. The missing ones may have been the expensive ones, and
+-- then fixing the gap would look like a rise in cost.
 select incident_id, day, day + interval 1 day
 from periods
 join days using (scope)

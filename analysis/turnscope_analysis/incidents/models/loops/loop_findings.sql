@@ -14,8 +14,9 @@ with folded as (
         min(hour) as first_hour,
         max(hour) as last_hour,
         count(*) as turn_count,
-        count(*) filter (outcome = 'running') as running_turns,
-        count(*) filter (outcome in ('stopped', 'budget_exceeded')) as stopped_turns,
+        count(*) filter (running_until > $now) as running_turns,
+        min(running_until) filter (running_until > $now) as all_running_until,
+        md5(arg_min(trace_id, (started_at, turn_id))) as trace_key,
         count(*) filter (is_in_spike) as spike_turns,
         bool_or(tool_call_count > 0) as has_tools,
         max(loop_count) as loop_count,
@@ -36,7 +37,9 @@ select
     *,
     cost_usd - excess_cost_usd as baseline_cost_usd,
     -- A loop that strikes every few hours is not over after one quiet hour.
-    running_turns > 0 or epoch($now - ended_at) <= least(
+    ended_at + to_seconds(least(
         greatest(3600, 3 * epoch(ended_at - started_at) / greatest(turn_count - 1, 1)), 86400
-    ) as is_ongoing
+    )) as ongoing_until,
+    running_turns > 0 or $now <= ongoing_until as is_ongoing,
+    least(all_running_until, ongoing_until) as valid_until
 from folded

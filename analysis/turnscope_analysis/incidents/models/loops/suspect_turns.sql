@@ -1,14 +1,11 @@
 -- One row per runaway turn, and per unusually long turn whose progress cannot be seen.
 with flagged as materialized (
     select
-        turn_id, session_id, user_id, labels, service, environment, agent, started_at, last_seen_at,
-        is_open, outcome, pass_count, tool_call_count, is_runaway, loop_kind, loop_tool, loop_count,
-        cost_usd, wasted_cost_usd, unpriced_passes, is_priced,
+        *,
         scope_of(service, environment, agent) as scope,
-        date_trunc('hour', started_at) as hour
-    from turns
-    where (is_runaway or (pass_count >= $long_turn_passes and not is_progress_visible))
-        and started_at <= $now + interval 1 day
+        if(is_open, last_seen_at + $running_for, null) as running_until
+    from flagged_turns
+    where hour <= $now + interval 1 day
 ),
 
 days as (

@@ -1,4 +1,4 @@
--- One row per incident that a few sessions, users or label values carry: up to three of one sort
+-- One row per incident that a few sessions, users or label values explain: up to three of one sort
 -- that hold 70% of the excess, each at least twice its share of the turns or the cost before.
 with weighed as materialized (
     select
@@ -24,7 +24,7 @@ totals as (
         end as usual
     from weighed
     left join comparisons using (incident_id)
-    where metric is distinct from 'terminal'
+    where metric is null or metric not in {lower_is_worse}
     group by incident_id, metric
     having count(*) filter (side = 'after' and amount > 0) >= 5
         and count(*) filter (side = 'before') >= 15
@@ -59,7 +59,7 @@ sorts as (
         incident_id,
         -- Others may have fallen meanwhile, which would put the shares above the whole.
         list({'dimension': dimension, 'value': value, 'share': share / greatest(together, 1)}
-            order by share desc, value) as carriers
+            order by share desc, value) as members
     from (select *, sum(share) over (partition by incident_id, dimension) as together from shares)
     where together >= 0.7
     group by incident_id, dimension
@@ -67,6 +67,6 @@ sorts as (
 
 select
     incident_id,
-    flatten(list(carriers order by len(carriers), carriers[1].dimension)) as carriers
+    flatten(list(members order by len(members), members[1].dimension)) as top_contributors
 from sorts
 group by incident_id

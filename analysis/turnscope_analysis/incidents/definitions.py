@@ -1,0 +1,80 @@
+"""What it takes to define a watched metric and a kind of incident. `kinds/` has the definitions."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from turnscope_analysis.sql import Row
+
+# A title, and the sentences of a summary. Empty sentences are left out.
+Words = tuple[str, list[str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measure:
+    """What an incident's `value` and `baseline` measure. A finding's `metric` holds its name."""
+
+    name: str
+    title: str
+    unit: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class WatchedMetric(Measure):
+    """A measure that is summed by the hour and watched for changes.
+
+    Its value is sum(`amount`) ÷ sum(`base`), over the finished turns for which `counts` is true.
+    Those three are SQL on a row of `turns`.
+    """
+
+    amount: str
+    base: str = "1"
+    counts: str = "true"
+    # The setting by whose ratio it must rise. Without one it is a share, judged by `burst_share`.
+    ratio: str | None = None
+    is_lower_worse: bool = False
+    # Judge an hour by its geometric mean, so that one extreme turn is no change.
+    is_geometric: bool = False
+    # A change in it also counts as a change in cost, if cost rose with it.
+    is_cost_factor: bool = False
+    # SQL on a row of `hours`: whether that hour can be judged.
+    judges_hour: str = "true"
+    # SQL on a row of `turns`: its part in a change, which picks the examples. Default: `amount`.
+    contribution: str | None = None
+    # SQL in `comparisons`: whether the whole period is clearly worse. Default: by the threshold.
+    is_clearly_worse: str | None = None
+    # The columns with which `evidence_sql` shows a change.
+    evidence_columns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Where to find the tool, model or other name that accounts for a change.
+
+    `name`, `amount` and `where` are SQL on the rows of `table` that belong to the change's turns.
+    """
+
+    table: str
+    name: str
+    amount: str = "1"
+    where: str = "true"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kind:
+    name: str
+    # The first is the one whose changes are incidents of this kind, if it is a watched metric.
+    measures: tuple[Measure, ...]
+    words: Callable[[Row, Measure], Words]
+    evidence: Callable[[Row, Measure], str]
+    # Its models, in order. The last gives its findings, as docs/architecture.md describes.
+    models: tuple[str, ...] = ("explain/change_findings",)
+    # Where several kinds share a metric, the cause that picks this one.
+    cause: str | None = None
+    # SQL on a finding, for one whose dollars do not already make it critical.
+    severity: str = "'warning'"
+    # Among incidents without dollars, lower numbers rank first: a likely cause before its symptoms.
+    precedence: int | None = None
+    # These two are keyed by cause, and None stands for any cause.
+    subjects: Mapping[str | None, Subject] = field(default_factory=dict)
+    # An ORDER BY for a turn's passes, which puts first the pass that shows the incident best.
+    pass_orders: Mapping[str | None, str] = field(default_factory=dict)

@@ -1,0 +1,144 @@
+"""Runs the models on the roll-ups, in order, and leaves the public tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import msgspec
+from duckdb import DuckDBPyConnection
+
+from turnscope_analysis import catalog
+from turnscope_analysis.incidents.folder import MODELS
+from turnscope_analysis.incidents.fragments import fragments
+from turnscope_analysis.incidents.identity import Identity, assign_ids
+from turnscope_analysis.incidents.kinds import KINDS
+from turnscope_analysis.incidents.rollups import ROLLUPS, rollup_sql
+from turnscope_analysis.incidents.settings import IncidentSettings
+from turnscope_analysis.incidents.wording import WORDED_COLUMNS, describe
+from turnscope_analysis.sql import Query, Runner, literal, rows
+from turnscope_analysis.views import RUNNING_FOR
+from turnscope_core.settings import Settings
+from turnscope_core.times import utc_now
+
+# Each model leaves a table of its file's name, which the later ones read. The models of each kind
+# of incident run after these.
+_SHARED_MODELS = (
+    "changes/hours",
+    "changes/clock",
+    "changes/readings",
+    "changes/candidates",
+    "changes/baselines",
+    "changes/calendars",
+    "changes/arrivals",
+    "changes/traffic",
+    "changes/surges",
+    "changes/evidence",
+    "changes/episodes",
+    "changes/shifts",
+    "loops/suspect_turns",
+    "loops/folded_turns",
+    "explain/watched_hours",
+    "explain/nearby_turns",
+    "explain/changes",
+    "explain/periods",
+    "explain/skipped",
+    "explain/compared_hours",
+    "explain/spike_hours",
+    "explain/second_rises",
+    "explain/totals",
+    "cost_split",
+    "explain/comparisons",
+    "explain/sided_turns",
+    "explain/top_contributors",
+    "explain/subject_turns",
+    "explain/subjects",
+    "explain/histories",
+)
+# The public columns that are not a column of `findings` under the same name.
+_SOURCES = {
+    "incident_id": "worded.published_id",
+    "group_id": "worded.group_id",
+    "example_turn_id": "example_turn_ids[1]",
+    "running_turns": "coalesce(running_turns, 0)",
+    "carriers": "top_contributors",
+    **{name: f"worded.{name}" for name in WORDED_COLUMNS},
+}
+
+
+@dataclass(frozen=True)
+class Detected:
+    identities: list[Identity]  # to pass to the next detection
+    valid_until: datetime | None  # when the clock alone could change a row; None for never
+
+
+def detect(
+    con: DuckDBPyConnection,
+    settings: IncidentSettings,
+    now: datetime,
+    published: Sequence[Identity] = (),
+) -> Detected:
+    """Create or replace the incident tables. `con` has the derived tables, the roll-ups and the
+    macros, and should be a cursor, which takes the models' temporary tables with it.
+    """
+    values = msgspec.structs.asdict(settings) | {
+        "now": now,
+        "running_for": RUNNING_FOR,
+        "mutes": _json(settings.mute),
+    }
+    runner = Runner(con, MODELS, values, fragments(con))
+    of_kinds = dict.fromkeys(model for kind in KINDS.values() for model in kind.models)
+    runner.build([*_SHARED_MODELS, *of_kinds, "mutes", "findings"])
+
+    findings = rows(con, "from findings order by first_hour, incident_id")
+    ids, identities = assign_ids(
+        [
+            Identity(row["incident_id"], row["identity_keys"], row["first_hour"], row["last_hour"])
+            for row in findings
+        ],
+        published,
+    )
+    worded = [
+        describe(row)
+        | {
+            "incident_id": row["incident_id"],
+            "published_id": ids[row["incident_id"]],
+            "group_id": ids[row["group_id"]],
+        }
+        for row in findings
+    ]
+    columns = ("incident_id", "published_id", "group_id", *WORDED_COLUMNS)
+    shape = literal(_json([dict.fromkeys(columns, "VARCHAR")]))
+    unnested = f"select unnest(from_json($rows, {shape}), recursive := true)"
+    runner.create("temp table worded", Query(unnested, {"rows": _json(worded)}))
+    runner.create("table incident_series", runner.query("series"))
+    runner.create("table incident_coverage", runner.query("changes/coverage"))
+    runner.create("table incidents", Query(_public_incidents(), {}))
+    return Detected(identities, runner.rows("validity")[0]["valid_until"])
+
+
+def create_macros(con: DuckDBPyConnection) -> None:
+    Runner(con, MODELS).execute("macros")
+
+
+def create_incidents(
+    con: DuckDBPyConnection, settings: Settings, now: datetime | None = None
+) -> None:
+    """Detect from the derived tables on `con` alone, with no store. `now` is naive UTC."""
+    section = settings.section("incidents", IncidentSettings)
+    with con.cursor() as cursor:
+        create_macros(cursor)
+        for name in ROLLUPS:
+            cursor.execute(f"create temp table {name} as {rollup_sql(name, section)}")
+        detect(cursor, section, now or utc_now())
+
+
+def _public_incidents() -> str:
+    columns = ", ".join(
+        f"{_SOURCES.get(column.name, f'findings.{column.name}')}::{column.type} as {column.name}"
+        for column in catalog.table("incidents").columns
+    )
+    return f"select {columns} from findings join worded using (incident_id) order by rank"
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()

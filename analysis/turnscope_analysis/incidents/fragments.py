@@ -1,0 +1,146 @@
+"""Turns the definitions in `kinds/` into the fragments of SQL that the models splice in."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from functools import partial
+
+from duckdb import DuckDBPyConnection
+
+from turnscope_analysis.incidents.definitions import WatchedMetric
+from turnscope_analysis.incidents.kinds import KINDS, WATCHED_METRICS
+from turnscope_analysis.sql import Fragments, literal
+
+
+def metric_sums() -> str:
+    """The aggregates over `turns` from which each watched metric's hourly value follows."""
+    return ",\n".join(
+        f"sum(if({metric.counts}, {sql}, null)::double) as watched_{metric.name}_{part}"
+        for metric in WATCHED_METRICS
+        for part, sql in _summed_parts(metric).items()
+    )
+
+
+def fragments(con: DuckDBPyConnection) -> Fragments:
+    """Some of these look at the tables that earlier models have left on `con`."""
+    changes = [kind for kind in KINDS.values() if isinstance(kind.measures[0], WatchedMetric)]
+    findings = dict.fromkeys(kind.models[-1].rpartition("/")[2] for kind in KINDS.values())
+    return {
+        "started_near": partial(_started_near, con),
+        "metric_readings": "\nunion all\n".join(map(_readings, WATCHED_METRICS)),
+        "cost_factors": _names(each for each in WATCHED_METRICS if each.is_cost_factor),
+        "reported_metrics": _names(m for m in WATCHED_METRICS if m in _first_measures()),
+        "lower_is_worse": _names(each for each in WATCHED_METRICS if each.is_lower_worse),
+        "skewed_metrics": _names(m for m in WATCHED_METRICS if m.ratio and not m.is_lower_worse),
+        "contribution": _case("metric", {m.name: _contribution(m) for m in WATCHED_METRICS}),
+        "is_clearly_worse": _case("metric", {m.name: _is_worse(m) for m in WATCHED_METRICS}),
+        "kind_of_change": "case {} end".format(
+            " ".join(
+                f"when metric = {literal(kind.measures[0].name)}"
+                + (f" and cause = {literal(kind.cause)}" if kind.cause else "")
+                + f" then {literal(kind.name)}"
+                for kind in sorted(changes, key=lambda kind: kind.cause is None)
+            )
+        ),
+        "subject_parts": partial(_subject_parts, con),
+        "all_findings": " union all by name ".join(f"from {table}" for table in findings),
+        "precedence": _case("kind", {k.name: literal(k.precedence) for k in KINDS.values()}),
+        "severity": _case("kind", {kind.name: kind.severity for kind in KINDS.values()}),
+    }
+
+
+def _first_measures() -> list[object]:
+    return [kind.measures[0] for kind in KINDS.values()]
+
+
+def _names(metrics: Iterable[WatchedMetric]) -> str:
+    return literal([metric.name for metric in metrics])
+
+
+def _case(column: str, results: dict[str, str]) -> str:
+    branches = (f"when {literal(name)} then {result}" for name, result in results.items())
+    return f"case {column} {' '.join(branches)} end"
+
+
+def _summed_parts(metric: WatchedMetric) -> dict[str, str]:
+    parts = {"turns": "1", "amount": metric.amount}
+    if metric.base != "1":
+        parts["base"] = metric.base
+    if metric.is_geometric:
+        parts["logarithm"] = f"ln(greatest({metric.amount}, 1))"
+    return parts
+
+
+def _readings(metric: WatchedMetric) -> str:
+    column = f"watched_{metric.name}"
+    amount, base = f"{column}_amount", f"{column}_{'turns' if metric.base == '1' else 'base'}"
+    if metric.ratio is None:
+        observed = f"{amount} / {base}"
+    elif metric.is_geometric:
+        observed = f"{column}_logarithm / {base}"
+    elif metric.is_lower_worse:
+        observed = f"ln({base} / greatest({amount}, 0.5))"
+    else:
+        observed = f"if({amount} > 0, ln({amount} / {base}), null)"
+    return f"""
+        select
+            scope, hour, session_count, turn_count,
+            {literal(metric.name)} as metric,
+            {column}_turns as turns,
+            {amount} as amount,
+            {base} as base,
+            {literal(metric.ratio is None)} as is_share,
+            {observed} as observed,
+            {f"ln(${metric.ratio})" if metric.ratio else "$burst_share"} as threshold
+        from hours
+        where {base} > 0 and {metric.judges_hour}"""
+
+
+def _contribution(metric: WatchedMetric) -> str:
+    return f"({metric.contribution or metric.amount})::double"
+
+
+def _is_worse(metric: WatchedMetric) -> str:
+    if metric.is_clearly_worse:
+        return metric.is_clearly_worse
+    if metric.ratio is None:
+        return "after.value >= before.value + $burst_share and after.value * after.turns >= 5"
+    worse, better = ("before", "after") if metric.is_lower_worse else ("after", "before")
+    return f"is_widespread and {worse}.value >= sqrt(${metric.ratio}) * {better}.value"
+
+
+def _subject_parts(con: DuckDBPyConnection, changes: str) -> str:
+    """Rows of (incident_id, side, name, amount), for the kinds and causes that `changes` gives."""
+
+    def selects() -> Iterator[str]:
+        yield "select '' as incident_id, '' as side, '' as name, 0::double as amount where false"
+        for kind, cause in con.execute(changes).fetchall():
+            subjects = KINDS[kind].subjects
+            if subject := subjects.get(cause) or subjects.get(None):
+                turns = (
+                    f"from subject_turns where kind = {literal(kind)} "
+                    f"and cause is not distinct from {literal(cause)}"
+                )
+                yield f"""
+                    select incident_id, side, {subject.name}, {subject.amount}
+                    from {subject.table}
+                    join (select incident_id, side, turn_id {turns}) using (turn_id)
+                    where {subject.where} and {_started_near(con, f"select turn_at {turns}")}"""
+
+    return "\nunion all\n".join(selects())
+
+
+def _started_near(con: DuckDBPyConnection, times: str) -> str:
+    """The days of a query's times as a literal filter, by which DuckDB skips whole files."""
+    ranges: list[list[datetime]] = []
+    query = (
+        f"select distinct date_trunc('day', moment) from ({times}) as times(moment) order by all"
+    )
+    for (day,) in con.execute(query).fetchall():
+        # A turn that began before midnight has passes after it.
+        until = day + timedelta(days=1, hours=1)
+        if ranges and day <= ranges[-1][1]:
+            ranges[-1][1] = until
+        else:
+            ranges.append([day, until])
+    terms = [f"started_at between {literal(low)} and {literal(high)}" for low, high in ranges]
+    return f"({' or '.join(terms) or 'false'})"

@@ -1,0 +1,14 @@
+"""Every kind of incident, and every metric that is watched. Each is defined once, here."""
+
+from turnscope_analysis.incidents.definitions import Kind, Measure, WatchedMetric
+from turnscope_analysis.incidents.kinds import bursts, cost, growth, loops, silence, slowdowns
+
+KINDS: dict[str, Kind] = {
+    kind.name: kind
+    for family in (loops, cost, slowdowns, growth, bursts, silence)
+    for kind in family.KINDS
+}
+MEASURES: dict[str, Measure] = {
+    measure.name: measure for kind in KINDS.values() for measure in kind.measures
+}
+WATCHED_METRICS = [each for each in MEASURES.values() if isinstance(each, WatchedMetric)]

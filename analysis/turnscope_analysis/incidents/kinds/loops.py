@@ -1,0 +1,108 @@
+"""Turns that loop, and turns that are so long that they may."""
+
+from turnscope_analysis.incidents.definitions import Kind, Measure, Words
+from turnscope_analysis.incidents.evidence import equals, where_in_scope
+from turnscope_analysis.incidents.sentences import name_of, turns_and_time
+from turnscope_analysis.present.values import format_value
+from turnscope_analysis.sql import Row
+from turnscope_core.text import counted, dollars
+
+# A long turn's dollars may already be counted in a cost spike, so the changes come first.
+_MODELS = ("explain/change_findings", "loops/loop_excess", "loops/loop_findings")
+
+
+def _loop_words(finding: Row, _: Measure) -> Words:
+    tool, count = name_of(finding["subject"], "a tool"), finding["loop_count"]
+    times = f"{'up to ' if finding['turn_count'] > 1 else ''}×{count}"
+    title, what = {
+        "repeat": (f"Loop on {tool}", f"{tool} {times} with the same result"),
+        "cycle": (f"Cycle through {tool}", f"{tool} {times} in a cycle with the same results"),
+        "failure": (f"Loop on failing {tool}", f"{tool} {times} with the same failure"),
+        "limit": (
+            "Turns hitting their limit",
+            f"A limit ended up to {finding['most_passes']:,} passes with no visible progress",
+        ),
+    }[finding["cause"]]
+    if finding["cause"] == "limit" and finding["subject"]:
+        what += f" ({tool} {times})"
+    waste = "above the usual cost" if finding["cause"] == "limit" else "wasted"
+    return title, [
+        f"{what}, in {turns_and_time(finding)}, {_excess(finding, waste)}.",
+        _running(finding),
+    ]
+
+
+def _long_turn_words(finding: Row, _: Measure) -> Words:
+    usual = finding["baseline"]
+    against = f" (usually {format_value(usual, 'passes')})" if usual is not None else ""
+    most = f"{'Up to ' if finding['turn_count'] > 1 else ''}{finding['most_passes']:,} passes"
+    if finding["spike_turns"] == finding["turn_count"]:
+        cost = "with the dollars counted in the cost spike"
+    elif finding["excess_cost_usd"] is None and finding["cost_usd"] is not None:
+        cost = f"costing {dollars(finding['cost_usd'])}"
+    else:
+        cost = _excess(finding, "above the usual cost")
+    proof = (
+        "This may be a loop, but the spans lack tool arguments and results. For proof, attach "
+        "GuardedConnector, which records only their fingerprints, or turn on content capture."
+        if finding["has_tools"]
+        else "No tool calls were recorded, so progress cannot be seen. For proof, trace the "
+        "tools, or attach GuardedConnector."
+    )
+    return f"Unusually long turns: {finding['most_passes']:,} passes", [
+        f"{most}{against} in {turns_and_time(finding)}, {cost}.",
+        _running(finding),
+        proof,
+    ]
+
+
+def _excess(finding: Row, what: str) -> str:
+    if finding["excess_cost_usd"] is None:
+        return "at an unknown cost"
+    bound = "at least " if finding["unpriced_turns"] else ""
+    return f"{bound}{dollars(finding['excess_cost_usd'])} {what}"
+
+
+def _running(finding: Row) -> str:
+    running = finding["running_turns"]
+    return f"{counted(running, 'turn is', 'turns are')} still running." if running else ""
+
+
+def _loop_evidence(finding: Row, _: Measure) -> str:
+    columns = "loop_kind, loop_count, cost_usd, wasted_cost_usd"
+    return _turns_query(finding, columns, "is_runaway", equals("loop_tool", finding["subject"]))
+
+
+def _long_turn_evidence(finding: Row, _: Measure) -> str:
+    is_long = f"pass_count >= {finding['fewest_passes']}"
+    return _turns_query(finding, "cost_usd", "not is_runaway and not is_progress_visible", is_long)
+
+
+def _turns_query(finding: Row, columns: str, *conditions: str) -> str:
+    period = f"started_at between '{finding['started_at']}' and '{finding['ended_at']}'"
+    return (
+        f"select turn_id, started_at, outcome, pass_count, {columns}\nfrom turns\n"
+        f"{where_in_scope(finding, *conditions, period)}\norder by pass_count desc"
+    )
+
+
+KINDS = (
+    Kind(
+        name="runaway_loop",
+        measures=(Measure(name="loop", title="passes per turn", unit="passes"),),
+        models=_MODELS,
+        words=_loop_words,
+        evidence=_loop_evidence,
+        severity="if(running_turns > 0, 'critical', 'warning')",
+        precedence=20,
+        pass_orders={None: "is_repeat desc, pass_index * if(is_repeat, 1, -1)"},
+    ),
+    Kind(
+        name="long_turn",
+        measures=(Measure(name="long", title="passes per turn", unit="passes"),),
+        models=_MODELS,
+        words=_long_turn_words,
+        evidence=_long_turn_evidence,
+        severity="'info'",
+    ),
+)

@@ -1,0 +1,61 @@
+-- One row per service, environment, agent and hour with turns. Every change is found from these.
+-- Open turns are unfinished and runaway turns have incidents of their own, so both count only as
+-- traffic. A turn whose cost is partly unknown would read as a cheap one, so it has no say in cost.
+with by_class as (
+    -- Grouping by the two flags is much faster than filtering every sum by them.
+    select
+        service,
+        environment,
+        agent,
+        date_trunc('hour', started_at) as hour,
+        not (is_open or is_runaway) as is_settled,
+        is_priced,
+        count(*) as turns,
+        count(session_id) as session_turns,
+        session_bits(session_id) as sessions,
+        min(started_at) as first_at,
+        max(started_at) as last_at,
+        count(nullif(pass_count, 0)) as model_turns,
+        count(nullif(partly_priced_passes, 0)) as partly_priced_turns,
+        sum(pass_count::double) as passes,
+        max(pass_count) as most_passes,
+        sum(input_tokens::double) as input_tokens,
+        sum(cached_input_tokens::double) as cached_input_tokens,
+        sum(output_tokens::double) as output_tokens,
+        sum(input_cost_usd) as input_cost_usd,
+        sum(cached_input_cost_usd) as cached_input_cost_usd,
+        sum(output_cost_usd) as output_cost_usd,
+        sum(cost_usd) as cost_usd,
+        sum(duration_ms) as duration_ms,
+        sum(model_ms) as model_ms,
+        sum(tool_ms) as tool_ms,
+        sum(callback_ms) as callback_ms,
+        {metric_sums}
+    from turns
+    where {is_wanted}
+    group by all
+)
+
+select
+    service,
+    environment,
+    agent,
+    hour,
+    sum(turns)::bigint as turn_count,
+    -- A turn with no session is one by itself.
+    (turn_count - sum(session_turns) + least(sessions_in(bit_or(sessions)), sum(session_turns)))
+        ::bigint as session_count,
+    min(first_at) as first_at,
+    max(last_at) as last_at,
+    coalesce(sum(turns) filter (is_settled), 0)::bigint as settled_turns,
+    max(most_passes) filter (is_settled) as most_passes,
+    coalesce(
+        sum(columns('^(model_turns|passes|.*_ms|watched_.*)$')::double) filter (is_settled), 0
+    ) as '\0',
+    coalesce(sum(columns(
+        '^(turns|passes|(input|cached_input|output)_(tokens|cost_usd)|cost_usd)$'
+    )::double) filter (is_settled and is_priced), 0) as 'priced_\0',
+    coalesce(sum(turns - partly_priced_turns) filter (is_settled and is_priced), 0)::double
+        as fully_priced_turns
+from by_class
+group by service, environment, agent, hour

@@ -1,0 +1,103 @@
+"""Gives a reader the incident tables: the stored rows if they are current, else a new detection."""
+
+from contextlib import suppress
+from datetime import datetime
+
+import duckdb
+
+from turnscope_analysis.catalog import INCIDENT_TABLES
+from turnscope_analysis.pipeline import freshness, summary_files
+from turnscope_analysis.pipeline.detect import Detection, detecting
+from turnscope_analysis.store import Snapshot
+from turnscope_analysis.store.manifest import (
+    MANIFEST_FORMAT,
+    LostRaceError,
+    Manifest,
+    latest_manifest,
+    publish,
+)
+from turnscope_analysis.store.summaries import Summaries
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import Settings
+from turnscope_core.times import utc_now
+
+_LOCK_SECONDS = 1.0
+
+
+class CurrentIncidents:
+    """The tables on one snapshot's connection. They all come from one detection."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        con: duckdb.DuckDBPyConnection,
+        *,
+        may_publish: bool,
+        may_lag: bool,
+    ) -> None:
+        self._snapshot, self._con = snapshot, con
+        self._may_publish, self._may_lag = may_publish, may_lag
+        self._source: Summaries | None = None  # describes the tables, once they are made
+
+    @property
+    def lagging_since(self) -> datetime | None:
+        """When the loaded incidents were detected, if turns have arrived since."""
+        return self._source.made_at if self._source and self._source.changed_hours else None
+
+    def create(self) -> None:
+        if self._source:
+            return
+        stored = self._snapshot.manifest.summaries
+        if self._is_usable(stored) and all(
+            summary_files.load(self._snapshot, self._con, f"table {name}", stored.of_table(name))
+            for name in INCIDENT_TABLES
+        ):
+            self._source = stored
+            return
+        with detecting(self._snapshot) as detection:
+            self._source = detection.summaries
+            if self._may_publish:
+                # A read-only store, a full disk or a busy maintainer must not stop a read.
+                with suppress(OSError, TurnscopeError, LostRaceError, duckdb.IOException):
+                    self._publish(detection)
+
+    def drop_if_outdated(self, earlier: Manifest) -> None:
+        """Call it when the snapshot has moved on from `earlier`."""
+        if not self._source:
+            return
+        manifest, source = self._snapshot.manifest, self._source
+        stored_at = manifest.summaries.made_at
+        is_superseded = stored_at and source.made_at and stored_at > source.made_at
+        if (
+            is_superseded
+            or manifest.changes_since(earlier)
+            or not freshness.are_current(source, self._snapshot.settings, utc_now())
+        ):
+            for table in INCIDENT_TABLES:
+                self._con.execute(f"drop table if exists {table}")
+            self._source = None
+
+    def _is_usable(self, stored: Summaries) -> bool:
+        settings, now = self._snapshot.settings, utc_now()
+        return freshness.are_current(stored, settings, now) or (
+            self._may_lag and freshness.are_about_to_be_replaced(stored, settings, now)
+        )
+
+    def _publish(self, detection: Detection) -> None:
+        """So that the next reader need not detect, and so that the ids are kept."""
+        from turnscope_analysis.store.lock import maintainer_lock  # a plain read has no use for it
+
+        directory = self._snapshot.directory
+        if directory.overlay or not self._speaks_for(self._snapshot.manifest):
+            return
+        with maintainer_lock(directory.store, _LOCK_SECONDS):
+            latest = latest_manifest(directory.store)
+            if self._speaks_for(latest) and (changed := detection.stored_in(latest)) != latest:
+                publish(directory.store, changed)
+
+    def _speaks_for(self, manifest: Manifest) -> bool:
+        """A reader neither imposes its own settings, nor locks an old release out of its store."""
+        if not manifest.number or manifest.format != MANIFEST_FORMAT:
+            return False
+        ours, remembered = self._snapshot.settings, Settings(manifest.settings)
+        return freshness.recipe(ours) == freshness.recipe(remembered)
