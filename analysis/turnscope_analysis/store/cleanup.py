@@ -9,6 +9,7 @@ from pathlib import Path
 from turnscope_analysis.catalog import DERIVED_TABLES
 from turnscope_analysis.store import summaries
 from turnscope_analysis.store.manifest import (
+    BASES,
     PRUNED_MARKER,
     list_manifests,
     manifest_file,
@@ -17,7 +18,16 @@ from turnscope_analysis.store.manifest import (
 from turnscope_ingest.storage import Files, layout
 from turnscope_ingest.storage.local import DRAFTS
 
-_FOLDERS = ("spans", "traces", *DERIVED_TABLES, "index", "dropped", "forgotten", summaries.FOLDER)
+_FOLDERS = (
+    "spans",
+    "traces",
+    *DERIVED_TABLES,
+    "index",
+    "dropped",
+    "forgotten",
+    summaries.FOLDER,
+    BASES,
+)
 _TABLE_FILE = re.compile(r".*/(\d{12})-[0-9a-f]{12}\.(?:parquet|keys|json)")
 # Listing every table file is the expensive part, so routine clean-up lets some garbage gather.
 _ROUTINE_SLACK = 1.25

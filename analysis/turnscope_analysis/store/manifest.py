@@ -4,6 +4,7 @@ import dataclasses
 import errno
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import date, datetime
 from typing import Any, Literal
 
@@ -24,9 +25,11 @@ MANIFEST_FORMAT = 2
 REMEMBERED_SECTIONS = ("attributes", "incidents", "loops", "prices")
 # Written before any manifest is deleted, so that a listing with none is not taken for a new store.
 PRUNED_MARKER = f"{layout.MANIFESTS}/pruned"
+BASES = "segments"  # the folder of the base files, under the tables
 
 _NAME = re.compile(rf"{layout.MANIFESTS}/(\d{{12}})\.json")
 _LOAD_ATTEMPTS = 10
+_MOST_LISTED_SEGMENTS = 40  # in a manifest itself, which is written whole for every batch
 _ALL_TIME = datetime(1900, 1, 1), datetime(9000, 1, 1)
 
 
@@ -90,6 +93,14 @@ class Manifest(msgspec.Struct, frozen=True):
     # The latest day that retention has taken. Days up to it may have lost any of their rows.
     expired_through: dict[Kind, date] = {}
     summaries: Summaries = Summaries()
+    # A long history is listed once, in a base file. On disk, `segments` then has only those that
+    # came since, and `removed` the ids of those that went. In memory, `segments` has them all.
+    base_id: str | None = None
+    removed: tuple[str, ...] = ()
+
+    @property
+    def base_file(self) -> str | None:
+        return self.base_id and f"{layout.TABLES}/{BASES}/{self.base_id}.json"
 
     @property
     def forgotten_file(self) -> str | None:
@@ -99,10 +110,11 @@ class Manifest(msgspec.Struct, frozen=True):
         return [segment for segment in self.segments if segment.kind == kind]
 
     def file_names(self) -> set[str]:
-        return self.data_file_names() | {file.name for file in self.summaries.files}
+        names = self.data_file_names() | {file.name for file in self.summaries.files}
+        return names | {self.base_file} if self.base_file else names
 
     def data_file_names(self) -> set[str]:
-        """Without the summaries, which can be made again."""
+        """The files that hold the stored rows, and the list of what was forgotten."""
         names = {name for segment in self.segments for name in segment.file_names()}
         return names | {self.forgotten_file} if self.forgotten_file else names
 
@@ -186,7 +198,18 @@ def read_manifest(files: Files, number: int) -> Manifest:
     try:
         version = msgspec.json.decode(data, type=_Versioned).format
         layout.require_supported(version, f"The store {files.location}", MANIFEST_FORMAT)
-        return msgspec.json.decode(data, type=Manifest)
+        manifest = msgspec.json.decode(data, type=Manifest)
+        if not manifest.base_file:
+            return manifest
+        name, removed = manifest.base_file, set(manifest.removed)
+        kept = (segment for segment in _read_base(files, manifest) if segment.id not in removed)
+        return msgspec.structs.replace(manifest, segments=(*kept, *manifest.segments), removed=())
+    except FileNotFoundError:
+        if not files.exists(manifest_file(number)):
+            raise  # clean-up took both
+        raise TurnscopeError(
+            f"{files.location}/{name} is missing. Run `turnscope repair`."
+        ) from None
     except msgspec.DecodeError as error:
         raise TurnscopeError(
             f"{files.location}/{name} is damaged: {error}. Restore the store from a backup."
@@ -210,8 +233,11 @@ def latest_manifest(files: Files) -> Manifest:
 
 def publish(files: Files, changed: Manifest) -> Manifest:
     """Make `changed` the successor of the manifest that it was made from."""
-    successor = msgspec.structs.replace(changed, number=changed.number + 1, format=MANIFEST_FORMAT)
-    if not files.create(manifest_file(successor.number), msgspec.json.encode(successor)):
+    written = msgspec.structs.replace(
+        _shortened(files, changed), number=changed.number + 1, format=MANIFEST_FORMAT
+    )
+    successor = msgspec.structs.replace(written, segments=changed.segments, removed=())
+    if not files.create(manifest_file(successor.number), msgspec.json.encode(written)):
         # S3 also refuses a write while a rival's is under way, and that one may yet fail.
         if max(list_manifests(files), default=0) < successor.number:
             raise OSError(errno.EBUSY, "another process was writing the same manifest")
@@ -221,3 +247,26 @@ def publish(files: Files, changed: Manifest) -> Manifest:
     if max(list_manifests(files), default=0) != successor.number:
         raise LostRaceError
     return successor
+
+
+def _read_base(files: Files, manifest: Manifest) -> tuple[Segment, ...]:
+    if not manifest.base_file:
+        return ()
+    return msgspec.json.decode(files.read(manifest.base_file), type=tuple[Segment, ...])
+
+
+def _shortened(files: Files, manifest: Manifest) -> Manifest:
+    """The manifest as it is written: its difference from its base, or from a new base."""
+    if len(manifest.segments) <= _MOST_LISTED_SEGMENTS:
+        return msgspec.structs.replace(manifest, base_id=None)
+    with suppress(FileNotFoundError, msgspec.DecodeError):  # a new base then takes its place
+        base = {segment.id: segment for segment in _read_base(files, manifest)}
+        added = tuple(segment for segment in manifest.segments if base.get(segment.id) != segment)
+        kept = {segment.id for segment in manifest.segments} - {segment.id for segment in added}
+        removed = tuple(segment_id for segment_id in base if segment_id not in kept)
+        if max(len(added), len(removed) // 10) <= _MOST_LISTED_SEGMENTS:  # an id is short
+            return msgspec.structs.replace(manifest, segments=added, removed=removed)
+    rebased = msgspec.structs.replace(manifest, base_id=manifest.new_id(), segments=())
+    assert rebased.base_file
+    files.write(rebased.base_file, msgspec.json.encode(manifest.segments))
+    return rebased
