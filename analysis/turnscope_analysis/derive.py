@@ -16,7 +16,7 @@ from turnscope_core.loops import REPEATS, LoopSettings
 from turnscope_core.prices import PriceBook
 from turnscope_core.prices.book import Offer
 from turnscope_core.settings import Settings
-from turnscope_core.vocabulary import ENDING_TOOLS, FINAL_ANSWER_TOOLS
+from turnscope_core.vocabulary import CODE_TOOL, ENDING_TOOLS, FINAL_ANSWER_TOOLS
 from turnscope_ingest.spans.schema import BILLING_DETAILS, PASS_MEASURES
 
 Tables = dict[str, pa.Table]
@@ -33,11 +33,21 @@ def _stored(path: str, needs: tuple[str, ...] = ()) -> Model:
     return Model(path, "result", needs, columns=", ".join(["turn", *typed]))
 
 
+_PARENTLESS_CALLS = (
+    "trace_spans where parent_id is null and dialect <> 'turnscope' "
+    "and coalesce(role not in ('run', 'agent', 'step'), may_be_call)"
+)
+_BARE_MODEL_SPANS = (
+    "trace_spans where role = 'model' and dialect = 'openinference' and input_tokens is null"
+)
+_REPLIES_WITH_CODE = "trace_spans where is_model(role) and args_fingerprint is not null"
 # In the order that they run, each under its file's name.
 _COUNTING = (
     Model("calls/own_spans", needs=("trace_spans where dialect = 'turnscope'",)),
     Model("calls/own_turns", needs=("own_spans",)),
     Model("frameworks/marked_spans"),
+    Model("frameworks/adopted_spans", needs=(_PARENTLESS_CALLS,)),
+    Model("frameworks/call_roles", needs=("trace_spans where may_be_call", _BARE_MODEL_SPANS)),
     Model("frameworks/twice_traced"),
     Model("frameworks/call_copies", needs=("twice_traced",)),
     Model("frameworks/members"),
@@ -48,9 +58,11 @@ _COUNTING = (
     Model("frameworks/hidden_calls", needs=("own_spans",)),
     Model("frameworks/merged_calls", needs=("nested_calls",)),
     Model("frameworks/call_parts", needs=("merged_calls",)),
+    Model("frameworks/framework_charges", needs=("call_roles where is_charged",)),
     Model("calls/model_requests"),
     Model("calls/further_requests", needs=("own_spans", "call_parts")),
     Model("calls/pass_order"),
+    Model("frameworks/code_runs", needs=(_REPLIES_WITH_CODE,)),
     Model("calls/tool_requests"),
     Model("calls/repeats", needs=("tool_requests where is_visible",)),
     Model("calls/loops", needs=("repeats where is_evidence",)),
@@ -105,6 +117,7 @@ class Models:
             loop_repeats=REPEATS,
             polling_tools=list(settings.section("loops", LoopSettings).polling_tools),
             final_answer_tools=sorted(FINAL_ANSWER_TOOLS),
+            code_tool=CODE_TOOL,
             ending_tools=sorted(ENDING_TOOLS),
             billing_details=BILLING_DETAILS.names,
             pass_measures=PASS_MEASURES.names,

@@ -30,6 +30,7 @@ def faulty_traces():
     yield (trace := service("incomplete_turns"))
     trace.own("turn", 0, 10, reported_passes=2)
     yield (trace := service("uncounted_calls"))
+    trace.resource["telemetry.sdk.language"], trace.scope_version = "python", "1.40.0"
     run = trace.span("invocation", 0, 10, scope=ADK)
     trace.span("call_llm", 1, 9, {"gen_ai.usage.input_tokens": 5}, parent=run, scope=ADK)
     yield (trace := service("evicted_attributes"))

@@ -40,6 +40,7 @@ class Trace:
         self.trace_id = self.new_id() + self.new_id()
         self.resource = {"service.name": service} | (resource or {})
         self.spans = []
+        self.scope_version = ""
         self._start_ns = int(start.replace(tzinfo=UTC).timestamp()) * 10**9
 
     @staticmethod
@@ -121,7 +122,10 @@ class Trace:
 
     def otlp(self):
         """One line of an OTLP/JSON file."""
-        scoped = [{"scope": {"name": scope}, "spans": [span]} for scope, span in self.spans]
+        scoped = [
+            {"scope": {"name": scope, "version": self.scope_version}, "spans": [span]}
+            for scope, span in self.spans
+        ]
         resource = {"attributes": _attributes(self.resource)}
         return json.dumps({"resourceSpans": [{"resource": resource, "scopeSpans": scoped}]})
 

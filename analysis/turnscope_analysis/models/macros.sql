@@ -19,6 +19,7 @@ create or replace temp macro key_of(place) as cast(place & 18446744073709551615 
 create or replace temp macro can_be_root(role) as role = 'run' or role = 'agent' or role = 'step';
 create or replace temp macro is_scope(role) as role = 'run' or role = 'agent' or role = 'tool';
 create or replace temp macro is_model(role) as role = 'model' or role = 'model_wrapper';
+create or replace temp macro is_retrieval(role) as role = 'embedding' or role = 'reranker';
 
 create or replace temp macro end_of(started_at, duration_ms) as
 make_timestamp(epoch_us(started_at) + cast(duration_ms * 1000 as bigint));

@@ -8,6 +8,8 @@ FINAL_ANSWER_TOOLS = frozenset(
 )
 # A turn that ends on one of these was answered.
 ENDING_TOOLS = FINAL_ANSWER_TOOLS | {"exit_loop"}
+# The tool's name for a run of code by an agent's executor.
+CODE_TOOL = "code_execution"
 # Finish reasons, in lower case, by which a provider's filter withholds the reply.
 REFUSAL_REASONS = frozenset(
     {
@@ -29,8 +31,10 @@ REFUSAL_REASONS = frozenset(
 
 
 def is_error_result(result: object) -> bool:
-    """Whether a tool that did not raise reports a failure, in either of the usual ways."""
+    """Whether a tool that did not raise reports a failure, in any of the usual ways."""
     if not isinstance(result, (dict, Mapping)):  # a dict is much the quicker to tell
         return False
+    if result.get("isError") is True or result.get("is_error") is True:  # MCP's
+        return True
     status = result.get("status")
     return bool(result.get("error")) or (isinstance(status, str) and status.lower() == "error")

@@ -4,8 +4,8 @@ The policy runs after the dialects have taken their counts and fingerprints, so 
 the same under each, and before anything is written.
 """
 
+import re
 from collections.abc import Callable
-from fnmatch import fnmatchcase
 from typing import Any
 
 import msgspec
@@ -17,17 +17,18 @@ from turnscope_core.errors import TurnscopeError
 from turnscope_core.fingerprints import fingerprint
 from turnscope_core.settings import Settings
 from turnscope_ingest.content_settings import ContentSettings, Mode
-from turnscope_ingest.dialects import is_content
+from turnscope_ingest.dialects.names import without_free_text
+from turnscope_ingest.free_text import AttributeFilter
 from turnscope_ingest.otlp.rows import to_json
 from turnscope_ingest.redaction import Redactor
 
 # A resource attribute on spans that lost content. Their fingerprints cannot be taken again.
 POLICY_ATTRIBUTE = "turnscope.content"
 
-# An error's text often quotes the input that caused it.
-_ERROR_TEXTS = ("exception.message", "exception.stacktrace", "error.message")
 # Events carry messages under plain names such as `content`, so only these are known to be safe.
 _SAFE_IN_EVENTS = ("exception.type", "exception.escaped", "finish_reason", "role", "id")
+_GAP = "\x1f"  # between texts that are joined for a moment
+_INDEX = re.compile(r"(?<=\.)\d+(?=\.|$)")
 _CONTENT_EVENT = r'"name":"gen_ai\..*"content":'
 # Copied from attributes, and grouped by. A model's name is not here, since its price needs it.
 _NAMES = (
@@ -51,7 +52,7 @@ class ContentPolicy:
             raise TurnscopeError(
                 '[content] has patterns, which mode = "keep" would ignore. Set mode = "redact".'
             )
-        self._more_attributes = section.attributes
+        self._filter = AttributeFilter(settings)
         is_redacting = section.patterns and self.mode != "keep"
         self._redactor = Redactor(section.patterns) if is_redacting else None
 
@@ -61,10 +62,7 @@ class ContentPolicy:
             return spans
         columns = {name: spans[name].combine_chunks() for name in spans.column_names}
         if self.mode == "fingerprints":
-            attributes = columns["attributes"]
-            columns["attributes"] = _rebuilt(attributes, keep=~self._is_content(attributes))
-            columns["events"] = _edit_json(columns["events"], _strip_events)
-            columns["status_message"] = pa.nulls(len(spans), pa.string())
+            columns |= _stripped(columns, self._filter)
         if self._redactor:
             columns |= _redacted(columns, self._redactor, key)
         columns["resource"] = _edit_json(columns["resource"], self._mark)
@@ -83,12 +81,7 @@ class ContentPolicy:
     def _is_content(self, attributes: pa.MapArray) -> Any:
         """A numpy mask of the entries."""
         keys = _entries(attributes).field(0).dictionary_encode()
-        verdicts = [
-            is_content(key)
-            or key in _ERROR_TEXTS
-            or any(fnmatchcase(key, pattern) for pattern in self._more_attributes)
-            for key in keys.dictionary.to_pylist()
-        ]
+        verdicts = list(map(self._filter.is_content, keys.dictionary.to_pylist()))
         return np.array(verdicts, bool).take(keys.indices.to_numpy())
 
     def _mark(self, resources: list[Any]) -> None:
@@ -136,9 +129,65 @@ def _only_objects(texts: pa.Array) -> pa.Array:
     return objects.take(distinct.indices)
 
 
-def _strip_events(event_lists: list[Any]) -> None:
-    for event in (event for events in event_lists for event in events):
-        event["attributes"] = {k: v for k, v in event["attributes"].items() if k in _SAFE_IN_EVENTS}
+def _stripped(columns: dict[str, pa.Array], allowed: AttributeFilter) -> dict[str, pa.Array]:
+    """The columns without content or free text, and a record of the keys that had any."""
+
+    def strip(members: dict[str, Any], keeps: Callable[[str, Any], bool]) -> list[str]:
+        dropped = [key for key, value in members.items() if not keeps(key, value)]
+        for key in dropped:
+            del members[key]
+        return dropped
+
+    def is_safe_in_event(key: str, value: Any) -> bool:
+        return allowed.is_listed(key) or (key in _SAFE_IN_EVENTS and allowed.keeps(key, value))
+
+    def strip_events(events: list[Any]) -> list[str]:
+        for event in events:  # bridges from logging libraries make the message the event's name
+            event["name"] = without_free_text(event["name"])
+        return [key for event in events for key in strip(event["attributes"], is_safe_in_event)]
+
+    attributes = columns["attributes"]
+    keep = allowed.keeps_each(*_entries(attributes).flatten())
+    events, from_events = _strip_json(columns["events"], strip_events)
+    resources, from_resources = _strip_json(columns["resource"], lambda r: strip(r, allowed.keeps))
+    removed = _rebuilt(attributes, keep=~keep)
+    from_attributes = pc.binary_join(pa.ListArray.from_arrays(removed.offsets, removed.keys), _GAP)
+    dropped = _each_distinct(
+        _key_list, from_attributes, from_events.fill_null(""), from_resources.fill_null("")
+    )
+    return {
+        "attributes": _rebuilt(attributes, keep=keep),
+        "events": events,
+        "resource": resources,
+        "dropped_keys": dropped,
+        "name": _each_distinct(_plain_name, columns["name"], columns["scope_name"].fill_null("")),
+        "status_message": pa.nulls(len(attributes), pa.string()),
+    }
+
+
+def _strip_json(texts: pa.Array, strip: Callable[[Any], list[str]]) -> tuple[pa.Array, pa.Array]:
+    """The column once `strip` has changed each value, and the keys that it gave for each."""
+    keys: list[str] = []
+    stripped = _edit_json(texts, lambda values: keys.extend(_GAP.join(strip(v)) for v in values))
+    return stripped, pa.array(keys, pa.string()).take(texts.dictionary_encode().indices)
+
+
+def _each_distinct(function: Callable[[str], str | None], *columns: pa.Array) -> pa.Array:
+    """Runs once for each distinct row, on its texts with `_GAP` between them."""
+    distinct = pc.binary_join_element_wise(*columns, _GAP).dictionary_encode()
+    found = map(function, distinct.dictionary.to_pylist())
+    return pa.array(found, pa.string()).take(distinct.indices)
+
+
+def _plain_name(name_and_scope: str) -> str:
+    name, _, scope = name_and_scope.rpartition(_GAP)
+    return without_free_text(name, scope)
+
+
+def _key_list(joined: str) -> str | None:
+    """Numbered keys, such as those of each message, are listed once with `*` for the number."""
+    keys = {without_free_text(_INDEX.sub("*", key)) for key in joined.split(_GAP) if key}
+    return to_json(sorted(keys)) if keys else None
 
 
 def _redacted(columns: dict[str, pa.Array], redactor: Redactor, key: bytes) -> dict[str, pa.Array]:

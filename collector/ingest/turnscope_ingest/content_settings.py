@@ -11,3 +11,4 @@ class ContentSettings(Section, frozen=True):
     mode: Mode | None = None  # "redact" if there are patterns, else "keep"
     patterns: tuple[str, ...] = ()
     attributes: tuple[str, ...] = ()  # more attributes that hold content; * is a wildcard
+    keep: tuple[str, ...] = ()  # attributes that `fingerprints` stores whatever they hold

@@ -29,7 +29,10 @@ with judged as (
             having count(*) > 1
         )
     -- Copies within one pass were asked for before any of their results was known.
-    qualify row_number() over (partition by turn, same, pass_index order by call_index) = 1
+    -- With no record of the passes, each call stands alone.
+    qualify
+        row_number() over (partition by turn, same, pass_index order by call_index) = 1
+        or turn in (select turn from tool_requests except select turn from pass_order)
 ),
 
 counted as (

@@ -39,6 +39,16 @@ latest_in_turn as (
     group by all
 ),
 
+-- A server, or the step that runs the tool, may be the only one to record that it failed.
+failed_copies as (
+    select tool_id as id, min(error_type) as copy_error_type
+    from members
+    left join marked_spans using (id)
+    where is_tool_copy
+    group by tool_id
+    having arg_max_null(status, (ended_at, id)) = 'error'
+),
+
 recorded as (
     select
         tool.id, tool.turn, span_id, tool.agent, tool, tool_call_id, tool.started_at, ended_at,
@@ -54,7 +64,9 @@ recorded as (
 
     select
         tool.id, tool.turn, span_id, agent, tool, tool_call_id, tool.started_at, ended_at,
-        duration_ms, status, error_type,
+        duration_ms,
+        if(status = 'ok' and failed_copies.id is not null, 'error', status),
+        coalesce(error_type, copy_error_type),
         if(content.turn is null, null, args_fingerprint),
         if(content.turn is null, null, result_fingerprint),
         false,
@@ -64,11 +76,16 @@ recorded as (
     from turn_members as tool
     join latest_in_scope on latest_in_scope.id = tool.id
     left join latest_in_turn on latest_in_turn.id = tool.id
+    left join failed_copies on failed_copies.id = tool.id
     left join turns_with_content as content on content.turn = tool.turn
     anti join own_tools as hosted on hosted.host_id = tool.id
     anti join own_tools as same_call
         on same_call.turn = tool.turn and same_call.tool_call_id = tool.tool_call_id
     where tool.role = 'tool'
+
+    union all by name
+
+    select *, false as is_final_answer from code_runs
 )
 
 select

@@ -7,6 +7,8 @@ with counted as (
         coalesce(cache_write_tokens, 0) as written,
         coalesce(output_tokens, 0) as generated,
         greatest(coalesce(input_tokens, 0) - cached - written, 0) as uncached,
+        -- An agent's total is of many requests, so its size says nothing of a long prompt's rate.
+        if(purpose = 'agent', 0, coalesce(input_tokens, 0)) as prompt_size,
         part_of(cached_audio_tokens, cached) as audio_cached,
         part_of(cached_image_tokens, cached - audio_cached) as image_cached,
         part_of(input_audio_tokens - audio_cached, uncached) as audio_in,
@@ -47,6 +49,7 @@ rated as (
             input_tokens is null
             or (output_tokens is null and rate.output is not null)
             or not rate.is_tier_known
+            or input_tokens >= rate.max_input_tokens
             or lacks_rate(search_queries, rate.search)
             or lacks_rate(input_audio_tokens, rate.input_audio)
             or lacks_rate(output_audio_tokens, rate.output_audio)
@@ -68,8 +71,8 @@ rated as (
             and rate.day = cast(charge.started_at as date)
             and charge.started_at >= rate.starts_at
             and charge.started_at < rate.ends_at
-            and coalesce(charge.input_tokens, 0) >= rate.min_input_tokens
-            and coalesce(charge.input_tokens, 0) < rate.max_input_tokens
+            and prompt_size >= rate.min_input_tokens
+            and prompt_size < rate.max_input_tokens
             and (charge.input_tokens is not null or charge.output_tokens is not null)
             and (rate.output is not null or generated = 0)
 )

@@ -6,8 +6,8 @@ with recursive
 nodes as materialized (
     select
         id,
-        coalesce(original_id, trace_spans.parent_id) as parent_id,
-        coalesce(role, '') as role,
+        coalesce(original_id, adopter_id, trace_spans.parent_id) as parent_id,
+        coalesce(new_role, trace_spans.role, '') as role,
         trace, started_at, ended_at, duration_ms, agent, tool, session_id, user_id, labels,
         -- Old ADK spans say `{}` both for an empty payload and, with content off, for every one.
         history_length is not null or args_fingerprint <> '{}' or result_fingerprint <> '{}'
@@ -20,6 +20,8 @@ nodes as materialized (
         is_nested is not true and coalesce(role = 'run' or (role = 'agent' and not is_adk), false)
             as can_be_whole
     from trace_spans
+    left join adopted_spans using (id)
+    left join call_roles using (id)
     left join call_copies using (id)
     where dialect is distinct from 'turnscope'
 ),
@@ -43,6 +45,8 @@ walk as (
         -- An MCP server, or a second instrumentor, records the tool call again inside the first.
         false as is_tool_copy,
         if(role = 'tool', tool, null) as open_tool,
+        -- The nearest tool call, which may be this span.
+        if(role = 'tool', id, null) as tool_id,
         -- The app's own spans above a turn often name its session, user or tenant.
         cast(null as varchar) as outer_session_id,
         user_id,
@@ -62,17 +66,19 @@ walk as (
         parent.is_fragment and (parent.has_root or not child.can_be_whole) as stays_fragment,
         if(parent.has_root or stays_fragment or not can_be_root(child.role), parent.piece, child.id),
         case
-            when is_scope(child.role) then null
+            when is_scope(child.role) or is_retrieval(child.role) then null
             when is_model(child.role) then coalesce(parent.call_id, child.id)
             else parent.call_id
         end,
         if(is_scope(parent.role), parent.id, parent.scope_id),
         parent.is_in_tool or parent.role = 'tool',
-        child.role = 'tool' and coalesce(child.tool = parent.open_tool, false),
+        child.role = 'tool'
+        and coalesce(coalesce(child.tool, parent.open_tool) = parent.open_tool, false) as is_copy,
         case
+            when is_copy or child.role in ('', 'request') then parent.open_tool
             when child.role = 'tool' then child.tool
-            when child.role in ('', 'request') then parent.open_tool
         end,
+        if(child.role = 'tool' and not is_copy, child.id, parent.tool_id),
         coalesce(if(parent.has_root, null, parent.session_id), parent.outer_session_id),
         coalesce(parent.user_id, child.user_id),
         merged_labels(parent.labels, child.labels)

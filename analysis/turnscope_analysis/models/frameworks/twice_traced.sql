@@ -1,6 +1,6 @@
--- One row per trace in which more than one instrumentor recorded model calls.
+-- One row per trace in which a call may have been recorded twice, by two instrumentors or by one.
 select trace
 from trace_spans
-where role = 'model'
-group by trace
-having min(scope_name) <> max(scope_name)
+where role = 'model' or role = 'tool' or may_be_call
+group by trace, role is not distinct from 'tool'
+having min(scope_name) <> max(scope_name) or count(response_id) > count(distinct response_id)

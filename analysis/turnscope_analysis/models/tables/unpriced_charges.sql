@@ -7,6 +7,8 @@ with requests as (
     from model_requests
     union all by name
     select * from further_requests
+    union all by name
+    select * exclude (id) from framework_charges
 )
 
 select requests.*, trace_id, turn_id, service, environment, release

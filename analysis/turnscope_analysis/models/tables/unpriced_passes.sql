@@ -34,6 +34,14 @@ working_passes as (
     qualify pass_index < max(pass_index) over (partition by scope_id)
 ),
 
+-- ADK asks a model again only after a tool or a run of code, and that leaves no span.
+continued_passes as (
+    select turn, pass_index, true as is_continued
+    from pass_order
+    semi join (select id from members where is_adk and id = call_id and scope_id is not null) using (id)
+    qualify pass_index < max(pass_index) over (partition by scope)
+),
+
 -- Some instrumentors show that tools were asked for, and record none.
 turns_with_tools as (
     select turn, true as has_tool_spans from tool_requests where call_index = 1
@@ -45,13 +53,14 @@ measured as (
         if(
             is_working and tool_call_count is null,
             false,
-            coalesce(shows_terminal, if(may_get_tools, null, true))
+            coalesce(shows_terminal, not is_continued, if(may_get_tools, null, true))
         ) as is_terminal,
-        pass.status = 'ok' and not shows_terminal and not is_own and has_tool_spans is null
-            as are_tools_unseen,
+        pass.status = 'ok' and not coalesce(shows_terminal, not is_continued) and not is_own
+        and has_tool_spans is null as are_tools_unseen,
         if(are_tools_unseen, null, coalesce(tool_ms, 0)) as tool_latency_ms
     from pass_results as pass
     left join latest_open_passes using (turn, pass_index)
+    left join continued_passes using (turn, pass_index)
     left join working_passes using (turn, pass_index)
     left join turns_with_tools using (turn)
 )

@@ -88,8 +88,12 @@ totalled as (
         token_totals.* exclude (turn),
         -- A guardrail's report says nothing of the turn's calls.
         source = 'chatomon' and pass_count is null as are_calls_unseen,
-        if(are_calls_unseen, null, coalesce(pass_count, 0)) as passes,
-        if(are_calls_unseen, null, coalesce(terminal_passes, 0)) as terminal_passes,
+        -- Some instrumentors record an agent's tools or its usage, and none of its model calls.
+        pass_count is null and (
+            are_calls_unseen or has_summed_calls or (calls > 0 and source not in ('adk', 'turnscope'))
+        ) as are_passes_unseen,
+        if(are_passes_unseen, null, coalesce(pass_count, 0)) as passes,
+        if(are_passes_unseen, null, coalesce(terminal_passes, 0)) as terminal_passes,
         terminal_rate,
         last_input_tokens,
         -- One count among several passes shows nothing about growth.

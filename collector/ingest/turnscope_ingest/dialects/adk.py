@@ -6,12 +6,21 @@ from typing import Any
 import msgspec
 
 from turnscope_core.fingerprints import fingerprint
+from turnscope_ingest.dialects.code_runs import code_facts
 from turnscope_ingest.dialects.dialect import Dialect, Facts, Span
 from turnscope_ingest.dialects.endings import finish_reason
 from turnscope_ingest.dialects.payloads import parsed, requested_tools, tool_facts
 
 _OWN = "gcp.vertex.agent."
+_INVOCATION = _OWN + "invocation_id"
 _NO_CALL_ID = "<not specified>"
+_OTHER_SPANS = (
+    "invoke_node",
+    "compact_events",
+    "send_data",
+    "create_cache",
+    "handle_context_caching",
+)
 # With content off ADK writes this for every payload, yet with content on it can be a real value.
 # It stands in for a fingerprint until the model `tool_requests` has seen the rest of the turn.
 EMPTY = "{}"
@@ -32,13 +41,24 @@ class _Content(msgspec.Struct):
 class _Usage(msgspec.Struct):
     cached_content_token_count: int | None = None
     prompt_token_count: int = 0
+    tool_use_prompt_token_count: int = 0
     candidates_token_count: int = 0
+    thoughts_token_count: int | None = None
     total_token_count: int | None = None
+
+
+# The same fields as TypeScript and Java spell them.
+_CamelUsage: Any = msgspec.defstruct(
+    "_CamelUsage",
+    [(each.name, each.type, each.default) for each in msgspec.structs.fields(_Usage)],
+    rename="camel",
+)
 
 
 class _Response(msgspec.Struct):
     content: _Content | None = None
     usage_metadata: _Usage | None = None
+    usageMetadata: _CamelUsage | None = None
 
 
 class _Config(msgspec.Struct):
@@ -53,11 +73,11 @@ class _Request(msgspec.Struct):
 def _classify(span: Span) -> Facts | None:
     verb, _, subject = span.name.partition(" ")
     is_adk = span.scope == "gcp.vertex.agent" or span.scope.endswith("google_adk")
+    is_adk = is_adk or (not span.scope and _INVOCATION in span.attributes)
     # Exports from trace back ends can lose the scope, so ADK's own span names count too.
     may_be_adk = is_adk or not (span.scope or "openinference.span.kind" in span.attributes)
     if span.name == "call_llm" and may_be_adk:
-        role = "model" if _is_the_call_itself(span) else "model_wrapper"
-        return {"role": role} | _litellm_usage(span)
+        return _call_llm(span) | _litellm_usage(span)
     if span.name == "invocation" and may_be_adk:
         return {"role": "run"}
     if span.name == "execute_tool (merged)":
@@ -74,7 +94,26 @@ def _classify(span: Span) -> Facts | None:
         is_cut_off = not span.failed and finish_reason(span) is None
         ending = {"status": "cancelled"} if is_cut_off else {}
         return {"role": "model"} | ending | _litellm_usage(span)
-    return {"role": None} if verb in ("invoke_node", "compact_events", "send_data") else None
+    return {"role": None} if verb in _OTHER_SPANS else None
+
+
+def _call_llm(span: Span) -> Facts:
+    if _is_the_call_itself(span):
+        return {"role": "model"}
+    if _has_thrown(span, "gen_ai.request.model"):  # the call failed, or a limit refused it
+        return {"role": "model_wrapper", "outcome": "failed"}
+    # TypeScript opens no span inside it, nor did Python before 1.23. In later versions, usage with
+    # no span inside is a callback's reply from a cache.
+    version = tuple(map(int, re.findall(r"\d{1,9}", span.scope_version)[:2]))
+    has_inner_span = span.language == "java" or (span.language == "python" and version >= (1, 23))
+    return {"role": "model_wrapper", "may_be_call": not has_inner_span}
+
+
+def _has_thrown(span: Span, usual_key: str) -> bool:
+    """TypeScript marks no error. It only never gets as far as setting the span's attributes."""
+    # Its resource is empty by default. Spans with no version either have lost both on the way.
+    is_typescript = span.language.endswith("js") or (span.scope_version and not span.language)
+    return bool(is_typescript) and usual_key not in span.attributes
 
 
 def _is_the_call_itself(span: Span) -> bool:
@@ -92,6 +131,8 @@ def _litellm_usage(span: Span) -> Facts:
 
 def _unfinished_tool(span: Span) -> Facts:
     """A tool that gave no response has no call id: it waits for one, or it was cancelled."""
+    if _has_thrown(span, "gen_ai.operation.name"):
+        return {"status": "error"}
     if span.failed or span.attributes.get("gen_ai.tool.call.id") != _NO_CALL_ID:
         return {}
     is_waiting = "LongRunning" in span.attributes.get("gen_ai.tool.type", "")
@@ -107,7 +148,7 @@ def _inspect(span: Span) -> Facts:
         facts = tool_facts(*(None if text == EMPTY else text for text in (arguments, result)))
         maybe_empty = {"args_fingerprint": arguments, "result_fingerprint": result}
         return facts | {name: EMPTY for name, text in maybe_empty.items() if text == EMPTY}
-    facts = {}
+    facts = code_facts(request, response)
     if (sent := parsed(request, _Request)) and sent.contents is not None:
         facts["history_length"] = len(sent.contents)
         if sent.config and sent.config.tools:
@@ -116,13 +157,30 @@ def _inspect(span: Span) -> Facts:
         if reply.content:
             calls = (part.function_call or part.functionCall for part in reply.content.parts)
             facts |= requested_tools(call.get("name") for call in calls if call)
-        usage = reply.usage_metadata or _Usage()
+        usage = reply.usage_metadata or reply.usageMetadata or _Usage()
         if 0 < (usage.cached_content_token_count or 0) < 10**12:
             facts["cached_input_tokens"] = usage.cached_content_token_count
         if usage.total_token_count:  # better evidence than the model's name
             without_thoughts = usage.prompt_token_count + usage.candidates_token_count
             facts["thinking_repeats"] = int(usage.total_token_count == without_thoughts)
+            if span.may_be_call and span.role == "model_wrapper":
+                facts |= _whole_usage(usage, usage.total_token_count)
     return facts
+
+
+def _whole_usage(usage: _Usage, total: int) -> Facts:
+    """Where `call_llm` is the call, its attributes leave out thinking and what tools read."""
+    input_ = usage.prompt_token_count + usage.tool_use_prompt_token_count
+    thinking = usage.thoughts_token_count
+    if not (0 < input_ <= total < 10**12 and 0 <= (thinking or 0) <= total - input_):
+        return {}
+    return {
+        "input_tokens": input_,
+        "output_tokens": total - input_,
+        "thinking_tokens": thinking,
+        "extra_thinking_tokens": None,
+        "thinking_repeats": 0,
+    }
 
 
 ADK = Dialect(
@@ -130,6 +188,7 @@ ADK = Dialect(
     classify=_classify,
     marks=("gen_ai.tool.type", "gen_ai.request.model"),
     flags=(("gen_ai.tool.call.id", _NO_CALL_ID),),
+    signs=(_INVOCATION,),
     keys={
         "session_id": (_OWN + "session_id",),
         "tool_call_id": ("gen_ai.tool_call.id",),

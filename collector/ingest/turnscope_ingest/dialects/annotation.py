@@ -10,16 +10,17 @@ import pyarrow as pa
 
 from turnscope_core.fingerprints import fingerprint
 from turnscope_core.settings import Settings
-from turnscope_ingest.dialects import billing, endings, usage
+from turnscope_ingest.dialects import a2a, billing, endings, general, usage
 from turnscope_ingest.dialects.columns import (
-    TEXT,
     AttributeColumns,
     Column,
+    Columns,
     group_rows,
-    overlay,
-    unless_empty,
+    overlaid,
+    presence,
 )
 from turnscope_ingest.dialects.connector import CONNECTOR
+from turnscope_ingest.dialects.copying import TYPES, copied
 from turnscope_ingest.dialects.dialect import Facts, Span
 from turnscope_ingest.dialects.origin import (
     LABEL_PREFIX,
@@ -32,27 +33,18 @@ from turnscope_ingest.dialects.registry import (
     COLUMN_KEYS,
     DIALECTS,
     FLAGS,
-    KEYS,
     MARKS,
+    SIGNS,
+    guessed_column,
     readers,
 )
 from turnscope_ingest.spans.schema import SOURCE, SPANS, TYPED
 
-Columns = dict[str, Column]
-
 _TYPED = list(zip(TYPED.names, TYPED.types, strict=True))
-_TYPES = {field.name: field.type for field in (*TYPED, *usage.HINTS, *billing.HINTS)} | {
-    "tool_definitions": pa.string(),
-    "first_chunk_seconds": pa.float64(),
-}
 _FINGERPRINTED = {"arguments": "args_fingerprint", "result": "result_fingerprint"}
-# Values that stand where the real one is not known.
-_PLACEHOLDERS = {
-    "provider": ["gcp.vertex.agent", "strands-agents", "langchain", "langgraph"],
-    "tool_call_id": ["<not specified>"],
-    "tool": ["(merged tools)"],
-}
 _ERROR = 2
+# The columns that `classify` sees, and the keys that stand for them among a span's marks.
+_MARKED_COLUMNS = {name: f"turnscope.{name}" for name in ("model", "stated_type")}
 _BATCH_SPANS = 16_384
 
 
@@ -67,20 +59,22 @@ def annotate(source: pa.Table, *, key: bytes, settings: Settings) -> pa.Table:
 def _annotate(source: pa.RecordBatch, key: bytes, mapping: AttributeSettings) -> pa.RecordBatch:
     wanted = COLUMN_KEYS | origin_keys(mapping)
     attributes = AttributeColumns(
-        source["attributes"], lambda name: name in wanted or name.startswith(LABEL_PREFIX)
+        source["attributes"],
+        lambda name: name in wanted or name.startswith(LABEL_PREFIX) or bool(guessed_column(name)),
     )
     origins, texts = Origins(source["resource"], attributes), attributes.texts
     failed = source["status_code"].to_numpy(zero_copy_only=False) == _ERROR
-    groups, group_of_row = _classified(source, failed, attributes, origins)
+    plain = copied(attributes)
+    groups, group_of_row = _classified(source, failed, attributes, origins, plain)
     classified = {
-        name: texts.column([each.get(name) for each in groups], _TYPES[name]).take(group_of_row)
+        name: texts.column([each.get(name) for each in groups], TYPES[name]).take(group_of_row)
         for name in set().union(*groups)
     }
-    columns = _overlaid(_overlaid(origins.columns(mapping), _copied(attributes)), classified)
+    columns = overlaid(overlaid(origins.columns(mapping), plain), classified)
     for name, values in _inspected(source, failed, attributes, groups, group_of_row, key).items():
         if name not in columns:
-            columns[name] = texts.column([None], _TYPES[name]).repeat(len(source))
-        columns[name][list(values)] = texts.column(list(values.values()), _TYPES[name])
+            columns[name] = texts.column([None], TYPES[name]).repeat(len(source))
+        columns[name][list(values)] = texts.column(list(values.values()), TYPES[name])
     columns |= usage.normalised(columns, len(source))
     columns |= billing.normalised(columns, texts)
     blank = cache(lambda type_: pa.nulls(len(source), type_))
@@ -91,62 +85,64 @@ def _annotate(source: pa.RecordBatch, key: bytes, mapping: AttributeSettings) ->
     return pa.RecordBatch.from_arrays(source.select(SOURCE.names).columns + typed, schema=SPANS)
 
 
-def _overlaid(upper: Columns, lower: Columns) -> Columns:
-    shared = {name: overlay(upper[name], lower[name]) for name in upper.keys() & lower.keys()}
-    return lower | upper | shared
-
-
-def _copied(attributes: AttributeColumns) -> Columns:
-    columns = {}
-    for name, keys in KEYS.items():
-        if (codes := attributes.first(keys)) is not None:
-            if _TYPES[name] != TEXT:
-                columns[name] = attributes.texts.numbers(codes, _TYPES[name])
-            elif name in _PLACEHOLDERS:
-                is_unknown = attributes.is_in(codes, ["", *_PLACEHOLDERS[name]])
-                columns[name] = np.where(is_unknown, 0, codes)
-            else:
-                columns[name] = unless_empty(codes)
-    computed = {}
-    if (definitions := columns.pop("tool_definitions", None)) is not None:
-        computed["tools_fingerprint"] = attributes.texts.map(definitions, fingerprint)
-    if (seconds := columns.pop("first_chunk_seconds", None)) is not None:
-        computed["first_chunk_ms"] = seconds * 1000
-    return _overlaid(columns, computed)
-
-
 def _classified(
-    source: pa.RecordBatch, failed: Column, attributes: AttributeColumns, origins: Origins
+    source: pa.RecordBatch,
+    failed: Column,
+    attributes: AttributeColumns,
+    origins: Origins,
+    plain: Columns,
 ) -> tuple[list[Facts], Column]:
     """The facts of each group of spans that no dialect can tell apart, and each span's group."""
     marks = {key: attributes.columns[key] for key in MARKS if key in attributes.columns}
     for key, value in FLAGS:
         if (codes := attributes.columns.get(key)) is not None:
             marks[key] = np.where(attributes.is_in(codes, [value]), codes, 0)
+    marks |= {key: presence(attributes.columns[key]) for key in SIGNS if key in attributes.columns}
     if (languages := origins.read(LANGUAGE)) is not None:
         marks[LANGUAGE] = languages
-    heads = [source[name] for name in ("name", "scope_name", "kind")]
+    marks |= {key: plain[name] for name, key in _MARKED_COLUMNS.items() if name in plain}
+    has_usage = np.zeros(len(source), bool)
+    for name in plain.keys() & {"input_tokens", "output_tokens"}:
+        has_usage |= plain[name] > 0
+    heads = [source[name] for name in ("name", "scope_name", "scope_version", "kind")]
     head_codes = [head.dictionary_encode("encode").indices.to_numpy() for head in heads]
-    examples, group_of_row = group_rows([*head_codes, failed, *marks.values()])
+    examples, group_of_row = group_rows([*head_codes, failed, has_usage, *marks.values()])
     groups = []
-    for name, scope, kind, has_failed, values in zip(
+    for name, scope, version, kind, has_failed, is_counted, values in zip(
         *(head.take(examples).to_pylist() for head in heads),
         failed[examples].tolist(),
+        has_usage[examples].tolist(),
         attributes.texts.records(marks, examples),
         strict=True,
     ):
         language = values.pop(LANGUAGE, "")
-        groups.append(_classify(Span(name or "", values, scope or "", language, kind, has_failed)))
+        span = Span(name or "", values, scope or "", language, kind, has_failed)
+        span.scope_version, span.has_usage = version or "", is_counted
+        span.model, span.stated_type = (values.pop(key, "") for key in _MARKED_COLUMNS.values())
+        groups.append(_classify(span))
     return groups, group_of_row
 
 
 def _classify(span: Span) -> Facts:
     for dialect in DIALECTS:
         if (facts := dialect.classify(span)) is not None:
-            has_ending = facts["role"] and dialect is not CONNECTOR
-            ending = endings.plain_ending(span, facts["role"]) if has_ending else {}
-            return {"dialect": dialect.name} | ending | facts
+            if dialect is CONNECTOR:
+                return {"dialect": dialect.name} | facts
+            facts = general.own_usage(span, facts["role"]) | usage.hints(span.model) | facts
+            facts |= a2a.task_ending(span)
+            role = _read_as(facts)
+            return (
+                {"dialect": dialect.name}
+                | (endings.plain_ending(span, role) if role else {})
+                | facts
+            )
     return {}
+
+
+def _read_as(facts: Facts) -> str | None:
+    """The role by which a span's ending and content are read."""
+    role: str | None = facts.get("role")
+    return "model" if facts.get("may_be_call") and role in (None, "step") else role
 
 
 def _inspected(
@@ -159,7 +155,8 @@ def _inspected(
 ) -> dict[str, dict[int, Any]]:
     """Read content, events and errors, on the spans that have any: values by column and row."""
     is_foreign = np.array([each.get("dialect") != CONNECTOR.name for each in groups])[group_of_row]
-    has_role = np.array([each.get("role") is not None for each in groups])[group_of_row]
+    roles = [_read_as(each) for each in groups]
+    has_role = np.array([role is not None for role in roles])[group_of_row]
     among = is_foreign & (has_role | failed)
     content = attributes.by_span(lambda name: readers(name) or name == "error.type", among)
     chosen = among & (failed | source["events"].is_valid().to_numpy(zero_copy_only=False))
@@ -181,7 +178,9 @@ def _inspected(
             name=name or "",
             attributes=content[row],
             failed=has_failed,
-            role=groups[group].get("role"),
+            role=roles[group],
+            dialect=groups[group].get("dialect", ""),
+            may_be_call=bool(groups[group].get("may_be_call")),
             status_message=message or "",
             was_trimmed=bool(dropped),
             events_json=events,

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 Column = NDArray[Any]
+Columns = dict[str, Column]
 TEXT = pa.string()
 _EMPTY = 1  # the code of empty text in an attribute
 
@@ -114,6 +115,10 @@ class AttributeColumns:
         found = pc.is_in(self._distinct, pa.array(texts, TEXT))
         return cast("Column", found.to_numpy(zero_copy_only=False)[codes])
 
+    def starts_with(self, codes: Column, pattern: str) -> Column:
+        found = pc.match_substring_regex(self._distinct, f"^({pattern})").fill_null(False)
+        return cast("Column", found.to_numpy(zero_copy_only=False)[codes])
+
     def by_span(
         self, is_wanted: Callable[[str], object], among: NDArray[np.bool_]
     ) -> dict[int, dict[str, str]]:
@@ -133,6 +138,11 @@ class AttributeColumns:
 def unless_empty(codes: Column) -> Column:
     """An attribute's column, with empty text as unknown."""
     return np.where(codes == _EMPTY, 0, codes)
+
+
+def presence(codes: Column) -> Column:
+    """An attribute's column, with empty text for any value."""
+    return np.minimum(codes, _EMPTY)
 
 
 def coalesce(columns: Sequence[Column]) -> Column | None:
@@ -160,3 +170,8 @@ def _number(text: str | None) -> float | None:
         return None if text is None else float(text)
     except ValueError:
         return None
+
+
+def overlaid(upper: Columns, lower: Columns) -> Columns:
+    shared = {name: overlay(upper[name], lower[name]) for name in upper.keys() & lower.keys()}
+    return lower | upper | shared

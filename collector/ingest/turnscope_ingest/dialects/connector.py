@@ -8,6 +8,7 @@ from turnscope_ingest.spans.schema import TYPED
 _ROLES = {
     f"turnscope.{role}": role for role in ("turn", "pass", "attempt", "tool", "check", "branch")
 }
+_NEVER_SENT = ("role", "dialect", "may_be_call", "dropped_keys")
 
 
 def _classify(span: Span) -> Facts | None:
@@ -17,6 +18,6 @@ def _classify(span: Span) -> Facts | None:
 CONNECTOR = Dialect(
     name="turnscope",
     classify=_classify,
-    keys={name: (f"turnscope.{name}",) for name in TYPED.names if name not in ("role", "dialect")},
+    keys={name: (f"turnscope.{name}",) for name in TYPED.names if name not in _NEVER_SENT},
     content=re.compile(r"turnscope\.content\."),
 )

@@ -21,8 +21,15 @@ class Span:
     language: str = ""
     kind: int = 0
     failed: bool = False
+    # These are given to `classify` alone.
+    scope_version: str = ""
+    model: str = ""
+    has_usage: bool = False
+    stated_type: str = ""  # from any attribute whose name ends like `span.type` or `spanKind`
     # These are given to `inspect` alone.
     role: str | None = None
+    dialect: str = ""
+    may_be_call: bool = False
     status_message: str = ""
     was_trimmed: bool = False
     events_json: str | None = None
@@ -54,10 +61,11 @@ class Dialect:
     """
 
     name: str
-    # Runs once for all spans that agree in name, scope, status, `marks` and `flags`.
+    # Runs once for all spans that agree in name, scope, status, model and the next three fields.
     classify: Callable[[Span], Facts | None]
     marks: tuple[str, ...] = ()  # attributes with few distinct values
     flags: tuple[tuple[str, str], ...] = ()  # attributes shown only when they have this value
+    signs: tuple[str, ...] = ()  # attributes shown only to be present, with an empty value
     # Typed columns that are plain copies: the first of these attributes that is present.
     keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # Runs on each span that has a role, and an event or an attribute that `reads` matches.

@@ -15,6 +15,7 @@ FINISH_KEYS = (
     "gen_ai.response.finish_reason",
     "gen_ai.response.stop_reason",
     "llm.response.stop_reason",
+    "ai.response.finishReason",
 )
 MARKS = ("error.type", *FINISH_KEYS)
 
@@ -33,7 +34,10 @@ _LEADING_CLASS = re.compile(r"(?:\w+\.)*([A-Z]\w*(?:Error|Exception|Exceeded|Gro
 def finish_reason(span: Span) -> str | None:
     text = next((span.attributes[key] for key in FINISH_KEYS if key in span.attributes), "")
     reasons = parsed(text, list[str]) if text.startswith("[") else [text]
-    return reasons[-1].lower() or None if reasons else None
+    if not reasons:
+        return None
+    # Some print the enum, as in `FinishReason.STOP`, or write `tool-calls`.
+    return reasons[-1].rpartition(".")[2].lower().replace("-", "_") or None
 
 
 def plain_ending(span: Span, role: str | None) -> Facts:
@@ -46,6 +50,8 @@ def plain_ending(span: Span, role: str | None) -> Facts:
             facts["status"] = "refused"
         elif reason == "error":  # the conventions' word for a generation that broke off
             facts["status"] = "error"
+        elif reason == "malformed_function_call":
+            facts |= {"status": "error", "error_type": reason.upper()}
     return facts
 
 
@@ -70,8 +76,9 @@ def error_ending(span: Span) -> Facts:
     # Only the message's start: the rest may quote an error that was handled.
     evidence = " ".join([*filter(None, names), span.status_message[:80]])
     outcome = next((o for o, signs in _OUTCOME_OF_ERROR.items() if signs.search(evidence)), None)
-    if span.role not in ("model", "model_wrapper", "tool"):
+    is_call = span.role in ("model", "model_wrapper", "tool")
+    if not is_call or (span.may_be_call and span.role != "tool"):
         facts["outcome"] = outcome or "failed"
-    elif outcome == "cancelled" or (outcome == "paused" and span.role == "tool"):
+    if is_call and (outcome == "cancelled" or (outcome == "paused" and span.role == "tool")):
         facts["status"] = outcome
     return facts

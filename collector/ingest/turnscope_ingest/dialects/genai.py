@@ -5,14 +5,17 @@ from typing import Any
 
 import msgspec
 
+from turnscope_ingest.dialects.code_runs import code_facts
 from turnscope_ingest.dialects.dialect import Dialect, Facts, Span
 from turnscope_ingest.dialects.payloads import parsed, requested_tools, tool_facts
 
-_ROLE_OF_OPERATION = {
+ROLE_OF_OPERATION = {
     "chat": "model",
     "generate_content": "model",
     "text_completion": "model",
     "responses": "model",
+    "embeddings": "embedding",
+    "rerank": "reranker",
     "execute_tool": "tool",
     "invoke_agent": "agent",
     "invoke_workflow": "run",
@@ -54,10 +57,12 @@ _MESSAGES, _UNREAD_MESSAGES = list[_Message], list[msgspec.Raw]
 
 def _classify(span: Span) -> Facts | None:
     operation = span.attributes.get("gen_ai.operation.name", "")
-    role = _ROLE_OF_OPERATION.get(operation) or _ROLE_OF_NAME.get(span.name)
+    role = ROLE_OF_OPERATION.get(operation) or _ROLE_OF_NAME.get(span.name)
     if role is None:
         return None
     facts: Facts = {"role": role}
+    if span.scope.startswith("strands") and role in ("run", "agent"):
+        facts["may_be_call"] = False  # its usage runs on from turn to turn
     if span.attributes.get("gen_ai.tool.status") == "error":
         facts["status"] = "error"
     elif role == "tool" and not span.failed and _gives_the_answer(span):
@@ -92,7 +97,11 @@ def _inspect(span: Span) -> Facts:
         outcome = "budget_exceeded" if stop.startswith("limit_") else _OUTCOME_OF_STOP.get(stop)
         return {"outcome": outcome} if outcome else {}
     facts: Facts = {}
-    if replies:
+    if span.dialect == "adk":
+        facts |= code_facts(
+            *(span.attributes.get(f"gen_ai.{s}put.messages") for s in ("in", "out"))
+        )
+    if replies and any(reply.parts for reply in replies):  # LiteLLM leaves out the tool calls
         names = [part.name for reply in replies for part in reply.parts if part.type == "tool_call"]
         if names and (offered := parsed(span.attributes.get(_PARAMETERS), _RequestParameters)):
             answers = {tool.name for tool in offered.output_tools}

@@ -4,7 +4,9 @@ import re
 
 import msgspec
 
+from turnscope_ingest.dialects.counts import usage_counts
 from turnscope_ingest.dialects.dialect import Dialect, Facts, Span
+from turnscope_ingest.dialects.names import name_or_none
 from turnscope_ingest.dialects.payloads import (
     parsed,
     requested_tools,
@@ -12,7 +14,15 @@ from turnscope_ingest.dialects.payloads import (
     tool_facts,
 )
 
-_ROLE_OF_KIND = {"LLM": "model", "TOOL": "tool", "AGENT": "agent", "CHAIN": "step"}
+_ROLE_OF_KIND = {
+    "LLM": "model",
+    "TOOL": "tool",
+    "AGENT": "agent",
+    "CHAIN": "step",
+    "EMBEDDING": "embedding",
+    "RERANKER": "reranker",
+}
+_LLAMAINDEX_AGENT = re.compile(r"current_agent_name='([^']{1,100})'")
 
 
 class _LangChainMetadata(msgspec.Struct):
@@ -24,16 +34,41 @@ def _classify(span: Span) -> Facts | None:
     role = _ROLE_OF_KIND.get(span.attributes.get("openinference.span.kind", "").upper())
     if role == "tool":
         # OpenAI Agents gives its handoffs this kind too, and they are dispatches like any other.
-        return {"role": role, "tool": span.name}
+        return {"role": role, "tool": name_or_none(span.name)}
     if role == "agent":
         if span.name == "Agent workflow":
             return {"role": "run"}
-        return {"role": role, "agent": span.name.removesuffix(".run")}
+        facts: Facts = {"role": role, "agent": _agent_in(span)}
+        # smolagents' usage runs on from turn to turn.
+        return facts | {"may_be_call": False} if span.scope.endswith("smolagents") else facts
+    if role == "model" and "._prepare" in span.name and not span.has_usage:
+        return {"role": None}  # LlamaIndex gives every method of a model this kind
     return {"role": role} if role else None
+
+
+def _agent_in(span: Span) -> str | None:
+    if "crewai" in span.scope:  # `<role>._execute_core`, or `<role>.<task text>.execute`
+        return span.name.partition(".")[0].strip()
+    return name_or_none(span.name.removesuffix(".run").removesuffix(".arun"))
+
+
+def _stated_agent(span: Span) -> str | None:
+    """CrewAI's and LlamaIndex's spans name their agent in places of their own."""
+    if span.role == "agent" and span.name.endswith(("._execute_core", ".execute")):
+        return span.attributes.get("graph.node.id", "").strip()
+    if span.name.endswith(".run_agent_step"):
+        names = _LLAMAINDEX_AGENT.findall(span.attributes.get("input.value", ""))
+        return names[-1] if names else None  # the messages before it may quote anything
+    return None
 
 
 def _inspect(span: Span) -> Facts:
     facts: Facts = {}
+    if agent := _stated_agent(span):
+        facts["agent"] = agent
+    if span.role == "model" and '"gen_ai.usage.' in span.attributes.get("metadata", ""):
+        counts = usage_counts(span.attributes["metadata"])
+        facts |= {name: count for name, count in counts.items() if name.startswith("cache")}
     if metadata := parsed(span.attributes.get("metadata"), _LangChainMetadata):
         if metadata.lc_agent_name:
             facts["agent"] = metadata.lc_agent_name
@@ -65,7 +100,13 @@ OPENINFERENCE = Dialect(
     keys={
         "agent": ("agent.name",),
         "provider": ("llm.provider", "llm.system"),
-        "model": ("llm.response.model_name", "llm.model_name", "llm.request.model_name"),
+        "model": (
+            "llm.response.model_name",
+            "llm.model_name",
+            "llm.request.model_name",
+            "embedding.model_name",
+            "reranker.model_name",
+        ),
         "tool": ("tool.name",),
         "tool_call_id": ("tool.id",),
         "step_limit": ("smolagents.max_steps",),
@@ -78,7 +119,7 @@ OPENINFERENCE = Dialect(
     },
     inspect=_inspect,
     reads=re.compile(
-        r"(metadata|(in|out)put\.value|llm\.(in|out)put_messages\.\d+\.message\.role"
+        r"(metadata|graph\.node\.id|(in|out)put\.value|llm\.(in|out)put_messages\.\d+\.message\.role"
         r"|llm\.output_messages\.\d+\.message\.tool_calls\.\d+\.tool_call\.function\.name)$"
     ),
     content=re.compile(
@@ -86,5 +127,8 @@ OPENINFERENCE = Dialect(
         r"|llm\.((in|out)put_messages|prompt|choices|function_call|invocation_parameters)"
         r"|audio\.(transcript|url)|[\w.]*(annotation|evaluation)\.(explanation|metadata)$"
         r"|retrieval\.documents|reranker\.(query|(in|out)put_documents)|embedding\.(embeddings|text)"
+        # CrewAI's tasks and agents.
+        r"|crew_(tasks|inputs|agents)$|task_(description|expected_output|name)$|tool\.task_name$"
+        r"|agent\.(goal|backstory)$|(flow|kickoff)[._]inputs$"
     ),
 )

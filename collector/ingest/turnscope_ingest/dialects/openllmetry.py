@@ -3,23 +3,32 @@
 import re
 
 from turnscope_ingest.dialects.dialect import Dialect, Facts, Span
+from turnscope_ingest.dialects.names import name_or_none
 from turnscope_ingest.dialects.openinference import indexed_messages
 from turnscope_ingest.dialects.payloads import structured_answer, tool_facts
 
 _ROLE_OF_KIND = {"workflow": "run", "agent": "agent", "task": "step", "tool": "tool"}
+_ROLE_OF_REQUEST = {
+    "chat": "model",
+    "completion": "model",
+    "embedding": "embedding",
+    "rerank": "reranker",
+}
 _PROPERTY = "traceloop.association.properties."
 
 
 def _classify(span: Span) -> Facts | None:
-    if span.attributes.get("llm.request.type") in ("chat", "completion"):
-        return {"role": "model"}
+    if role := _ROLE_OF_REQUEST.get(span.attributes.get("llm.request.type", "")):
+        return {"role": role}
     kind = span.attributes.get("traceloop.span.kind", "")
     if kind == "handoff":
         return {"role": "tool", "tool": "handoff"}
     role = _ROLE_OF_KIND.get(kind)
     if role is None:
         return None
-    name = span.attributes.get("traceloop.entity.name") or span.name.rpartition(".")[0] or None
+    name = span.attributes.get("traceloop.entity.name") or name_or_none(
+        span.name.rpartition(".")[0]
+    )
     return {"role": role} if role == "step" else {"role": role, _named(role): name}
 
 

@@ -18,6 +18,7 @@ T = TypeVar("T")
 UNKNOWN: Any = object()
 _PLACEHOLDERS = {"<not specified>", "<not serializable>", "__REDACTED__", "[REDACTED]"}
 _CONFIRMATION = "requires confirmation"
+_PRINTED_MCP_ERROR = re.compile(r"\bis(_e|E)rror=True(,? \w+=[\w']+)*\)?$")  # a result's repr
 _STRUCTURED_RESPONSE = re.compile(r'"structured_response": ?[{\["]')
 _decoder: Any = cache(msgspec.json.Decoder)
 
@@ -43,6 +44,8 @@ def tool_facts(arguments: Any, result: Any) -> Facts:
         if is_error_result(value):
             is_paused = _CONFIRMATION in str(value.get("error"))
             facts["status"] = "paused" if is_paused else "error"
+        elif isinstance(value, str) and _PRINTED_MCP_ERROR.search(value, max(len(value) - 64, 0)):
+            facts["status"] = "error"
     return facts
 
 
@@ -84,6 +87,13 @@ def _bare_result(value: Any) -> Any:
         if "response" in value and "name" in value and value.keys() <= {"id", "name", "response"}:
             return value["response"]
         if "output" in value and "kwargs" in value and len(value) == 2:
+            return value["output"]
+        if "raw_output" in value and "is_error" in value:  # LlamaIndex's, which repeats the input
+            return {
+                "error" if value["is_error"] else "output": value.get("blocks")
+                or value["raw_output"]
+            }
+        if value.keys() == {"output"} and isinstance(value["output"], dict):  # LangSmith's
             return value["output"]
     return value
 

@@ -62,9 +62,13 @@ BILLING_DETAILS = pa.schema(
 TYPED = pa.schema(
     [
         # The connector's: turn, pass, attempt, tool, check, branch. A framework's: run, agent,
-        # step, model, model_wrapper, request, tool. NULL for a span that is none of them.
+        # step, model, model_wrapper, request, tool, embedding, reranker, remote_task.
+        # NULL for a span that is none of them.
         ("role", _TEXT),
+        # Whatever its role, its usage counts unless it only sums the model calls beneath it.
+        ("may_be_call", _FLAG),
         ("dialect", _TEXT),
+        ("dropped_keys", _TEXT),  # what the content policy removed, as a JSON array
         ("service", _TEXT),
         ("environment", _TEXT),
         ("release", _TEXT),
@@ -107,6 +111,9 @@ TYPED = pa.schema(
         ("args_fingerprint", _TEXT),
         ("result_fingerprint", _TEXT),
         ("is_polling", _FLAG),
+        # On one of ADK's model spans, the two fingerprints are of the code in its reply, and of
+        # the result of the code before it. This says whether that run failed.
+        ("follows_failed_code", _FLAG),
         # A turn. On a framework's span, `outcome` is what that span alone shows of the turn's end.
         ("outcome", _TEXT),
         ("is_nested", _FLAG),  # a framework's run that says it is inside another

@@ -23,7 +23,10 @@ from turnscope_ingest.storage import Location, layout
 from turnscope_ingest.tracefiles.reader import NotTraces, OnFault, read_file
 
 STDIN = "-"
-_FORMATS = "OTLP (JSON or protobuf) and the JSON exports of Jaeger and Tempo"
+_FORMATS = (
+    "OTLP (JSON or protobuf), the JSON exports of Jaeger and Tempo, the output of Python's console "
+    "exporter and of Java's logging exporter, and the trace dump of `adk web`"
+)
 
 
 @dataclass
@@ -116,9 +119,10 @@ class _Run:
             except NotTraces as kind:
                 # A shell pattern may well match a log that has only just been started.
                 if source.is_named and not self.skip_invalid and not (kind.is_empty and names[1:]):
+                    advice = "Pass --skip-invalid to load the other files. " if names[1:] else ""
                     raise TurnscopeError(
                         f"{label} is not a trace file: it is {kind}.\n"
-                        f"Nothing was loaded. turnscope reads {_FORMATS}."
+                        f"Nothing was loaded. {advice}turnscope reads {_FORMATS}."
                     ) from None
                 self._skip_file(label, f"it is {kind}")
             except OSError as error:

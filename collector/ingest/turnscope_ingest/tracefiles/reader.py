@@ -13,7 +13,7 @@ from turnscope_ingest.otlp.compression import codec_of, decompress
 from turnscope_ingest.otlp.from_json import ResourceSpans, add_resource_spans
 from turnscope_ingest.otlp.lenient_json import JsonSyntaxError, parse, repair
 from turnscope_ingest.otlp.rows import MIB, Rows, describe_refusals
-from turnscope_ingest.tracefiles import jaeger
+from turnscope_ingest.tracefiles import jaeger, program_output, python_sdk
 from turnscope_ingest.tracefiles.json_documents import (
     BOM,
     Document,
@@ -32,7 +32,7 @@ _TRACE_KEY = re.compile(
     rb'"(resource(Spans|_spans|Logs|Metrics)|(scope|instrumentationLibrary)Spans|spanID)"\s*:'
 )
 _OPENS_JSON = re.compile(rb'(?:[^\n]*+\n\s*+)??(?:\[\s*+)?\{\s*+["}]')
-_NOT_AN_EXPORT = "JSON, but not an OTLP, Jaeger or Tempo export"
+_NOT_AN_EXPORT = "JSON, but not an export of spans"
 _ARCHIVES = (b"PK\x03\x04", b"BZh", b"\xfd7zXZ", b"7z\xbc\xaf")
 
 
@@ -53,12 +53,18 @@ class _Export(Struct, rename="camel"):
     result: "_Export | None" = None  # Jaeger's v3 API
     data: list[jaeger.Trace] | None = None  # Jaeger
     processes: Raw = Raw()  # one Jaeger trace
+    scope_spans: Raw = Raw()  # one item of `resourceSpans`, as Java's logging exporter writes it
+    start_time: Raw = msgspec.field(default=Raw(), name="start_time")  # one span, from Python
+    repaired_start_time: Raw = msgspec.field(default=Raw(), name="startTime")
+    scope_logs: Raw = Raw()
+    scope_metrics: Raw = Raw()
     resource_logs: Raw = Raw()
     resource_metrics: Raw = Raw()
     in_snake_case: Raw = msgspec.field(default=Raw(), name="resource_spans")
 
 
 _EXPORT = msgspec.json.Decoder(_Export)
+_RESOURCE_SPANS = msgspec.json.Decoder(ResourceSpans)
 _JAEGER_TRACE = msgspec.json.Decoder(jaeger.Trace)
 
 
@@ -89,7 +95,7 @@ class _Reader:
             if framing := find_framing(stream.peek(MIB)):
                 yield from self._read_frames(read_frames(stream, framing))
             else:
-                yield from self._read_json(_as_json(stream))
+                yield from self._read_json(_documents(stream))
         except DecodeError as error:  # from a layer that cannot be read past its fault
             self._fault("", str(error))
         yield self._rows.take().spans
@@ -113,8 +119,8 @@ class _Reader:
                 self._fault(place, decoded.message)
             yield decoded.spans
 
-    def _read_json(self, stream: Stream) -> Iterator[pa.Table]:
-        for document in read_documents(stream):
+    def _read_json(self, documents: Iterable[Document]) -> Iterator[pa.Table]:
+        for document in documents:
             self._read_document(document)
             self._unbatched_bytes += len(document.text)
             if self._unbatched_bytes >= _BATCH_BYTES:
@@ -151,7 +157,16 @@ class _Reader:
                 jaeger.add_trace(self._rows, trace)
         elif export.processes:
             jaeger.add_trace(self._rows, parse(text, _JAEGER_TRACE))
-        elif export.resource_logs or export.resource_metrics:
+        elif export.scope_spans:
+            add_resource_spans(self._rows, [parse(text, _RESOURCE_SPANS)], len(text))
+        elif export.start_time or export.repaired_start_time:
+            python_sdk.add_span(self._rows, text)
+        elif (
+            export.resource_logs
+            or export.resource_metrics
+            or export.scope_logs
+            or export.scope_metrics
+        ):
             self.has_other_signals = True
         elif export.resource_spans is None and text.translate(None, b" \t\r\n") != b"{}":
             raise DecodeError('not trace JSON: it has no "resourceSpans"')
@@ -161,8 +176,8 @@ class _Reader:
         self._on_fault(place, fault)
 
 
-def _as_json(stream: Stream) -> Stream:
-    """The stream as UTF-8, if it is the JSON of traces."""
+def _documents(stream: Stream) -> Iterator[Document]:
+    """The stream's JSON documents, if they are of traces."""
     head = stream.peek(512)
     if head.startswith(_ARCHIVES) or head[257:262] == b"ustar":
         raise NotTraces("an archive, which must be unpacked first")
@@ -171,9 +186,16 @@ def _as_json(stream: Stream) -> Stream:
     head = stream.peek(MIB).removeprefix(BOM).strip()
     if not head:
         raise NotTraces("empty")
+    if program_output.is_program_output(head):
+        return program_output.read_printed(stream)
+    if program_output.has_summaries(head) and not _TRACE_KEY.search(head):
+        raise NotTraces(
+            "from Java's `console` exporter, which leaves out times and parents. "
+            "Set OTEL_TRACES_EXPORTER=logging-otlp"
+        )
     # A first line may be a title, a code fence or cut. But a README that quotes a trace is not one.
     if not _OPENS_JSON.match(head):
         raise NotTraces(_NOT_AN_EXPORT if head[0] in b"{[" else "neither JSON nor OTLP protobuf")
-    if not _TRACE_KEY.search(head):
+    if not (_TRACE_KEY.search(head) or (b'"span_id"' in head and b'"start_time"' in head)):
         raise NotTraces(_NOT_AN_EXPORT)
-    return stream
+    return read_documents(stream)

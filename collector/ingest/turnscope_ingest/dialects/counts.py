@@ -1,0 +1,98 @@
+"""Recognises token counts by their names, in attributes and in providers' usage objects.
+
+Clients spell the same few counts in many ways, such as `prompt_tokens`, `usage.inputTokens` and
+`input_token_details.cache_read`. Matching the words lets us read a client that we have never seen.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from turnscope_ingest.dialects.payloads import parsed
+
+_BETWEEN_WORDS = re.compile(r"[._:/ -]+|(?<=[a-z])(?=[A-Z])")
+_USAGE = "(usage|usage_details|usage_metadata|usage_object|token_count|token_counts|tokens)"
+_TOKENS = "(_tokens|_token_count)"
+# Limits, prices, running totals and the counts of one modality are not a call's usage.
+_OTHER_MEASURE = re.compile(
+    r"(^|_)(max|limit|budget|remaining|estimated?|cost|price|usd|cumulative|session|thread"
+    r"|text|image|audio|video|ephemeral|uncached|no_cache|non_cached|miss|device|host)(_|$)"
+)
+# These words say what they count wherever they stand.
+_PARTS = {
+    "cached_input_tokens": f"(cached|cache_read|cache_hit)(_input|_prompt|_content)?{_TOKENS}"
+    "|(details|input|tokens|usage)_(cached|cache_read)",
+    "cache_write_tokens": f"cache_(write|creation)(_input)?{_TOKENS}"
+    "|(details|input|tokens|usage)_cache_(write|creation)",
+    "thinking_tokens": f"(reasoning|thinking|thoughts)(_output)?{_TOKENS}"
+    "|(details|output|tokens|usage)_reasoning",
+    "tool_input_tokens": f"tool_use_prompt{_TOKENS}",
+}
+# These do only alone, or right after a word for usage.
+_WHOLES = {
+    "input_tokens": "(input|prompt)",
+    "output_tokens": "(output|completion|candidates)",
+    "total_tokens": "total",
+}
+_MODEL = re.compile(r"(\w+_)?model(_name|_id)?")
+_SPAN_TYPE = re.compile(r"(\w+_)?(span|run|observation)_(type|kind)")
+_USAGE_OBJECT = re.compile(r"(\w+_)?usage(_details|_metadata|_object)?")
+_PYTHON_SPELLINGS = {"'": '"', "None": "null", "True": "true", "False": "false"}
+_PYTHON_SPELLING = re.compile("|".join(_PYTHON_SPELLINGS))
+
+
+@lru_cache(maxsize=8192)
+def column_of(key: str) -> str | None:
+    """The column that an attribute of this name fills, going by its words."""
+    words = words_of(key)
+    if len(words) > 200 or _OTHER_MEASURE.search(words):
+        return None
+    for column, pattern in _PARTS.items():
+        if re.search(f"(^|_)({pattern})$", words):
+            return column
+    last_part = words_of(key.rpartition(".")[2])
+    for column, word in _WHOLES.items():
+        if re.search(f"(^|_){_USAGE}_{word}{_TOKENS}?$", words):
+            return column
+        if re.fullmatch(word + _TOKENS, last_part) and key.count(".") <= 2:
+            return column
+    if _USAGE_OBJECT.fullmatch(words):
+        return "usage_object"
+    if _SPAN_TYPE.fullmatch(words):
+        return "stated_type"
+    return "model" if _MODEL.fullmatch(words) else None
+
+
+def usage_counts(text: str) -> dict[str, float]:
+    """The counts in a usage object, which is JSON or the repr of a Python dict."""
+    if text.startswith("{'"):
+        text = _PYTHON_SPELLING.sub(lambda match: _PYTHON_SPELLINGS[match[0]], text)
+    numbers = dict(_numbers(parsed(text, dict[str, Any]) or {}))
+    counts: dict[str, float] = {}
+    for path, number in numbers.items():
+        if (column := column_of(f"usage.{path}")) and column.endswith("_tokens"):
+            counts.setdefault(column, number)
+    for side in ("input", "output"):
+        # Langfuse's own form lists parts that do not overlap, such as `input` and `input_cached`.
+        if side in numbers:
+            parts = (n for path, n in numbers.items() if re.fullmatch(rf"{side}(_\w+)?", path))
+            counts[f"{side}_tokens"] = sum(parts)
+    # Anthropic's own form, whose input leaves out the cache.
+    if "input_tokens" in numbers and "total_tokens" not in counts:
+        counts["input_tokens"] += sum(
+            numbers.get(f"cache_{kind}_input_tokens", 0) for kind in ("read", "creation")
+        )
+    return counts
+
+
+def _numbers(value: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+    for key, item in value.items():
+        if isinstance(item, dict) and prefix.count(".") < 3:
+            yield from _numbers(item, f"{prefix}{key}.")
+        elif type(item) in (int, float) and 0 <= item < 1e12:
+            yield prefix + key, int(item)
+
+
+def words_of(key: str) -> str:
+    return _BETWEEN_WORDS.sub("_", key).lower()
