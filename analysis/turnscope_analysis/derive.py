@@ -59,6 +59,7 @@ _COUNTING = (
     Model("frameworks/merged_calls", needs=("nested_calls",)),
     Model("frameworks/call_parts", needs=("merged_calls",)),
     Model("frameworks/framework_charges", needs=("call_roles where is_charged",)),
+    Model("frameworks/short_turns", needs=("trace_spans where hides_calls",)),
     Model("calls/model_requests"),
     Model("calls/further_requests", needs=("own_spans", "call_parts")),
     Model("calls/pass_order"),

@@ -59,12 +59,17 @@ class Scope:
         return address.link("sql", q=self.query(name).text)
 
     def caution(self, totals: Row) -> None:
-        """Show a warning if `totals` count some calls twice, or lack some days."""
+        """Show a warning if `totals` count some calls twice, or lack some calls or days."""
         with self.source.snapshot() as snapshot:
-            doubled = cautions(snapshot, self.filter) if totals["agentless_turns"] else []
+            wrong = cautions(snapshot, self.filter) if totals["doubtful_turns"] else []
             expired = expiry(snapshot, self.filter)
-        for text in doubled:
-            notice(text, tone="problem", link=("Data health", address.link("health")))
+        since, until = self.filter.since, self.filter.until
+        # Data health opens on the newest week unless the link names this page's period.
+        health = address.link(
+            "health", since=since, until=until, period=None if since or until else "all"
+        )
+        for text in wrong:
+            notice(text, tone="problem", link=("Data health", health))
         for text in expired:
             notice(text)
 
@@ -92,9 +97,15 @@ def filter_bar(source: Source, *, without: tuple[str, ...] = ()) -> Scope:
     return replace(period, filter=replace(period.filter, **chosen))
 
 
-def _choose_period(source: Source, area: DeltaGenerator) -> Scope:
+def period_bar(source: Source, usual: str) -> Filter:
+    """Draw and apply the period alone."""
+    return _choose_period(source, st.columns(len(_FIELDS) + 1, gap="xsmall")[0], usual).filter
+
+
+def _choose_period(source: Source, area: DeltaGenerator, usual: str | None = None) -> Scope:
     extent = source.rows(metric_query("extent"))[0]
     asked = "custom" if address.get("since") or address.get("until") else address.get("period")
+    asked = asked or usual
     name = asked or ("all" if extent["turns"] <= _SMALL_STORE else "latest")
     period = _period(source, name)
 

@@ -1,9 +1,11 @@
 import json
+from collections import defaultdict
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
+from tests.support.recordings import CLIENTS
 from tests.support.traces import ADK, MODEL, START, Trace, fill
 from turnscope_ingest.storage.inbox import Inbox
 
@@ -33,6 +35,21 @@ def faulty_traces():
     trace.resource["telemetry.sdk.language"], trace.scope_version = "python", "1.40.0"
     run = trace.span("invocation", 0, 10, scope=ADK)
     trace.span("call_llm", 1, 9, {"gen_ai.usage.input_tokens": 5}, parent=run, scope=ADK)
+    yield (trace := service("no_model_spans"))
+    trace.tool(1, 8, parent=trace.agent(0, 9))
+    yield (trace := service("summed_usage"))
+    trace.agent(0, 9, attributes={"gen_ai.request.model": MODEL, "gen_ai.usage.input_tokens": 5})
+    yield (trace := service("overwritten_calls"))
+    overwritten = {"gen_ai.request.model": MODEL, "gen_ai.usage.input_tokens": 5}
+    trace.span("handle", 0, 9, overwritten | {"metadata.user_api_key_hash": ""})
+    yield (trace := service("automatic_function_calling"))
+    trace.tool(1, 8, parent=trace.model(0, 9))
+    yield (trace := service("usage_without_model"))
+    trace.span("ask", 0, 9, {"gen_ai.usage.input_tokens": 5})
+    yield (trace := service("uncounted_retrieval"))
+    trace.span("embed", 0, 9, {"gen_ai.operation.name": "embeddings"})
+    yield (trace := service("gemini_cli"))
+    trace.span("llm_call", 0, 9, scope="gemini-cli")
     yield (trace := service("evicted_attributes"))
     trace.model(0, 9, droppedAttributesCount=45)
     yield (trace := service("missing_usage"))
@@ -106,3 +123,44 @@ def test_an_empty_store_unknown_spans_and_a_damaged_file(cli):
     fill("store", trace)
     max(Path("store/inbox").rglob("*.parquet")).write_bytes(b"not Parquet")
     assert ("damaged_file", None) in findings(cli, "store")
+
+
+def test_a_period_bounds_what_is_examined(cli, faulty):
+    assert findings(cli, faulty, "--period", "2026-02") == [("missing_usage", "mended_long_ago")]
+    nothing = cli("doctor", "--store", faulty, "--period", "2025-01").stdout
+    assert "nothing in this period" in nothing and "Nothing limits" not in nothing
+    assert cli("doctor", "--store", faulty, "--period", "2026-02", "--days", 3).exit_code == 2
+
+
+def test_a_warnings_command_finds_the_fault_once_it_is_old(cli):
+    old, new = service("crew", start=START - timedelta(30)), service("crew")
+    old.tool(1, 8, parent=old.agent(0, 9))
+    new.model(0, 9)
+    warning = cli("ingest", "-", "--store", "store", input=f"{old.otlp()}\n{new.otlp()}").stderr
+    assert findings(cli, "store") == []
+    period = warning.partition("turnscope doctor ")[2].split()[:2]
+    assert findings(cli, "store", *period) == [("no_model_spans", "crew")]
+
+
+def test_the_advice_names_each_recorded_clients_own_switch(cli):
+    cli(
+        "ingest",
+        CLIENTS.folder / "clients.jsonl.gz",
+        CLIENTS.folder / "more_clients.jsonl.gz",
+        "--content",
+        "fingerprints",
+    )
+    advice = defaultdict(str)
+    for each in json.loads(cli("doctor", "--format", "json").stdout)["findings"]:
+        advice[each["code"]] += each["effect"] + each["remedy"]
+    switches = {
+        "no_model_spans": "use_event_listener=True",
+        "overwritten_parent": "USE_OTEL_LITELLM_REQUEST_SPAN=true",
+        "automatic_function_calling": "disable=True",
+        "missing_thinking": "ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS=true",
+        "no_fingerprints": "ENABLE_SENSITIVE_DATA=true",
+        "no_service": "maybeSetOtelProviders()",
+        "summed_usage": "CLAUDE_CODE_ENHANCED_TELEMETRY_BETA=1",
+        "dropped_keys": "`keep`",
+    }
+    assert [code for code, switch in switches.items() if switch not in advice[code]] == []

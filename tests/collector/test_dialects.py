@@ -27,3 +27,54 @@ def test_a_column_is_read_beside_a_span_that_has_none(attributes, column, expect
     trace.span("other", 0, 9)
     trace.span("call", 1, 8, attributes)
     assert spans(trace)[column].to_pylist() == [None, expected]
+
+
+def usage(**counts):
+    return {f"gen_ai.usage.{name.replace('__', '.')}": count for name, count in counts.items()}
+
+
+@pytest.mark.parametrize(
+    ("model", "attributes", "expected"),
+    [
+        ("m", usage(input_tokens=90, output_tokens=5, details__cached_tokens=64), (90, 64, 5)),
+        ("m", {"x.tokens.prompt": 90, "x.tokens.completion": 5, "x.tokens.cached": 8}, (90, 8, 5)),
+        ("m", {"x.usage": {"promptTokenCount": 90, "candidatesTokenCount": 5}}, (90, None, 5)),
+        ("m", {"x.usage": "{'input_tokens': 90, 'cache_read_input_tokens': 8}"}, (98, 8, None)),
+        ("m", {"x.usage": {"input": 90, "input_cached_tokens": 8, "output": 5}}, (98, 8, 5)),
+        ("m", {"x.usage": '{"input_tokens": 9'}, (None, None, None)),
+        ("m", {"x.max_output_tokens": 9} | usage(audio__input_tokens=9), (None, None, None)),
+        # What a total holds beyond input and output.
+        ("claude-x", usage(input_tokens=30, output_tokens=5, total_tokens=405), (400, None, 5)),
+        ("m", usage(input_tokens=30, output_tokens=5, total_tokens=405), (30, None, 375)),
+        (
+            "m",
+            usage(input_tokens=12, output_tokens=29, reasoning_tokens=20, total_tokens=941),
+            (912, None, 29),
+        ),
+        (
+            "m",
+            usage(input_tokens=12, output_tokens=9, tool_use_prompt_tokens=900, total_tokens=941),
+            (912, None, 29),
+        ),
+    ],
+)
+def test_counts_are_known_by_their_words(model, attributes, expected):
+    trace = Trace()
+    trace.span("call", 1, 8, CHAT | {"gen_ai.request.model": model} | attributes)
+    (row,) = spans(trace).to_pylist()
+    assert (row["input_tokens"], row["cached_input_tokens"], row["output_tokens"]) == expected
+
+
+def test_claude_codes_bare_input_count_leaves_out_the_cache():
+    trace = Trace()
+    trace.span("claude_code.llm_request", 0, 9, {"input_tokens": 900, "cache_read_tokens": 100})
+    assert spans(trace)["input_tokens"].to_pylist() == [1000]
+
+
+def test_a_response_id_is_no_session_and_a_prompt_is_no_agent():
+    trace = Trace()
+    ids = {"gen_ai.conversation.id": "resp_5a4b", "session.id": "s1"}
+    trace.span("Where is my parcel?", 0, 9, ids | {"openinference.span.kind": "AGENT"})
+    assert spans(trace).select(["session_id", "agent"]).to_pylist() == [
+        {"session_id": "s1", "agent": None}
+    ]

@@ -151,6 +151,18 @@ def test_calls_that_count_twice_are_named_beside_the_totals(cli, tmp_path):
     assert warning in cli("backtest", "--store", store).stdout
 
 
+def test_a_warning_links_to_data_health_for_the_same_period(tmp_path):
+    old, new = Trace(START - timedelta(56)), Trace()
+    old.tool(1, 8, parent=old.agent(0, 9))
+    new.model(0, 9)
+    with opened(fill(tmp_path / "store", old, new)) as source:
+        page = Page(source, "metrics", view="cost")
+        assert "Totals are too low" in page.text and "./health?period=all" in page.html
+        assert "Problems 1" in Page(source, "health", period="all").text
+        assert "Problems 1" in Page(source, "health", until="2026-01-06").text
+        assert "Problems 0" in Page(source, "health").text
+
+
 def test_a_range_that_retention_has_cut_says_so(cli, tmp_path):
     traces = [Trace(utc_now() - timedelta(days=age)) for age in (1, 9)]
     for trace in traces:

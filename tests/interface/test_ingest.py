@@ -140,3 +140,24 @@ def test_times_can_be_shifted():
     assert query("store", "select started_at, events->>'$[0].time_unix_nano' from spans") == [
         (datetime(2026, 5, 29, 20, 26, 40, 100_000), str(START_NS + 86_400 * 10**9))
     ]
+
+
+def test_it_says_why_each_file_gave_no_turns_or_no_passes(cli):
+    good, web, crew = Trace(), Trace(), Trace()
+    good.adk_turn([[]])
+    web.span("GET /", 0, 9, scope="flask")
+    crew.tool(1, 8, parent=crew.agent(0, 9, scope="openinference.instrumentation.crewai"))
+    for name, trace in {"good": good, "web": web, "crew": crew}.items():
+        Path(name).write_text(trace.otlp())
+    too_low, no_passes, no_turns = cli("ingest", "good", "web", "crew").stderr.splitlines()
+    assert too_low.startswith("Totals are too low: model calls are missing from 1 turn of shop.")
+    assert no_passes.startswith("crew gave no passes.") and "use_event_listener=True" in no_passes
+    assert no_turns.startswith("web gave no turns.") and "came from: flask" in no_turns
+
+
+def test_one_file_of_several_that_is_no_trace_names_the_way_round_it(cli):
+    Path("notes.txt").write_text("Remember the milk.")
+    trace = Trace()
+    trace.adk_turn([[]])
+    assert "--skip-invalid" in cli("ingest", "-", "notes.txt", input=trace.otlp()).stderr
+    assert "--skip-invalid" not in cli("ingest", "notes.txt").stderr

@@ -1,7 +1,7 @@
 """Finds what limits the analysis of a store.
 
-A finding is a query in this folder and its words in findings.toml. Each query reads the rows since
-`$since`, and gives `service`, `count`, `example` and `detail`.
+A finding is a query in this folder and its words in findings.toml. Each query reads the rows from
+`$since` to `$until`, and gives `service`, `count`, `example` and `detail`.
 """
 
 import tomllib
@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
+from turnscope_analysis.doctor.switches import SIGN, client_remedy
 from turnscope_analysis.sql import Row, SqlFolder
 from turnscope_analysis.store import Snapshot, damaged_files
 from turnscope_core.text import counted
@@ -19,6 +20,22 @@ from turnscope_core.text import counted
 _FOLDER = Path(__file__).parent
 _QUERIES = SqlFolder(_FOLDER)
 _SEVERITIES = ("problem", "limit", "note")
+_IN_PERIOD = "started_at >= $since and started_at < $until"
+_END_OF_TIME = datetime(2200, 1, 1)
+_MINUTE = timedelta(minutes=1)
+# For the findings that must know which attributes hold content: the keys to ask that of.
+_KEYS_IN_QUESTION = {
+    "stored_content": (
+        f"select distinct unnest(map_keys(attributes)) as key from spans where {_IN_PERIOD} "
+        "union select unnest(flatten(list_transform("
+        "json_extract(events, '$[*].attributes'), lambda each: json_keys(each)))) "
+        f"from spans where {_IN_PERIOD} and events is not null"
+    ),
+    "dropped_keys": (
+        "select distinct unnest(dropped_keys::json::varchar[]) as key "
+        f"from (select distinct dropped_keys from spans where {_IN_PERIOD})"
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -40,44 +57,83 @@ class Diagnosis:
     turns: int
     since: datetime | None
     findings: list[Finding]
+    until: datetime | None = None  # None for up to the newest span
 
 
-def diagnose(snapshot: Snapshot, days: int = 7) -> Diagnosis:
-    """Examine the last `days` before the newest span, so that an old fault clears once fixed."""
+def diagnose(
+    snapshot: Snapshot,
+    days: int | None = 7,
+    *,
+    since: datetime | None = None,
+    until: datetime | None = None,
+) -> Diagnosis:
+    """Examine the period from `since` to `until`.
+
+    With no `since` it starts `days` before the newest span, so that an old fault clears once it is
+    fixed. With neither, it starts at the first span.
+    """
     extent = snapshot.rows(
         "select min(started_at) as first, max(started_at) as last "
         # One span from a clock that is years ahead must not hide all the others.
         "from (select started_at from spans union all select started_at from turns) "
         "group by started_at > now() + interval 1 day order by first limit 1"
     )
-    since = max(extent[0]["first"], extent[0]["last"] - timedelta(days)) if extent else None
-    findings = [_worded(code, row) for code in _words() for row in _faults(snapshot, code, since)]
+    if not extent:
+        since = None
+    elif since is None:
+        first, last = extent[0]["first"], extent[0]["last"]
+        since = max(first, last - timedelta(days)) if days else first
+    bounds = {"since": since, "until": until or _END_OF_TIME}
+    signs = _client_signs(snapshot, bounds)
+    findings = [
+        _worded(code, row, signs) for code in _words() for row in _faults(snapshot, code, bounds)
+    ]
     findings.sort(key=lambda finding: _SEVERITIES.index(finding.severity))
     span_count, turn_count = (
-        snapshot.rows(f"select count(*) as n from {table} where started_at >= ?", [since])[0]["n"]
+        snapshot.rows(f"select count(*) as n from {table} where {_IN_PERIOD}", bounds)[0]["n"]
         for table in ("spans", "turns")
     )
-    return Diagnosis(span_count, turn_count, since, findings)
+    return Diagnosis(span_count, turn_count, since, findings, until)
 
 
-def double_counting(snapshot: Snapshot, since: datetime, until: datetime) -> dict[str | None, str]:
-    """Return a warning for each service whose calls were recorded again in other traces."""
-    bounds = {"since": since, "until": until}
-    # Such a copy is under no agent's span, and a store with no such turn needs no more reading.
-    if not snapshot.rows(
-        "select 1 from turns where started_at >= $since and started_at < $until "
-        "and agent is null and pass_count > 0 limit 1",
+def wrong_totals(
+    snapshot: Snapshot, since: datetime, until: datetime, *, agent: str | None = None
+) -> list[tuple[str | None, str]]:
+    """Warnings for the services whose calls count twice, or not at all, each with its service."""
+    bounds: dict[str, object] = {"since": since, "until": until}
+    # A call's second record is under no agent's span, and most stores have no such turn.
+    may_have_copies = agent is None and snapshot.rows(
+        f"select 1 from turns where {_IN_PERIOD} and agent is null and pass_count > 0 limit 1",
         bounds,
-    ):
-        return {}
-    return {
-        row["service"]: (
-            f"Totals are too high: two instrumentors each recorded {counted(row['count'], 'call')}"
-            f"{' of ' + row['service'] if row['service'] else ''} ({row['detail']}). "
-            "turnscope doctor says how to switch one off."
+    )
+    copies = _query(snapshot, "two_instrumentors", bounds) if may_have_copies else []
+    too_high = [
+        (
+            row["service"],
+            f"Totals are too high: two instrumentors each recorded {_counted(row, 'call')} "
+            f"({row['detail']}). {_command(row)} says how to switch one off.",
         )
-        for row in reversed(_query(snapshot, "two_instrumentors", bounds))
-    }
+        for row in copies
+    ]
+    too_low = [
+        (
+            row["service"],
+            f"Totals are too low: model calls are missing from {_counted(row, 'turn')}. "
+            f"{_command(row)} says how to record them.",
+        )
+        for row in _query(snapshot, "short_turns", bounds | {"agent": agent})
+    ]
+    return too_high + too_low
+
+
+def _counted(row: Row, unit: str) -> str:
+    return counted(row["count"], unit) + (f" of {row['service']}" if row["service"] else "")
+
+
+def _command(row: Row) -> str:
+    """Names the period, since the fault may be older than the week that `doctor` examines."""
+    since, until = row["first_at"] - _MINUTE, row["last_at"] + 2 * _MINUTE
+    return f"turnscope doctor --period {since:%Y-%m-%dT%H:%M}Z..{until:%Y-%m-%dT%H:%M}Z"
 
 
 @cache
@@ -90,40 +146,52 @@ def _query(snapshot: Snapshot, code: str, values: Mapping[str, object]) -> list[
     return snapshot.rows(f"from (\n{query.sql}) order by count desc, service", query.parameters)
 
 
-def _faults(snapshot: Snapshot, code: str, since: datetime | None) -> Iterator[Row]:
+def _faults(snapshot: Snapshot, code: str, bounds: Mapping[str, object]) -> Iterator[Row]:
     if code == "damaged_file":
         for file in damaged_files(snapshot.location):
             yield {"count": 1, "example": file.path, "detail": file.reason}
     elif code == "empty_store":
-        if since is None:
+        if bounds["since"] is None:
             yield {"count": 0}
-    elif since is not None:
-        values: dict[str, object] = {"since": since, "until": datetime.max}
-        if code == "stored_content":
-            values |= _content_parameters(snapshot, since)
-        yield from _query(snapshot, code, values)
+    elif bounds["since"] is not None:
+        more = _content_parameters(snapshot, code, bounds) if code in _KEYS_IN_QUESTION else {}
+        yield from _query(snapshot, code, {**bounds, **more})
 
 
-def _content_parameters(snapshot: Snapshot, since: datetime) -> dict[str, list[str]]:
+def _content_parameters(
+    snapshot: Snapshot, code: str, bounds: Mapping[str, object]
+) -> dict[str, list[str]]:
     from turnscope_ingest.content import PLACEHOLDERS  # these load Arrow
     from turnscope_ingest.dialects import is_content
+    from turnscope_ingest.free_text import ERROR_TEXTS
 
-    keys = snapshot.rows(
-        "select distinct unnest(map_keys(attributes)) as key from spans where started_at >= $since "
-        "union select unnest(flatten(list_transform("
-        "json_extract(events, '$[*].attributes'), lambda each: json_keys(each)))) "
-        "from spans where started_at >= $since and events is not null",
-        {"since": since},
-    )
-    content_keys = [row["key"] for row in keys if is_content(row["key"])]
+    keys = [row["key"] for row in snapshot.rows(_KEYS_IN_QUESTION[code], bounds)]
+    content_keys = [key for key in keys if is_content(key)]
+    if code == "dropped_keys":
+        content_keys += ERROR_TEXTS
     return {"content_keys": content_keys, "placeholders": list(PLACEHOLDERS)}
 
 
-def _worded(code: str, row: Row) -> Finding:
+def _client_signs(snapshot: Snapshot, bounds: Mapping[str, object]) -> dict[str | None, list[str]]:
+    rows = snapshot.rows(
+        f"select service, list(distinct {SIGN}) as signs from ("
+        f"select distinct service, scope_name, dialect, resource from spans where {_IN_PERIOD}"
+        ") group by service",
+        bounds,
+    )
+    return {row["service"]: row["signs"] for row in rows}
+
+
+def _worded(code: str, row: Row, signs: Mapping[str | None, list[str]]) -> Finding:
     words = _words()[code]
     values = {"count": counted(row["count"], *words["unit"]), "detail": row.get("detail")}
     title, effect, remedy = (
         words[part].format_map(values) for part in ("title", "effect", "remedy")
     )
     service, example = row.get("service"), row.get("example")
+    remedy = client_remedy(code, signs.get(service, [])) or remedy
+    if words.get("needs_content"):
+        remedy += (
+            " To store none of that content, run `serve` or `ingest` with --content fingerprints."
+        )
     return Finding(code, words["severity"], service, title, effect, remedy, row["count"], example)

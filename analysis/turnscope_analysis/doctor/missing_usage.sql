@@ -5,5 +5,5 @@ select
     count(*) as count,
     'turn ' || arg_max(turn_id, started_at) as example
 from passes
-where started_at >= $since and status = 'ok' and input_tokens is null
+where started_at >= $since and started_at < $until and status = 'ok' and input_tokens is null
 group by all

@@ -6,7 +6,7 @@ select
     'turn ' || arg_max(turn_id, started_at) as example
 from passes
 where
-    started_at >= $since
+    started_at >= $since and started_at < $until
     and cost_usd is not null
     -- ADK and the connector pass on Gemini's count, which is absent when it is 0.
     and turn_id in (select turn_id from turns where source not in ('adk', 'turnscope'))

@@ -16,7 +16,7 @@ with holding as (
             )[1]
         ) as content_key
     from spans
-    where started_at >= $since
+    where started_at >= $since and started_at < $until
 )
 
 select service, count(*) as count, mode(content_key) as detail

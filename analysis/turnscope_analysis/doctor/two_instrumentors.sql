@@ -22,6 +22,8 @@ select
     service,
     earlier.scope_name || ' and ' || scope_name as detail,
     count(*) as count,
+    min(started_at) as first_at,
+    max(started_at) as last_at,
     'turn ' || arg_max(turn_id, started_at) as example
 from recorded
 where earlier.scope_name <> scope_name and earlier.ended_us >= ended_us

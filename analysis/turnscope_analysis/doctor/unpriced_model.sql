@@ -5,5 +5,5 @@ select
     count(*) as count,
     'turn ' || arg_max(turn_id, started_at) as example
 from charges
-where started_at >= $since and cost_usd is null
+where started_at >= $since and started_at < $until and cost_usd is null
 group by all

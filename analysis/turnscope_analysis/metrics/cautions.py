@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from turnscope_analysis.doctor import double_counting
+from turnscope_analysis.doctor import wrong_totals
 from turnscope_analysis.metrics.filters import Filter
 from turnscope_analysis.store import Snapshot
 
@@ -10,10 +10,9 @@ MOST_UNPRICED = 0.05  # With a larger share unpriced, the rest cannot speak for 
 
 
 def cautions(snapshot: Snapshot, chosen: Filter) -> list[str]:
-    if chosen.agent is not None:  # the second record of a call is a turn with no agent
-        return []
-    found = double_counting(snapshot, chosen.since or datetime.min, chosen.until or datetime.max)
-    return [text for service, text in found.items() if chosen.service in (None, service)]
+    since, until = chosen.since or datetime.min, chosen.until or datetime.max
+    found = wrong_totals(snapshot, since, until, agent=chosen.agent)
+    return [text for service, text in found if chosen.service in (None, service)]
 
 
 def expiry(snapshot: Snapshot, chosen: Filter) -> list[str]:

@@ -23,13 +23,15 @@ from turnscope_ingest.dialects.registry import KEYS, guessed_column
 from turnscope_ingest.otlp.rows import to_json
 
 # An error's text often quotes the input that caused it.
-_ERROR_TEXTS = ("exception.message", "exception.stacktrace", "error.message")
+ERROR_TEXTS = ("exception.message", "exception.stacktrace", "error.message")
 _TOOL_DESCRIPTION = "gen_ai.tool.description"  # the developer's words, as tools' definitions are
 
 # The values that may stay, as patterns that both RE2 and Python read. They allow only ASCII, since
 # some scripts write a sentence with no spaces, and no `@`, `?` or `%`, for addresses and queries.
 _ANYTHING, _NOTHING = "anything", "nothing"
-_NUMBER = r"|-?\d{1,40}(\.\d{1,40})?([eE][-+]?\d{1,3})?|true|false|null|\[\]|\{\}"
+_NUMBER = (  # or a flag, a hash, or nothing
+    r"-?\d{1,40}(\.\d{1,40})?([eE][-+]?\d{1,3})?|true|false|[0-9a-f-]{16,64}|null|\[\]|\{\}|"
+)
 _WORD = r"[\w.:/<>{}-]{1,64}"
 _ITEM = r'("[\w.:/-]{1,40}"|[\d.]{1,40})'
 _ONE_WORD = rf'{_NUMBER}|{_WORD}|"{_WORD}"|\[{_ITEM}(, ?{_ITEM}){{0,3}}\]'
@@ -53,7 +55,7 @@ class AttributeFilter:
 
     def is_content(self, key: str) -> bool:
         """Whether the key is known to hold content."""
-        return is_content(key) or key in _ERROR_TEXTS or _matches(key, self._section.attributes)
+        return is_content(key) or key in ERROR_TEXTS or _matches(key, self._section.attributes)
 
     def is_listed(self, key: str) -> bool:
         """Whether the user keeps it. A key in both of their lists is dropped."""

@@ -1,16 +1,22 @@
 """Data health: what limits the analysis of the store, as `turnscope doctor` finds it."""
 
 from turnscope_analysis.doctor import diagnose
+from turnscope_analysis.metrics import Filter, metric_query
 from turnscope_analysis.present.values import when, whole
 from turnscope_dashboard import markup
+from turnscope_dashboard.scope import period_bar
 from turnscope_dashboard.source import Source
 
 
 def draw(source: Source) -> None:
+    has_turns = source.rows(metric_query("extent"))[0]["turns"]
+    chosen = period_bar(source, usual="latest") if has_turns else Filter()
     with source.snapshot() as snapshot:
-        diagnosis, prices = diagnose(snapshot), snapshot.price_table
+        diagnosis = diagnose(snapshot, None, since=chosen.since, until=chosen.until)
+        prices = snapshot.price_table
     severities = [finding.severity for finding in diagnosis.findings]
     since = f"since {when(diagnosis.since)} UTC" if diagnosis.since else ""
+    since += f", until {when(diagnosis.until)}" if diagnosis.until else ""
     markup.heading("Can these numbers be trusted?", f"Prices: {prices}." if prices else "")
     markup.stats(
         ("Problems", whole(severities.count("problem")), "make numbers wrong"),
@@ -18,7 +24,9 @@ def draw(source: Source) -> None:
         ("Turns examined", whole(diagnosis.turns), since),
         ("Spans examined", whole(diagnosis.spans), since),
     )
-    if set(severities) <= {"note"}:
+    if diagnosis.since and not diagnosis.spans and not diagnosis.turns:
+        markup.notice("There is nothing in this period to examine.")
+    elif set(severities) <= {"note"}:
         markup.notice("Nothing limits the analysis of these turns.", tone="good")
     if diagnosis.findings:
         markup.show("health", findings=diagnosis.findings)

@@ -6,6 +6,8 @@ import click
 
 from turnscope.options import reading_store_options
 from turnscope.output import fail_if_any, format_option, print_json
+from turnscope.selection import chosen_zone, timezone_option
+from turnscope_analysis.periods import FORMS, parse_period
 from turnscope_core.settings import Settings
 
 
@@ -13,11 +15,13 @@ from turnscope_core.settings import Settings
 @click.option(
     "--days",
     type=click.IntRange(1, 36_500),
-    default=7,
     metavar="N",
-    show_default=True,
-    help="How far to look back from the newest span.",
+    help="How far to look back from the newest span. Default: 7.",
 )
+@click.option(
+    "--period", "--day", "--month", "when", metavar="WHEN", help=f"Examine this instead: {FORMS}."
+)
+@timezone_option
 @format_option
 @click.option(
     "--fail-on",
@@ -26,22 +30,34 @@ from turnscope_core.settings import Settings
     "a limit leaves some unknown.",
 )
 @reading_store_options
-def command(days: int, format_: str, fail_on: str | None, store: str, settings: Settings) -> None:
+def command(
+    days: int | None,
+    when: str | None,
+    timezone: str | None,
+    format_: str,
+    fail_on: str | None,
+    store: str,
+    settings: Settings,
+) -> None:
     """Say what in the instrumentation limits the analysis, and which setting fixes it.
 
     It first checks every section of the settings file.
 
     \b
-        turnscope doctor --days 30
+        turnscope doctor --period 2027-01
     """
     from turnscope.settings_check import check_settings
     from turnscope.views.diagnosis import diagnosis_text
     from turnscope_analysis.doctor import diagnose
     from turnscope_analysis.pipeline import open_snapshot
 
+    if days and when is not None:
+        raise click.UsageError("--days and --period each name the time to examine. Pass only one.")
     check_settings(settings)
+    period = None if when is None else parse_period(when, chosen_zone(timezone, settings))
+    since, until = (period.since, period.until) if period else (None, None)
     with open_snapshot(store, settings) as snapshot:
-        diagnosis = diagnose(snapshot, days)
+        diagnosis = diagnose(snapshot, days or 7, since=since, until=until)
     if format_ == "json":
         print_json(asdict(diagnosis))
     else:

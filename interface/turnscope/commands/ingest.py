@@ -5,14 +5,14 @@ from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 
 import click
-import pyarrow as pa
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
 from turnscope.intake_options import content_option, with_remembered
 from turnscope.options import store_options
 from turnscope.output import format_option, print_json
-from turnscope_analysis.doctor import double_counting
+from turnscope_analysis.doctor import wrong_totals
+from turnscope_analysis.doctor.empty_files import explain_empty_files
 from turnscope_analysis.pipeline import maintain, open_snapshot
 from turnscope_core.settings import Settings
 from turnscope_core.text import counted, printable
@@ -47,20 +47,23 @@ def command(
     store: str,
     settings: Settings,
 ) -> None:
-    """Load OTLP, Jaeger or Tempo trace files, folders of them, or - for standard input.
+    """Load trace files, folders of them, or - for standard input.
 
-    The format is found from the content. Loading a file twice changes nothing.
+    It reads OTLP, the exports of Jaeger and Tempo, the output of Python's console exporter and of
+    Java's logging exporter, and the trace dump of `adk web`. The format is found from the
+    content. Loading a file twice changes nothing.
 
     \b
         turnscope ingest traces.jsonl.gz exports/
     """
+    remembered = with_remembered(settings, store)
     with _reporting() as (on_skip, on_progress):
         loaded = ingest(
             paths,
             store,
-            with_remembered(settings, store),
+            remembered,
             skip_invalid=skip_invalid,
-            content=ContentPolicy(settings, content),
+            content=ContentPolicy(remembered, content),
             on_skip=on_skip,
             on_progress=on_progress,
         )
@@ -88,17 +91,16 @@ def _examine(loaded: Ingested, store: str, settings: Settings) -> tuple[int, lis
     maintain(store, settings)
     since, until = loaded.first_at, loaded.last_at + timedelta(microseconds=1)
     with open_snapshot(store, settings) as snapshot:
-        traces = pa.table({"trace_id": pa.chunked_array(loaded.trace_ids)})
+        traces = loaded.traces()
         snapshot.prepare(_KEPT).register("loaded", traces)
         (kept,) = snapshot.rows(_KEPT, {"since": since, "until": until})
-        warnings = list(double_counting(snapshot, since, until).values())
+        warnings = [text for _, text in wrong_totals(snapshot, since, until)]
+        warnings += explain_empty_files(snapshot, traces, since, until)
     if dropped := kept["dropped_traces"]:
         warnings.append(
             f"The store left out {counted(dropped, 'trace')}: older than [retention] allows, "
             "or removed by `turnscope forget`."
         )
-    elif not kept["turns"]:
-        warnings.append("No span is an agent's run or a model call. See `turnscope doctor`.")
     return kept["turns"], warnings
 
 

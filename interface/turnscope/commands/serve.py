@@ -74,8 +74,9 @@ def command(
     from turnscope_ingest.receiver.server import serve
 
     config = _config(settings, {name: value for name, value in flags.items() if value is not None})
-    policy = ContentPolicy(settings, content)
-    intake = Intake(store, with_remembered(settings, store), policy)
+    remembered = with_remembered(settings, store)
+    policy = ContentPolicy(remembered, content)
+    intake = Intake(store, remembered, policy)
     jobs = []
     if config.maintain:
         settings.section("retention", RetentionSettings)  # fail now, and not in every round

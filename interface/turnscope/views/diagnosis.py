@@ -10,8 +10,11 @@ def diagnosis_text(diagnosis: Diagnosis) -> str:
     blocks = [_finding(finding) for finding in diagnosis.findings]
     if diagnosis.since:
         read = f"{counted(diagnosis.spans, 'span')} and {counted(diagnosis.turns, 'turn')}"
-        blocks.insert(0, f"Read {read} since {diagnosis.since:%Y-%m-%d %H:%M} UTC.")
-    if all(finding.severity == "note" for finding in diagnosis.findings):
+        until = f" until {diagnosis.until:%Y-%m-%d %H:%M}" if diagnosis.until else ""
+        blocks.insert(0, f"Read {read} since {diagnosis.since:%Y-%m-%d %H:%M}{until} UTC.")
+    if diagnosis.since and not diagnosis.spans and not diagnosis.turns:
+        blocks.append("There is nothing in this period to examine.")
+    elif all(finding.severity == "note" for finding in diagnosis.findings):
         blocks.append("Nothing limits the analysis.")
     return "\n\n".join(blocks)
 

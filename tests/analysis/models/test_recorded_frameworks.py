@@ -1,43 +1,25 @@
 """Real frameworks' spans give the numbers that their scripted model counted."""
 
-import gzip
-import json
-from pathlib import Path
-
 import duckdb
-import pyarrow as pa
 import pytest
 
+from tests.support.recordings import FRAMEWORKS
 from tests.support.traces import Tables
 from turnscope_analysis.derive import Models
 from turnscope_core.settings import Settings
 from turnscope_ingest.dialects import annotate, is_content
-from turnscope_ingest.otlp import decode_json
 
-FIXTURES = Path(__file__).parents[2] / "fixtures" / "frameworks"
-TRUTH = json.loads((FIXTURES / "truth.json").read_text())
+TRUTH, rows = FRAMEWORKS.truth, FRAMEWORKS.rows
 
 
 @pytest.fixture(scope="module")
 def recorded():
-    lines = (line for file in FIXTURES.glob("*.gz") for line in gzip.open(file))  # noqa: SIM115
-    source = pa.concat_tables(decode_json(line).spans for line in lines)
-    return Tables(annotate(source, key=b"test", settings=Settings()))
-
-
-def rows(recorded, scenario, columns, table="turns", where="true"):
-    query = f"select {columns} from {table} where trace_id in ? and {where} order by started_at"
-    return recorded.rows(query, TRUTH[scenario]["trace_ids"])
+    return Tables(annotate(FRAMEWORKS.source(), key=b"test", settings=Settings()))
 
 
 @pytest.mark.parametrize("scenario", TRUTH)
 def test_turns_match_the_ledger(recorded, scenario):
-    expected = TRUTH[scenario]["turns"]
-    found = rows(recorded, scenario, ", ".join(expected[0]))
-    assert len(found) == len(expected)
-    for turn, row in zip(expected, found, strict=True):
-        for (column, allowed), value in zip(turn.items(), row, strict=True):
-            assert value in (allowed if isinstance(allowed, list) else [allowed]), column
+    FRAMEWORKS.assert_true_turns(recorded, scenario)
 
 
 @pytest.mark.parametrize("scenario", [name for name in TRUTH if name.endswith("/runaway")])

@@ -33,7 +33,8 @@ select
     unpriced_turns.*,
     charge_totals.* exclude (turn),
     wasted_cost_usd,
-    cost_usd is not null and coalesce(missing_costs, 0) = 0 as is_priced,
+    cost_usd is not null and coalesce(missing_costs, 0) = 0
+    and not (is_incomplete and source <> 'turnscope') as is_priced,
     coalesce(unpriced_passes, 0) as unpriced_passes,
     coalesce(partly_priced_passes, 0) as partly_priced_passes
 from unpriced_turns

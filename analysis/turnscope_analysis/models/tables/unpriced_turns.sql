@@ -143,7 +143,8 @@ select
     coalesce(loops.loop_count, if(hit_limit_unseen, busiest.calls, null)) as loop_count,
     if(branch_count > 0, failed_branches > 0 and outcome = 'answered', null) as is_degraded,
     coalesce(reported_passes <> passes or reported_tool_calls <> tool_call_count, false)
-        as is_incomplete
+    or has_hidden_calls is not null as is_incomplete
 from judged
 left join loops using (turn)
 left join busiest_tools using (turn)
+left join short_turns using (turn)

@@ -8,7 +8,7 @@ from turnscope_ingest.spans.schema import TYPED
 _ROLES = {
     f"turnscope.{role}": role for role in ("turn", "pass", "attempt", "tool", "check", "branch")
 }
-_NEVER_SENT = ("role", "dialect", "may_be_call", "dropped_keys")
+_NEVER_SENT = ("role", "dialect", "may_be_call", "hides_calls", "dropped_keys")
 
 
 def _classify(span: Span) -> Facts | None:

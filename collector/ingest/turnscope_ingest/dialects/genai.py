@@ -63,6 +63,8 @@ def _classify(span: Span) -> Facts | None:
     facts: Facts = {"role": role}
     if span.scope.startswith("strands") and role in ("run", "agent"):
         facts["may_be_call"] = False  # its usage runs on from turn to turn
+    if role == "tool" and span.scope.endswith("google_genai"):
+        facts["hides_calls"] = True  # in automatic function calling, one span has every request
     if span.attributes.get("gen_ai.tool.status") == "error":
         facts["status"] = "error"
     elif role == "tool" and not span.failed and _gives_the_answer(span):

@@ -23,7 +23,8 @@ def _classify(span: Span) -> Facts | None:
     # the app's. The raw requests beneath are the calls, and the span keeps the role that it had.
     role = ROLE_OF_OPERATION.get(span.name.partition(" ")[0])
     facts = OPENINFERENCE.classify(span) or {"role": role}
-    return facts if facts["role"] == "model" else facts | {"may_be_call": True}
+    overwritten = {"may_be_call": True, "hides_calls": True}
+    return facts if facts["role"] == "model" else facts | overwritten
 
 
 def _inspect(span: Span) -> Facts:

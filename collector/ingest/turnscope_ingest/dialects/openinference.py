@@ -22,6 +22,10 @@ _ROLE_OF_KIND = {
     "EMBEDDING": "embedding",
     "RERANKER": "reranker",
 }
+# Google's client ran tools itself, and the span has the usage of its last request alone.
+_FUNCTIONS_CALLED = re.compile(
+    r'"automatic_function_calling_history": ?\[\{.*"function_response": ?\{'
+)
 _LLAMAINDEX_AGENT = re.compile(r"current_agent_name='([^']{1,100})'")
 
 
@@ -76,6 +80,8 @@ def _inspect(span: Span) -> Facts:
         # that it asks for run in another node.
         if metadata.langgraph_node and span.role == "agent":
             facts |= {"role": "step", "agent": metadata.lc_agent_name}
+    if span.role == "model" and _FUNCTIONS_CALLED.search(span.attributes.get("output.value", "")):
+        facts["hides_calls"] = True
     if span.role == "tool":
         facts |= tool_facts(span.attributes.get("input.value"), span.attributes.get("output.value"))
     elif span.role == "model" and not span.was_trimmed:

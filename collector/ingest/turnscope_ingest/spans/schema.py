@@ -67,6 +67,7 @@ TYPED = pa.schema(
         ("role", _TEXT),
         # Whatever its role, its usage counts unless it only sums the model calls beneath it.
         ("may_be_call", _FLAG),
+        ("hides_calls", _FLAG),  # it shows that there were model calls which have no span
         ("dialect", _TEXT),
         ("dropped_keys", _TEXT),  # what the content policy removed, as a JSON array
         ("service", _TEXT),

@@ -35,16 +35,22 @@ class Ingested:
     files: int = 0
     invalid: int = 0  # lines or messages that were skipped, whole or in part
     skipped_files: list[str] = field(default_factory=list)
-    trace_ids: list[pa.Array] = field(default_factory=list)  # may repeat
+    trace_ids: list[tuple[str, pa.Array]] = field(default_factory=list)  # by file; may repeat
     first_at: datetime = datetime.max  # the earliest start of a span, and the latest
     last_at: datetime = datetime.min
     has_stored_content: bool = False
 
     def add(self, spans: pa.Table) -> None:
-        self.trace_ids.append(pc.unique(spans["trace_id"]))
         starts = pc.min_max(spans["started_at"]).as_py()
         self.first_at = min(self.first_at, starts["min"])
         self.last_at = max(self.last_at, starts["max"])
+
+    def traces(self) -> pa.Table:
+        """A `file` and a `trace_id` for each trace in each file."""
+        return pa.concat_tables(
+            pa.table({"file": pa.repeat(file, len(ids)), "trace_id": ids})
+            for file, ids in self.trace_ids
+        )
 
 
 @dataclass(frozen=True)
@@ -114,6 +120,7 @@ class _Run:
             try:
                 for spans in read_file(self._chunks(source.name, total), self._on_fault(label)):
                     self.result.spans += len(spans)
+                    self.result.trace_ids.append((_as_text(label), pc.unique(spans["trace_id"])))
                     yield spans
                 self.result.files += 1
             except NotTraces as kind:
@@ -179,6 +186,11 @@ class _Run:
     def _skip_file(self, label: str, reason: str) -> None:
         self.result.skipped_files.append(label)
         self.on_skip(f"{label}: {reason}.")
+
+
+def _as_text(name: str) -> str:
+    """A file's name need not be UTF-8."""
+    return name.encode(errors="replace").decode()
 
 
 def _total_size(sources: list[_Source]) -> int | None:
