@@ -33,6 +33,8 @@ _PROVIDER_IDS = (
 )
 # Strands names no provider, and uses Bedrock by default: us.anthropic.claude-…, amazon.nova-…
 _BEDROCK_ID = re.compile(r"([a-z-]+\.)?[a-z]+\.[a-z]")
+# Embedding spans seldom name a provider, and the list does not know these by name alone.
+_OPENAI_EMBEDDING = re.compile(r"text-embedding-(3|ada)-")
 _FIREWORKS_PATH = "accounts/fireworks/models/"
 _RESOURCE_PATH = re.compile(r"^(?:.*/)?models/")
 _VERTEX = re.compile(r"vertex|aiplatform|\bprojects/")
@@ -84,6 +86,8 @@ def _candidates(
             yield seller, spelling
     if not routed and _BEDROCK_ID.match(name):
         yield _by_name(prices, "aws"), name
+    elif _OPENAI_EMBEDDING.match(name):
+        yield _by_name(prices, "openai"), name
     elif not is_open or not (host or routed or provider not in ("", "litellm")):
         bare = name.rpartition("/")[2]
         with suppress(LookupError):

@@ -51,7 +51,8 @@ def copied(attributes: AttributeColumns) -> Columns:
         for name in keys
         if (column := _first_known(attributes, name, keys[name])) is not None
     }
-    texts, computed = attributes.texts, {}
+    texts = attributes.texts
+    computed: Columns = {}
     if (objects := columns.pop("usage_object", None)) is not None:
         computed |= _counts_in(attributes, objects)
     if (definitions := columns.pop("tool_definitions", None)) is not None:

@@ -29,7 +29,7 @@ def message_facts(request: str | None, reply: str | None) -> Facts:
 def _sent(request: str | None) -> list[msgspec.Raw] | None:
     wrapped = parsed(request, _Request)
     messages = wrapped.messages if wrapped else parsed(request, list[msgspec.Raw])
-    if messages and len(messages) == 1 and memoryview(messages[0])[:1] == b"[":
+    if messages and len(messages) == 1 and memoryview(messages[0])[0] == ord("["):
         return parsed(bytes(messages[0]).decode(), list[msgspec.Raw])  # LangChain's batch of one
     return messages
 
