@@ -3,7 +3,8 @@
 import dataclasses
 import errno
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import date, datetime
 from typing import Any, Literal
@@ -93,6 +94,9 @@ class Manifest(msgspec.Struct, frozen=True):
     # The latest day that retention has taken. Days up to it may have lost any of their rows.
     expired_through: dict[Kind, date] = {}
     summaries: Summaries = Summaries()
+    # Running totals of the spans that were acknowledged and then not stored, by reason:
+    # forgotten, expired, too_large, unanalysable, damaged_store or invalid.
+    discarded_spans: dict[str, int] = {}
     # A long history is listed once, in a base file. On disk, `segments` then has only those that
     # came since, and `removed` the ids of those that went. In memory, `segments` has them all.
     base_id: str | None = None
@@ -135,6 +139,11 @@ class Manifest(msgspec.Struct, frozen=True):
         )
         files = [(ours.get(key) or theirs[key]) for key in ours.keys() ^ theirs.keys()]
         return [(file.earliest or _ALL_TIME[0], file.latest or _ALL_TIME[1]) for file in files]
+
+    def discarding(self, spans: Mapping[str, int]) -> "Manifest":
+        """With so many more spans, by reason, counted as discarded."""
+        totals = Counter(self.discarded_spans) + Counter(spans)
+        return msgspec.structs.replace(self, discarded_spans=dict(totals))
 
     def with_summaries(self, summaries: Summaries) -> "Manifest":
         return msgspec.structs.replace(self, summaries=summaries)
