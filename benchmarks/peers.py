@@ -1,8 +1,6 @@
 """MLflow and Phoenix, each in its own environment, on loopback, with its telemetry off."""
 
 import sqlite3
-import subprocess
-import sys
 import time
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -11,9 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import processes, senders
+from benchmarks.environments import installed
 from benchmarks.load.recording import Recording, recording
 from benchmarks.plan import Plan, progress
-from benchmarks.results import BenchmarkError, require_equal
+from benchmarks.results import require_equal
 
 # Phoenix's gRPC listener binds every interface, whatever its host setting.
 _PHOENIX_LAUNCHER = """
@@ -89,7 +88,7 @@ PEERS = (MLFLOW, PHOENIX)
 
 def measure(plan: Plan, peer: Peer, *, content: bool) -> PeerResult:
     """One sender, since SQLite has one writer. The clock stops when the spans are in its table."""
-    python, port = _installed(plan, peer), processes.free_port()
+    python, port = installed(plan, str(peer), peer.requirements), processes.free_port()
     warm_up = recording(plan, 60, content=content, seed=1)
     load = recording(plan, plan.scaled(peer.spans, at_least=500), content=content)
     progress(f"{peer}: {load.spans:,} spans")
@@ -128,18 +127,3 @@ def _compacted_size(database: Path) -> int:
     with closing(sqlite3.connect(database, timeout=60)) as connection:
         connection.execute("vacuum into ?", [str(copy)])
     return copy.stat().st_size
-
-
-def _installed(plan: Plan, peer: Peer) -> Path:
-    folder = plan.cache / "peers" / f"{peer.name.lower()}-{peer.version}"
-    marker = folder / "installed"
-    if not marker.exists():
-        progress(f"Installing {peer} in {folder}")
-        for arguments in (
-            ("venv", "--allow-existing", "--python", sys.executable, str(folder)),
-            ("pip", "install", "--compile-bytecode", "--python", str(folder), *peer.requirements),
-        ):
-            if subprocess.run([sys.executable, "-m", "uv", "--quiet", *arguments]).returncode:
-                raise BenchmarkError(f"Could not install {peer}. --no-peers runs without it.")
-        marker.touch()
-    return folder / "bin" / "python"

@@ -90,9 +90,9 @@ def _measured(function: Callable[[], T]) -> tuple[T, Usage]:
     return result, Usage(seconds, cpu, peak_megabytes(os.getpid()))
 
 
-def measure_command(*arguments: object) -> tuple[str, Usage]:
+def measure_command(*arguments: object, program: Sequence[str] = TURNSCOPE) -> tuple[str, Usage]:
     """A whole `turnscope` process, and what it printed."""
-    command = [*TURNSCOPE, *map(str, arguments)]
+    command = [*program, *map(str, arguments)]
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         began, cpu, peak = time.perf_counter(), sum(os.times()[2:4]), 0.0
         with subprocess.Popen(command, stdout=output, stderr=errors, env=environment()) as process:
