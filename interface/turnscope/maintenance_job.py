@@ -3,16 +3,23 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from turnscope_analysis import pipeline
 from turnscope_analysis.store.lock import BusyError
 from turnscope_core.settings import Settings
 from turnscope_core.text import printable
+from turnscope_ingest.receiver.background_jobs import report_progress
+from turnscope_ingest.receiver.job_status import JobReport
 from turnscope_ingest.receiver.logs import log
+
+if TYPE_CHECKING:
+    from turnscope_analysis.pipeline import Maintained
+    from turnscope_analysis.pipeline.rounds import Rounds
 
 # Few enough to keep `serve` within 500 MB, and just enough that a full batch makes segments which
 # need no merge while their day is written.
 _BATCH_ROWS = 63_000
+_LOCK_SECONDS = 2
 
 
 @dataclass
@@ -21,13 +28,33 @@ class Maintenance:
 
     store: str
     settings: Settings
+    interval: float
 
     @cached_property
-    def _maintainer(self) -> "pipeline.Maintainer":
-        return pipeline.Maintainer(self.store, self.settings, batch_rows=_BATCH_ROWS)
+    def _rounds(self) -> "Rounds":
+        from turnscope_analysis.pipeline import Maintainer
+        from turnscope_analysis.pipeline.rounds import Rounds
 
-    def __call__(self) -> None:
+        maintainer = Maintainer(self.store, self.settings, batch_rows=_BATCH_ROWS)
+        maintainer.on_commit = report_progress
+        return Rounds(maintainer, self.interval, _LOCK_SECONDS)
+
+    def __call__(self) -> JobReport:
+        rounds = self._rounds
         with suppress(BusyError):  # another process is doing the same work
-            for file in self._maintainer.run(timeout=2).damaged:
-                log.warning(printable(f"Set aside {file.path}: {file.reason}."))
-            self._maintainer.detect_when_due(timeout=2)
+            if done := rounds.step():
+                _log_round(done)
+        report_progress()
+        if error := rounds.detect_if_due():
+            log.error(printable(error))
+        return JobReport(rounds.maintainer.manifest.discarded_spans, rounds.detection_error)
+
+    def finish(self) -> None:
+        """A last round, for the spans that were still being gathered."""
+        with suppress(BusyError):
+            _log_round(self._rounds.maintainer.run(timeout=_LOCK_SECONDS))
+
+
+def _log_round(done: "Maintained") -> None:
+    for file in done.damaged:
+        log.warning(printable(f"Set aside {file.path}: {file.reason}."))

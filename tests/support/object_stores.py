@@ -19,6 +19,10 @@ import pytest
 
 BUCKET = "traces"
 KEY, SECRET, READER_KEY = "test-key", "test-secret", "test-reader"
+_TOO_MANY_CHANGES = (
+    b"<Error><Code>SlowDown</Code><Message>The object exceeded the rate limit for object mutation "
+    b"operations.</Message></Error>"
+)
 
 
 def use(monkeypatch, environment):
@@ -95,9 +99,13 @@ def seaweedfs(folder):
 
 
 @contextmanager
-def fake_gcs(*, honours_conditions=True):
-    """The calls of Cloud Storage's XML API that the client makes, answered from memory."""
-    objects, lock = {}, threading.Lock()
+def fake_gcs(*, honours_conditions=True, requests=None):
+    """The calls of Cloud Storage's XML API that the client makes, answered from memory.
+
+    Like the real one, it allows one change a second to an object. Each request is added to
+    `requests` as (method, key, status).
+    """
+    objects, changed_at, lock = {}, {}, threading.Lock()
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
@@ -111,13 +119,27 @@ def fake_gcs(*, honours_conditions=True):
             data = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             if_absent = honours_conditions and self.headers["x-goog-if-generation-match"] == "0"
             with lock:
-                is_refused = if_absent and self.key in objects
-                if not is_refused:
+                if if_absent and self.key in objects:
+                    return self.reply(412)
+                if self.may_change():
                     objects[self.key] = data, datetime.now(UTC)
-            self.reply(412 if is_refused else 200)
+                    self.reply(200)
+            return None
 
         def do_DELETE(self):
-            self.reply(204 if objects.pop(self.key, None) else 404)
+            with lock:
+                if self.key not in objects:
+                    self.reply(404)
+                elif self.may_change():
+                    del objects[self.key]
+                    self.reply(204)
+
+        def may_change(self):
+            if time.monotonic() - changed_at.get(self.key, -1) < 1:
+                self.reply(429, _TOO_MANY_CHANGES)
+                return False
+            changed_at[self.key] = time.monotonic()
+            return True
 
         def do_GET(self):
             if not self.key:
@@ -144,6 +166,8 @@ def fake_gcs(*, honours_conditions=True):
             return f"<ListBucketResult>{''.join(entries)}</ListBucketResult>".encode()
 
         def reply(self, status, body=b"", headers=None):
+            if requests is not None:
+                requests.append((self.command, self.key, status))
             self.send_response(status)
             for name, value in {
                 "ETag": '"1"',

@@ -1,8 +1,9 @@
 """Announces incidents as they begin, grow worse and end."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -15,9 +16,10 @@ from turnscope_analysis.present.wording import incident_heading
 from turnscope_analysis.report.incident_sections import grouped
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.sql import Row
+from turnscope_analysis.store.manifest import list_manifests
 from turnscope_core.settings import Settings
 from turnscope_core.times import utc_now
-from turnscope_ingest.storage import open_files
+from turnscope_ingest.storage import Files, layout, open_files
 from turnscope_ingest.storage.files import explained
 
 LOCAL_DASHBOARD = ReportSettings(dashboard_url="http://127.0.0.1:8501")
@@ -40,7 +42,7 @@ class _News(NamedTuple):
     events: list[str]  # for the ledger
 
 
-@dataclass(frozen=True)
+@dataclass
 class IncidentWatch:
     """Call it every `interval_seconds`."""
 
@@ -49,6 +51,9 @@ class IncidentWatch:
     routes: Sequence[Route]
     links: ReportSettings
     interval_seconds: float
+    _unrecorded: dict[str, dict[str, str]] = field(default_factory=dict)  # by route: see Ledger
+    # The manifest on which the last look had nothing to say, and until when that holds.
+    _quiet: tuple[int, datetime] | None = None
 
     @classmethod
     def configured(cls, store: str, settings: Settings) -> "IncidentWatch | None":
@@ -61,21 +66,34 @@ class IncidentWatch:
             store, settings, routes, links if links.dashboard_url else LOCAL_DASHBOARD, interval
         )
 
+    @cached_property
+    def _files(self) -> Files:
+        return open_files(self.store)
+
     def __call__(self) -> None:
+        if self._is_still_quiet():
+            return
+        self._quiet = None
         with open_snapshot(self.store, self.settings) as snapshot:
             incidents = snapshot.rows("from incidents order by rank")
-        self.announce(incidents, utc_now())
+            quiet = snapshot.manifest.number, snapshot.incidents.valid_until or datetime.max
+        if not self.announce(incidents, utc_now()) and not any(self._unrecorded.values()):
+            self._quiet = quiet
 
-    def announce(self, incidents: list[Row], now: datetime) -> None:
-        """A route that fails does not hold up the others, and is tried again next time."""
-        files, failures = open_files(self.store), []
+    def announce(self, incidents: list[Row], now: datetime) -> bool:
+        """Returns whether any message was due.
+
+        A route that fails does not hold up the others, and is tried again next time.
+        """
+        failures, was_any_due = [], False
         recent = {row["incident_id"] for row in incidents if _is_news(row, now)}
-        with explained(files, "keep notifications in"):
+        with explained(self._files, "keep notifications in"):
             for route in self.routes:
-                ledger = Ledger(files, route.key)
+                ledger = Ledger(self._files, route.key, self._unrecorded.setdefault(route.key, {}))
                 try:
                     due = self._due(route, ledger, incidents, now)
                     for message, entries in islice(due, _MOST_MESSAGES):
+                        was_any_due = True
                         with ledger.claim(entries) as is_ours:
                             if is_ours:
                                 route.deliver(message)
@@ -84,6 +102,15 @@ class IncidentWatch:
                     failures.append(str(error))
         if failures:
             raise DeliveryError(" ".join(failures))
+        return was_any_due
+
+    def _is_still_quiet(self) -> bool:
+        """Two listings, which is all that a look at an idle store costs."""
+        if not self._quiet or utc_now() >= self._quiet[1]:
+            return False
+        with explained(self._files, "read"):
+            has_backlog = bool(layout.waiting_files(self._files))
+            return not has_backlog and max(list_manifests(self._files), default=0) == self._quiet[0]
 
     def _due(
         self, route: Route, ledger: Ledger, incidents: list[Row], now: datetime

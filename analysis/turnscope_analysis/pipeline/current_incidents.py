@@ -38,11 +38,17 @@ class CurrentIncidents:
         self._snapshot, self._con = snapshot, con
         self._may_publish, self._may_lag = may_publish, may_lag
         self._source: Summaries | None = None  # describes the tables, once they are made
+        self._clock: datetime | None = None  # the present, as the tables have it
 
     @property
     def lagging_since(self) -> datetime | None:
         """When the loaded incidents were detected, if turns have arrived since."""
         return self._source.made_at if self._source and self._source.changed_hours else None
+
+    @property
+    def valid_until(self) -> datetime | None:
+        """When the clock alone will outdate the loaded incidents. None for never."""
+        return self._source.valid_until if self._source else None
 
     def create(self) -> None:
         if self._source:
@@ -52,10 +58,11 @@ class CurrentIncidents:
             summary_files.load(self._snapshot, self._con, f"table {name}", stored.of_table(name))
             for name in INCIDENT_TABLES
         ):
-            self._source = stored
+            self._source, self._clock = stored, stored.made_at
+            self._follow_clock()
             return
         with detecting(self._snapshot) as detection:
-            self._source = detection.summaries
+            self._source, self._clock = detection.summaries, detection.summaries.made_at
             if self._may_publish:
                 # A read-only store, a full disk or a busy maintainer must not stop a read.
                 with suppress(OSError, TurnscopeError, LostRaceError, duckdb.IOException):
@@ -76,6 +83,16 @@ class CurrentIncidents:
             for table in INCIDENT_TABLES:
                 self._con.execute(f"drop table if exists {table}")
             self._source = None
+        else:
+            self._follow_clock()
+
+    def _follow_clock(self) -> None:
+        """An incident that lasted up to the moment of detection, as a silence does, goes on."""
+        moments = {"before": self._clock, "now": max(utc_now(), self._clock or datetime.min)}
+        self._con.execute(
+            "update incidents set ended_at = $now where is_ongoing and ended_at = $before", moments
+        )
+        self._clock = moments["now"]
 
     def _is_usable(self, stored: Summaries) -> bool:
         settings, now = self._snapshot.settings, utc_now()

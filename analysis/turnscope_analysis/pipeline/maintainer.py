@@ -1,10 +1,8 @@
 """The maintainer: turns the inbox into tables, one published manifest at a time."""
 
-import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from datetime import timedelta
 from itertools import islice
 
 import duckdb
@@ -23,7 +21,7 @@ from turnscope_analysis.pipeline.detect import Detection, detecting
 from turnscope_analysis.pipeline.freshness import are_current
 from turnscope_analysis.pipeline.segment_writer import SegmentWriter
 from turnscope_analysis.pipeline.upsert import Upserted, upsert
-from turnscope_analysis.store import ExpiredError, Snapshot, cleanup, compaction
+from turnscope_analysis.store import Snapshot, cleanup, compaction
 from turnscope_analysis.store.damaged import first_line, set_aside
 from turnscope_analysis.store.directory import Directory
 from turnscope_analysis.store.lock import maintainer_lock
@@ -34,6 +32,7 @@ from turnscope_analysis.store.manifest import (
     Manifest,
     Segment,
     latest_manifest,
+    list_manifests,
     live_keys,
     publish,
 )
@@ -49,9 +48,6 @@ from turnscope_ingest.storage import Files, Location, layout
 from turnscope_ingest.storage.files import explained
 
 LOCK_TIMEOUT = 600.0
-# Between rounds, detection waits this many times as long as it last took, up to about a minute.
-_PAUSE_RATIO, _LONGEST_PAUSE_SECONDS = 20, 60
-_ROUND_SECONDS = 5  # allowed for the round that may be under way when that pause ends
 
 # Told what is being done, how many of its units are done, and how many there are.
 Progress = Callable[[str, int, int], None]
@@ -82,10 +78,10 @@ class Maintainer(SegmentWriter):
         settings.section("loops", LoopSettings)
         self.manifest, self.done, self.progress = Manifest(), Maintained(), progress
         self.grace_minutes: float | None = None  # overrides the settings
+        self.on_commit: Callable[[], None] = lambda: None
         self._batch_rows = batch_rows
         self._damaged: list[Segment] = []
         self._is_checked = False
-        self._next_detection = 0.0
 
     def run(self, *, timeout: float = LOCK_TIMEOUT) -> Maintained:
         """The routine round. Afterwards the tables hold all that was acknowledged before it."""
@@ -106,8 +102,8 @@ class Maintainer(SegmentWriter):
             if not self._is_checked:
                 layout.require_put_if_absent(self.files)
                 self._is_checked = True
-            with self._locked(timeout):
-                self.done = Maintained()
+            with maintainer_lock(self.files, timeout):
+                self.manifest, self.done = latest_manifest(self.files), Maintained()
                 self.settings = replace(self.settings, price_list=layout.price_list(self.files))
                 self.segments.index.keep_only(self.manifest.segments)
                 if self.manifest.format < MANIFEST_FORMAT:
@@ -128,6 +124,7 @@ class Maintainer(SegmentWriter):
                     changed = changed.with_summaries(changed.summaries.with_changes(times))
                 if changed != self.manifest:
                     self.manifest = changed if self.overlay else publish(self.files, changed)
+                self.on_commit()
                 return
             except (LostRaceError, FileNotFoundError):
                 latest = latest_manifest(self.files)
@@ -189,28 +186,42 @@ class Maintainer(SegmentWriter):
     def detect(self) -> None:
         """Bring the roll-ups and the incidents up to date. Call it in a session."""
         stored = self.manifest.summaries.files
-        if self._is_outdated() or not all(summary_files.read(self.files, f) for f in stored):
-            with self._detecting() as detection:
+        if self.has_outdated_incidents() or not all(
+            summary_files.read(self.files, f) for f in stored
+        ):
+            with self.detecting() as detection:
                 self.commit(detection.stored_in)
 
-    def detect_when_due(self, *, timeout: float = LOCK_TIMEOUT) -> None:
-        """The same between rounds, paced to take a small share of the time.
+    def has_outdated_incidents(self) -> bool:
+        summaries, settings = self.manifest.summaries, self.manifest.effective(self.settings)
+        return bool(self.manifest.number) and not are_current(summaries, settings, utc_now())
 
-        It holds the lock only to publish, so a reader with a backlog need not wait for it.
-        """
-        began = time.monotonic()
-        if began < self._next_detection or not self._is_outdated():
-            return
-        with explained(self.files, "maintain"), suppress(ExpiredError), ExitStack() as resources:
+    @contextmanager
+    def detecting(self) -> Iterator[Detection]:
+        """A detection on the manifest in hand. It needs no lock until it is committed."""
+        self.release_memory()
+        with Snapshot(Directory(self.files), self.manifest, self.settings) as snapshot:
             try:
-                detection = resources.enter_context(self._detecting())
-            finally:  # one that fails must not be tried again at once either
-                seconds = time.monotonic() - began
-                pause = min(_PAUSE_RATIO * seconds, _LONGEST_PAUSE_SECONDS + 2 * seconds)
-                self._next_detection = time.monotonic() + pause
-            next_by = utc_now() + timedelta(seconds=pause + 2 * seconds + _ROUND_SECONDS)
-            with self._locked(timeout):
-                self.commit(lambda manifest: detection.stored_in(manifest, next_by))
+                snapshot.execute("set threads = 1")  # as for the models: more only cost CPU
+                with detecting(snapshot) as detection:
+                    yield detection
+            except duckdb.Error as error:
+                snapshot.require_unexpired()
+                raise TurnscopeError(
+                    f"The incidents of {self.files.location} could not be updated: "
+                    f"{first_line(error)}. New spans are still stored. If a file is damaged, "
+                    "run `turnscope repair`."
+                ) from None
+
+    def has_upkeep_due(self) -> bool:
+        """Whether a round has work besides the inbox. It takes no lock and writes nothing."""
+        if max(list_manifests(self.files), default=0) != self.manifest.number:
+            self.manifest = latest_manifest(self.files)
+        return bool(
+            expired_segments(self.manifest, self.retention)
+            or compaction.next_merge(self.manifest.replacing(self._damaged))
+            or cleanup.is_due(self.files, self.grace_seconds)
+        )
 
     def clean_up(self, grace_seconds: float) -> None:
         self.done.deleted_files += cleanup.clean_up(self.files, grace_seconds)
@@ -240,32 +251,6 @@ class Maintainer(SegmentWriter):
     def reprice(self) -> None:
         self._backfill("Pricing turns", "derived", backfill.price_again)
         self.done.restated_traces = live_keys(self.manifest.segments, "derived")
-
-    @contextmanager
-    def _locked(self, timeout: float) -> Iterator[None]:
-        with maintainer_lock(self.files, timeout):
-            self.manifest = latest_manifest(self.files)
-            yield
-
-    def _is_outdated(self) -> bool:
-        summaries, settings = self.manifest.summaries, self.manifest.effective(self.settings)
-        return bool(self.manifest.number) and not are_current(summaries, settings, utc_now())
-
-    @contextmanager
-    def _detecting(self) -> Iterator[Detection]:
-        self.release_memory()
-        with Snapshot(Directory(self.files), self.manifest, self.settings) as snapshot:
-            try:
-                snapshot.execute("set threads = 1")  # as for the models: more only cost CPU
-                with detecting(snapshot) as detection:
-                    yield detection
-            except duckdb.Error as error:
-                snapshot.require_unexpired()
-                raise TurnscopeError(
-                    f"The incidents of {self.files.location} could not be updated: "
-                    f"{first_line(error)}. New spans are still stored. If a file is damaged, "
-                    "restore it from a backup."
-                ) from None
 
     def _detect_if_possible(self) -> None:
         with suppress(TurnscopeError):  # a damaged file, which `detect` names in its own time

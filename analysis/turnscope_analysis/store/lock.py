@@ -1,19 +1,18 @@
 """Keeps maintainers from doing the same work twice. The manifest, not this, keeps them correct."""
 
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import filelock
 
+from turnscope_analysis.store.lease import lease
 from turnscope_core.errors import TurnscopeError
 from turnscope_ingest.storage import Files
 
 LOCKS = "locks"
 LEASE_SECONDS = 30.0
-_LEASE = f"{LOCKS}/maintainer"
 
 
 class BusyError(TurnscopeError):
@@ -25,7 +24,9 @@ def maintainer_lock(files: Files, timeout: float) -> Iterator[None]:
     with ExitStack() as held:
         try:
             held.enter_context(
-                _locked(files.root, timeout) if files.root else _leased(files, timeout)
+                _locked(files.root, timeout)
+                if files.root
+                else lease(files, LOCKS, LEASE_SECONDS, timeout)
             )
         except TimeoutError:
             raise BusyError(
@@ -44,34 +45,5 @@ def _locked(root: Path, timeout: float) -> Iterator[None]:
         # A waiter holds the queue, so a busy maintainer cannot take the lock straight back.
         with filelock.FileLock(root / LOCKS / "queue", timeout):
             left = max(0.0, deadline - time.monotonic())
-            held.enter_context(filelock.FileLock(root / _LEASE, left))
+            held.enter_context(filelock.FileLock(root / LOCKS / "maintainer", left))
         yield
-
-
-@contextmanager
-def _leased(files: Files, timeout: float) -> Iterator[None]:
-    """An object that its holder keeps rewriting, and that anyone may remove once that stops."""
-    deadline = time.monotonic() + timeout
-    while not files.create(_LEASE, b""):
-        renewed = [entry.modified for entry in files.scan(LOCKS) if entry.name == _LEASE]
-        if renewed and time.time() - renewed[0] > LEASE_SECONDS:
-            files.delete([_LEASE])
-        if time.monotonic() >= deadline:
-            raise TimeoutError
-        time.sleep(0.2)
-    released = threading.Event()
-
-    def renew() -> None:
-        while not released.wait(LEASE_SECONDS / 3):
-            with suppress(OSError):
-                files.write(_LEASE, b"")
-
-    renewer = threading.Thread(target=renew, name="turnscope-lease", daemon=True)
-    renewer.start()
-    try:
-        yield
-    finally:
-        released.set()
-        renewer.join()
-        with suppress(OSError):
-            files.delete([_LEASE])

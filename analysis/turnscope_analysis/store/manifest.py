@@ -93,6 +93,7 @@ class Manifest(msgspec.Struct, frozen=True):
     settings: dict[str, Any] = {}
     # The latest day that retention has taken. Days up to it may have lost any of their rows.
     expired_through: dict[Kind, date] = {}
+    discarded_spans: dict[str, int] = {}  # after their acknowledgement, by reason
     summaries: Summaries = Summaries()
     # Running totals of the spans that were acknowledged and then not stored, by reason:
     # forgotten, expired, too_large, unanalysable, damaged_store or invalid.

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     default=2.0,
     show_default=True,
     metavar="N",
-    help="The pause between rounds of --watch.",
+    help="The pause between looks at the inbox, with --watch.",
 )
 @click.option(
     "--engine",
@@ -108,20 +108,23 @@ def _open(store: str, settings: Settings, engine: str, spark_master: str | None)
 
 
 def _watch(maintainer: "Maintainer", interval: float, format_: str) -> None:
+    from turnscope_analysis.pipeline.rounds import Rounds
     from turnscope_analysis.store.lock import BusyError
 
+    rounds = Rounds(maintainer, interval)
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
     while not stopping.wait(interval):
         try:
-            done = maintainer.run()
-            maintainer.detect_when_due()
+            done = rounds.step()
         except (StorageError, BusyError) as error:
             click.echo(f"{printable(str(error))} Trying again.", err=True)
         else:
-            if _sentences(done):
+            if done and _sentences(done):
                 _report(done, format_)
+        if failure := rounds.detect_if_due():
+            click.echo(printable(failure), err=True)
 
 
 def _offer_backfill(changed: set[str]) -> None:

@@ -10,7 +10,7 @@ import msgspec
 from turnscope.intake_options import content_option, with_remembered
 from turnscope.maintenance_job import Maintenance
 from turnscope.options import store_options
-from turnscope_analysis.notify import IncidentWatch
+from turnscope_analysis.notify import HealthWatch, IncidentWatch
 from turnscope_analysis.store.retention import RetentionSettings
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
@@ -62,7 +62,7 @@ _PORT = click.IntRange(0, 65535)
 def command(
     store: str, settings: Settings, token: str | None, content: Mode | None, **flags: Any
 ) -> None:
-    """Receive spans over OTLP/HTTP and OTLP/gRPC. Ready when /healthz answers.
+    """Receive spans over OTLP/HTTP and OTLP/gRPC. It listens once /healthz answers.
 
     \b
         turnscope serve --store traces
@@ -80,16 +80,23 @@ def command(
     jobs = []
     if config.maintain:
         settings.section("retention", RetentionSettings)  # fail now, and not in every round
-        maintenance = Maintenance(store, settings)
+        interval = config.maintain_interval_seconds
+        maintenance = Maintenance(store, settings, interval)
         jobs.append(
             BackgroundJob(
-                "Maintenance", maintenance, config.maintain_interval_seconds, runs_at_exit=True
+                "Maintenance", maintenance, interval, maintenance.finish, is_essential=True
             )
         )
     if watch := IncidentWatch.configured(store, settings):
         jobs.append(BackgroundJob("Notifications", watch, watch.interval_seconds))
-    backlog = partial(layout.waiting_files, intake.inbox.files)
-    serve(intake, config, token=(token or "").strip() or None, backlog=backlog, jobs=jobs)
+    serve(
+        intake,
+        config,
+        token=(token or "").strip() or None,
+        backlog=partial(layout.waiting_files, intake.inbox.files),
+        jobs=jobs,
+        on_problems=HealthWatch(intake.inbox.files.location, watch.routes) if watch else None,
+    )
 
 
 def _config(settings: Settings, flags: dict[str, Any]) -> ServeSettings:

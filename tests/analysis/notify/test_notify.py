@@ -1,9 +1,11 @@
+import errno
 import os
 import pickle
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,10 +13,12 @@ from tests.support.receiver import Receiver, wait_for
 from tests.support.traces import fill
 from tests.support.turn_rows import HOSTILE, LOOP, turn
 from tests.support.webhooks import Webhook
-from turnscope_analysis.notify import IncidentWatch
+from turnscope_analysis.notify import HealthWatch, IncidentWatch
 from turnscope_analysis.notify.delivery import DeliveryError, inert
+from turnscope_analysis.notify.routes import Route
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
+from turnscope_ingest.storage.local import LocalFiles
 
 NOW = datetime(2026, 3, 2, 12)
 ACTIVE = ("<", "@all", "](", "://", "*", "`", "\x1b")  # in a chat or a terminal
@@ -229,3 +233,49 @@ def test_serve_announces_a_loop_that_arrives(hook, tmp_path):
         wait_for(lambda: hook.messages or "failed" in receiver.log)
         assert "failed" not in receiver.log
     assert hook.titles() == ["[warning] Loop on get_order, in shop / support"]
+
+
+@pytest.mark.parametrize("failing", [["write"], ["write", "create"]])
+def test_a_full_disk_neither_repeats_an_alert_nor_swallows_it(hook, monkeypatch, failing):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    watch = IncidentWatch.configured(
+        "store", Settings({"notify": {"routes": [{"url": hook.url()}]}})
+    )
+    with monkeypatch.context() as disk:
+        for method in failing:
+            disk.setattr(LocalFiles, method, full)
+        for _ in range(3):
+            watch.announce([incident()], NOW)
+    watch.announce([incident()], NOW)
+    announce([{"url": hook.url()}], incident())
+    assert hook.titles() == ["[warning] Loop, in shop / support"]
+
+
+def test_a_look_at_a_store_that_has_not_changed_opens_nothing(hook, monkeypatch):
+    watch = IncidentWatch.configured(
+        "store", Settings({"notify": {"routes": [{"url": hook.url()}]}})
+    )
+    fill("store", turn())
+    watch(), watch()
+    with monkeypatch.context() as closed:
+        closed.delattr("turnscope_analysis.notify.watch.open_snapshot")
+        watch()
+    fill("store", turn(datetime.now(UTC), LOOP))
+    watch()
+    assert hook.titles() == ["[warning] Loop on get_order, in shop / support"]
+
+
+def test_routes_hear_once_that_turnscope_is_behind_and_once_that_it_caught_up(hook, monkeypatch):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr("turnscope_analysis.notify.own_health.time", clock)
+    watch = HealthWatch("store", [Route(url=hook.url(), services=("shop",))])
+    # A restart, then an outage with a lull in it.
+    for problems, seconds in ((1, 10), (0, 100), (1, 100), (0, 30), (1, 100), (0, 100)):
+        for _ in range(seconds // 5):
+            watch(["Spans have been waiting."] * problems)
+            clock.now += 5
+    title = "turnscope is behind on store"
+    assert hook.titles() == [f"[critical] {title}", f"Ended: {title}"]
+    assert "Spans have been waiting." in hook.messages[0]["message"]

@@ -85,7 +85,7 @@ def test_a_lease_keeps_rivals_out_until_its_holder_stops_renewing_it(gs, monkeyp
     files = open_files(gs)
     with lock.maintainer_lock(files, 0), pytest.raises(lock.BusyError):
         lock.maintainer_lock(files, 0).__enter__()
-    files.write("locks/maintainer", b"")
+    files.write("locks/lease-000000000003", b"held")  # and its holder is killed
     monkeypatch.setattr(lock, "LEASE_SECONDS", 0.3)
     assert maintain(fill(gs, turn()), NO_SETTINGS, timeout=30).turns == 1
 

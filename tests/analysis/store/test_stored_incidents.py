@@ -15,6 +15,7 @@ from tests.support.stores import NO_SETTINGS, files_holding, query
 from tests.support.traces import START, fill
 from tests.support.turn_rows import LOOP, steady, turn
 from turnscope_analysis.pipeline import Maintainer, detect, maintain, open_snapshot, roll_up
+from turnscope_analysis.pipeline.rounds import Rounds
 from turnscope_analysis.query.sandbox import Limits, run_sandboxed
 from turnscope_analysis.store.manifest import latest_manifest
 from turnscope_core.settings import Settings
@@ -156,12 +157,15 @@ def test_the_clock_alone_ends_a_loop(detections):
             assert (query(fill("store", running), state), len(detections)) == ([expected], count)
 
 
-def test_the_clock_alone_starts_a_silence():
+def test_the_clock_alone_starts_a_silence(detections):
     tuesday = START.replace(day=3, hour=0, minute=0)
     fill("store", *steady(tuesday, 12 * 34, timedelta(minutes=5)))
     for hours, expected in ((34.1, []), (40.1, [("silence",)])):
         with time_machine.travel(f"{tuesday + hours * HOUR}+00:00", tick=False):
             assert query("store", KINDS) == expected
+    with time_machine.travel(f"{tuesday + 40.5 * HOUR}+00:00", tick=False):
+        assert query("store", "select ended_at from incidents") == [(tuesday + 40.5 * HOUR,)]
+    assert len(detections) == 2
 
 
 def test_an_id_survives_older_spans_a_rebuild_and_forget(store, cli):
@@ -225,13 +229,13 @@ def test_a_notebook_cannot_put_its_own_rows_in_the_store(store):
         assert notebook.sql("select turn_count from incidents").fetchall() == [(2,)]
 
 
-def test_a_running_maintainer_paces_itself_and_only_a_page_waits_for_it(store, detections):
+def test_only_a_page_waits_for_a_running_maintainer(store, detections):
     count = "select turn_count as n from incidents"
-    with Maintainer(store, NO_SETTINGS) as maintainer:
-        for hours in (1, 2):
-            fill(store, turn(START + hours * HOUR, LOOP))
-            maintainer.run()
-            maintainer.detect_when_due()
+    with Maintainer(fill(store, turn(START + HOUR, LOOP)), NO_SETTINGS) as maintainer:
+        rounds = Rounds(maintainer, interval=1)
+        rounds.step()
+        rounds.detect_if_due()
+    maintain(fill(store, turn(START + 2 * HOUR, LOOP)), NO_SETTINGS)
     with open_snapshot(store, NO_SETTINGS) as page:
         page.may_lag = True
         assert (page.rows(count), len(detections)) == ([{"n": 2}], 1)

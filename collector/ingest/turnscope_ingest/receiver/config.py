@@ -24,6 +24,13 @@ class ServeSettings(Section, frozen=True):
     max_body_mib: Annotated[int, Meta(ge=1, le=1024)] = 64
     maintain: bool = True
     maintain_interval_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 1.0
+    # How long a span may wait in the inbox before the receiver says that it is behind.
+    max_lag_seconds: Annotated[float, Meta(gt=0)] | None = None
+
+    @property
+    def lag_limit_seconds(self) -> float:
+        by_default = max(60, 3 * self.maintain_interval_seconds) if self.maintain else 3600
+        return self.max_lag_seconds or by_default
 
     @property
     def max_body_bytes(self) -> int:

@@ -53,6 +53,11 @@ def create_app(gate: Gate, is_crowded: Callable[[], bool]) -> ASGIApp:
 
     def health(request: Request) -> Response:
         report = gate.monitor.health()
+        # A platform restarts what fails this probe, which would not help one that is only late.
+        return JSONResponse(report, 503 if report["status"] == "cannot_write" else 200)
+
+    def readiness(request: Request) -> Response:
+        report = gate.monitor.health()
         return JSONResponse(report, 200 if report["status"] == "ok" else 503)
 
     def metrics(request: Request) -> Response:
@@ -79,6 +84,7 @@ def create_app(gate: Gate, is_crowded: Callable[[], bool]) -> ASGIApp:
         Route("/v1/logs", discard, methods=["POST"]),
         Route("/v1/metrics", discard, methods=["POST"]),
         Route("/healthz", health),
+        Route("/ready", readiness),
         Route("/metrics", metrics),
     ]
     app = Starlette(routes=routes, exception_handlers={Rejection: refuse, HTTPException: refuse})

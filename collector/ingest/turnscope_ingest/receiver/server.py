@@ -4,7 +4,7 @@ import asyncio
 import os
 import signal
 import socket
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,8 @@ from turnscope_ingest.receiver.gate import Gate
 from turnscope_ingest.receiver.logs import configure_logging, log
 from turnscope_ingest.receiver.monitor import Backlog, Monitor
 from turnscope_ingest.receiver.over_http import create_app
-from turnscope_ingest.receiver.supervisor import supervise
+from turnscope_ingest.receiver.self_watch import watching
+from turnscope_ingest.receiver.supervisor import Supervisor
 
 # Together under the ten seconds that Cloud Run and Docker allow after SIGTERM.
 _DRAIN_SECONDS, _JOB_SECONDS = 5, 4
@@ -42,15 +43,26 @@ def serve(
     token: str | None,
     backlog: Backlog,
     jobs: Sequence[BackgroundJob],
+    on_problems: Callable[[Sequence[str]], None] | None = None,
 ) -> None:
-    """Receive until SIGTERM or SIGINT. Call it from the main thread."""
+    """Receive until SIGTERM or SIGINT. Call it from the main thread.
+
+    `on_problems` is called every few seconds, with a sentence for each thing that holds up spans.
+    """
     address = resolve_address(config, token)
     check_tls(config)
     with _listen(address, config.http_port, "--http-port") as listener:
-        monitor = Monitor(backlog)
+        supervisor = Supervisor(jobs)
+        monitor = Monitor(
+            backlog,
+            supervisor,
+            max_lag_seconds=config.lag_limit_seconds,
+            is_listing_billed=intake.inbox.files.root is None,
+        )
         committer = Committer(intake, monitor, config.max_body_bytes)
         gate = Gate(committer, monitor, token, config.max_body_bytes)
-        asyncio.run(_run(intake, config, gate, listener, jobs))
+        with watching(monitor, on_problems):
+            asyncio.run(_run(intake, config, gate, listener, supervisor))
 
 
 async def _run(
@@ -58,7 +70,7 @@ async def _run(
     config: ServeSettings,
     gate: Gate,
     listener: socket.socket,
-    jobs: Sequence[BackgroundJob],
+    supervisor: Supervisor,
 ) -> None:
     address, http_port = listener.getsockname()[:2]
     endpoints = f"OTLP/HTTP on {_url(config, address, http_port)}"
@@ -82,18 +94,18 @@ async def _run(
         log.info("Maintenance is off. Run `turnscope maintain` on a schedule.")
 
     stop_jobs = asyncio.Event()
-    supervisor = asyncio.create_task(supervise(jobs, stop_jobs, _JOB_SECONDS))
+    supervising = asyncio.create_task(supervisor.run(stop_jobs, _JOB_SECONDS))
     serving = asyncio.create_task(http.serve([listener]))
     try:
         while not http.should_exit and not serving.done():
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(0.25)
         log.info("Finishing the requests under way.")
         if grpc_server:
             await grpc_server.stop(_DRAIN_SECONDS)
         await serving
     finally:
         stop_jobs.set()
-        await supervisor
+        await supervising
     log.info("Stopped. All that was acknowledged is in the store.")
 
 

@@ -1,5 +1,6 @@
 """The one file interface: only what both a folder and an object store can promise."""
 
+import errno
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -56,6 +57,8 @@ def explained(files: Files, action: str) -> Iterator[None]:
             if files.root
             else "Check the bucket, the credentials and the endpoint."
         )
+        if error.errno == errno.EAGAIN:
+            advice = "The storage is limiting the rate of requests. Try again in a moment."
         cause = f"{error.strerror or error}{f' ({error.filename})' if error.filename else ''}"
         raise StorageError(
             f"Cannot {action} the store {files.location}: {cause}. {advice}"

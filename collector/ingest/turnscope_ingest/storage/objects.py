@@ -19,10 +19,16 @@ from turnscope_ingest.storage.files import Entry
 # The client's default is three minutes. Our callers retry or report by themselves.
 _RETRY_TIMEOUT = timedelta(seconds=15)
 _RETRIES = 4
+# Cloud Storage refuses a second change to an object within a second. The retries outlast that.
+_FIRST_BACKOFF = timedelta(milliseconds=300)
 # A request has 30 s, its body included, so a large file goes in parts. A small one does not, since
 # the parts of an interrupted upload stay in the bucket unseen.
 _ONE_REQUEST_BYTES, _PART_BYTES = 32 << 20, 16 << 20
 _ENDPOINT_VARIABLES = ("AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "GOOGLE_BASE_URL")
+# The client has no class of error for this, so only the server's answer tells it.
+_THROTTLED = re.compile(
+    r"429 Too Many Requests|^(SlowDown|TooManyRequests|RateLimitExceeded)", re.I
+)
 _URL = re.compile(r"(s3|gs)://([\w.-]+)(?:/(.*))?", re.IGNORECASE)
 
 
@@ -100,7 +106,11 @@ class ObjectFiles:
                 self._bucket,
                 prefix=self._prefix,
                 client_options={"allow_http": True} if is_http else None,
-                retry_config={"max_retries": _RETRIES, "retry_timeout": _RETRY_TIMEOUT},
+                retry_config={
+                    "max_retries": _RETRIES,
+                    "retry_timeout": _RETRY_TIMEOUT,
+                    "backoff": {"init_backoff": _FIRST_BACKOFF},
+                },
             )
         return self._clients[os.getpid()]
 
@@ -114,7 +124,8 @@ def _as_os_errors() -> Iterator[None]:
     except (exceptions.PermissionDeniedError, exceptions.UnauthenticatedError) as error:
         raise PermissionError(errno.EACCES, _summary(error)) from error
     except (exceptions.BaseError, ValueError) as error:
-        raise OSError(errno.EIO, _summary(error)) from error
+        summary = _summary(error)
+        raise OSError(errno.EAGAIN if _THROTTLED.search(summary) else errno.EIO, summary) from error
 
 
 def _summary(error: Exception) -> str:

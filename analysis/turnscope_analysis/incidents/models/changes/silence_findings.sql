@@ -8,9 +8,7 @@ select
     started_at as first_hour,
     -- The hour in which turns came back is no part of it.
     date_trunc('hour', ended_at) - to_hours(if(resumed_at is null, 0, 1)) as last_hour,
-    [turn_id] as example_turn_ids,
-    -- While it lasts, its end moves with the clock.
-    if(is_ongoing, $now + interval 5 minute, null) as valid_until
+    [turn_id] as example_turn_ids
 from silences
 join (
     select service, environment, started_at as last_at, max(turn_id) as turn_id

@@ -1,0 +1,139 @@
+"""When a maintainer that keeps running does its work. At rest it only looks, and looks seldom."""
+
+import time
+from collections.abc import Sequence
+from datetime import UTC, timedelta
+
+import pyarrow.compute as pc
+
+from turnscope_analysis.pipeline.counts import Maintained
+from turnscope_analysis.pipeline.maintainer import LOCK_TIMEOUT, Maintainer
+from turnscope_analysis.store import ExpiredError
+from turnscope_analysis.store.lock import BusyError
+from turnscope_analysis.store.manifest import manifest_file
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.times import utc_now
+from turnscope_ingest.storage import Entry, layout
+from turnscope_ingest.storage.files import explained
+
+# A round costs about the same for one turn as for hundreds, so light traffic is gathered. A reader
+# does not wait for that: it takes the backlog itself.
+_GATHER_SECONDS = 7.5
+_GATHERED_BYTES, _GATHERED_FILES = 500_000, 50
+# Between looks for what is due with no new spans: retention, merges and clean-up.
+_UPKEEP_SECONDS, _BUCKET_UPKEEP_SECONDS = 60, 300
+_BUCKET_IDLE_SECONDS = 9  # between looks at an empty inbox, where each look is a billed request
+# Detection pauses for a multiple of the time that it took, up to a limit in seconds. A change takes
+# half an hour or more to show, so it can wait longer than a loop.
+_ROUTINE_PAUSE, _LOOP_PAUSE = (50, 300), (10, 60)
+_FAILED_DETECTION_SECONDS = 3  # what one that fails is taken to cost, which spaces the attempts
+_ROUND_SECONDS = 10  # allowed for the round that may be under way when a pause ends
+
+
+class Rounds:
+    """Call `step` every `interval` seconds."""
+
+    def __init__(
+        self, maintainer: Maintainer, interval: float, timeout: float = LOCK_TIMEOUT
+    ) -> None:
+        self.maintainer, self._files, self._timeout = maintainer, maintainer.files, timeout
+        # Whoever asks for rounds more than once a second wants spans stored sooner too.
+        self._interval, self._haste = interval, min(interval, 1)
+        self._ran_at = self._detected_at = float("-inf")
+        self._next_look = self._next_upkeep = self._detection_seconds = 0.0
+        self._searched: set[str] = set()  # the segments that are known to hold no new loop
+        self._has_new_loop = False
+        self._is_round_owed = True  # at the start, and after one that failed
+        self.detection_error: str | None = None  # while detection keeps failing
+
+    def step(self) -> Maintained | None:
+        """Run a round if one is due, and return what it did."""
+        with explained(self._files, "maintain"):
+            if not (self._is_round_owed or self._is_round_due()):
+                return None
+            self._is_round_owed, self._ran_at = True, time.monotonic()
+            done = self.maintainer.run(timeout=self._timeout)
+        # Its merges leave files to clean up.
+        self._is_round_owed, self._next_upkeep = False, self._ran_at + _GATHER_SECONDS * self._haste
+        return done
+
+    def detect_if_due(self) -> str | None:
+        """Update the incidents, often enough for on-call and seldom enough to cost little.
+
+        A failure is returned and not raised, because it must not hold up the next round.
+        """
+        began = time.monotonic()
+        try:
+            with explained(self._files, "maintain"):
+                if not self._is_detection_due(began - self._detected_at):
+                    return None
+                self._detect(began)
+        except (BusyError, ExpiredError):
+            pass  # another process is at work, and has changed the turns or will detect
+        except TurnscopeError as error:
+            self.detection_error, self._detection_seconds = str(error), _FAILED_DETECTION_SECONDS
+        self._detected_at = time.monotonic()
+        return self.detection_error
+
+    def _is_detection_due(self, waited: float) -> bool:
+        if not self.maintainer.has_outdated_incidents():
+            self.detection_error = None
+            return False
+        if waited >= self._pause(_ROUTINE_PAUSE):
+            return True
+        return waited >= self._pause(_LOOP_PAUSE) and self._is_any_loop_new()
+
+    def _detect(self, began: float) -> None:
+        with self.maintainer.detecting() as detection:
+            self._detection_seconds = time.monotonic() - began
+            seconds = self._pause(_ROUTINE_PAUSE) + self._detection_seconds + _ROUND_SECONDS
+            # The lock is held only to publish, so that a reader with a backlog need not wait.
+            with self.maintainer.session(self._timeout):
+                next_by = utc_now() + timedelta(seconds=seconds)
+                self.maintainer.commit(lambda latest: detection.stored_in(latest, next_by))
+        self._searched, self._has_new_loop, self.detection_error = set(), False, None
+
+    def _pause(self, pause: tuple[int, int]) -> float:
+        ratio, longest = pause
+        seconds = self._detection_seconds
+        return min(ratio * seconds, longest + 2 * seconds) * self._haste
+
+    def _is_round_due(self) -> bool:
+        now = time.monotonic()
+        if now < self._next_look:
+            return False
+        waiting = layout.waiting_files(self._files)
+        since_round = now - self._ran_at
+        if waiting:
+            return since_round + self._interval > _GATHER_SECONDS * self._haste or _is_large(
+                waiting
+            )
+        if not self._files.root and since_round > _BUCKET_IDLE_SECONDS:
+            self._next_look = now + _BUCKET_IDLE_SECONDS * self._haste
+        if now < self._next_upkeep and not self._has_rival_published():
+            return False
+        self._next_upkeep = now + (_UPKEEP_SECONDS if self._files.root else _BUCKET_UPKEEP_SECONDS)
+        return self.maintainer.has_upkeep_due()
+
+    def _has_rival_published(self) -> bool:
+        """Such as a reader that took the backlog. In a bucket, the next upkeep finds that out."""
+        successor = manifest_file(self.maintainer.manifest.number + 1)
+        return bool(self._files.root) and self._files.exists(successor)
+
+    def _is_any_loop_new(self) -> bool:
+        """Whether a turn that has been stored since the last detection may be a runaway."""
+        manifest = self.maintainer.manifest
+        made_at = manifest.summaries.made_at
+        since = made_at.replace(tzinfo=UTC).timestamp() - self._detection_seconds if made_at else 0
+        for segment in manifest.of_kind("derived"):
+            if not self._has_new_loop and segment.written_at >= since:
+                if segment.id not in self._searched:
+                    rows = self.maintainer.segments.read(segment, "turns", ["is_runaway"])
+                    self._has_new_loop = any(pc.any(each["is_runaway"]).as_py() for each in rows)
+                self._searched.add(segment.id)
+        return self._has_new_loop
+
+
+def _is_large(waiting: Sequence[Entry]) -> bool:
+    size = sum(entry.size for entry in waiting)
+    return len(waiting) >= _GATHERED_FILES or size >= _GATHERED_BYTES
