@@ -33,7 +33,7 @@ PARTS = (
     help="Scale every count, as in 0.1. The targets are meant for 1, the default.",
 )
 @click.option(
-    "--peers/--no-peers", default=True, help="Install and run MLflow, Phoenix and release 0.1.0."
+    "--peers/--no-peers", default=True, help="Also run MLflow, Phoenix and 0.1.0."
 )
 @click.option(
     "--cache",
