@@ -66,7 +66,7 @@ def export(
             for table in dict.fromkeys(tables or [each.name for each in catalog.tables()]):
                 run.export(table)
     except OSError as error:
-        snapshot.require_unexpired()  # Arrow reports DuckDB's faults as these too
+        snapshot.blame_files(error)  # Arrow reports DuckDB's faults as these too
         raise TurnscopeError(
             f"Cannot export to {destination}: {error.strerror or error}. Check its permissions "
             "and the free space, and run the export again."

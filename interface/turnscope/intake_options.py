@@ -4,7 +4,8 @@ from typing import get_args
 
 import click
 
-from turnscope_analysis.store.manifest import latest_manifest
+from turnscope_analysis.store.faults import DamagedStoreError
+from turnscope_analysis.store.manifest import latest_manifest, read_receipt
 from turnscope_core.settings import Settings
 from turnscope_ingest.content_settings import Mode
 from turnscope_ingest.storage import layout, open_files
@@ -24,4 +25,8 @@ def with_remembered(settings: Settings, store: str) -> Settings:
     files = open_files(store)
     with explained(files, "read"):
         is_store = files.exists(layout.MARKER)
-        return latest_manifest(files).effective(settings) if is_store else settings
+        try:
+            return latest_manifest(files).effective(settings) if is_store else settings
+        except DamagedStoreError:  # spans can still be acknowledged, and maintenance reports it
+            receipt = read_receipt(files)
+            return receipt.manifest.effective(settings) if receipt else settings

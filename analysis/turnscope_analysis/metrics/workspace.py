@@ -33,6 +33,6 @@ def workspace(snapshot: Snapshot, folder: Path, *tables: str) -> Iterator[Worksp
     try:
         with snapshot.with_tables("turns", *tables).cursor() as con:
             yield Workspace(con, SqlFolder(folder, SHARED_FRAGMENTS))
-    except Error:
-        snapshot.require_unexpired()
+    except Error as error:
+        snapshot.blame_files(error)
         raise

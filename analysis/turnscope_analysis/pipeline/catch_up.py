@@ -42,8 +42,8 @@ def _maintain_or_wait(files: Files, backlog: set[str], settings: Settings) -> bo
             # Retention is left out: a read never deletes data.
             with suppress(BusyError), maintainer.session(timeout=0.1):
                 maintainer.drain()
-                maintainer.clean_up_if_due()
                 with suppress(TurnscopeError):  # a damaged file, which this read may not need
+                    maintainer.clean_up_if_due()
                     maintainer.compact()
                 return True
             left = backlog & {entry.name for entry in layout.waiting_files(files)}

@@ -16,6 +16,7 @@ class Maintained:
     merged_segments: int = 0
     expired_spans: int = 0
     expired_traces: int = 0  # whose derived rows went
+    expired_files: int = 0  # that had been set aside as damaged
     restated_traces: int = 0
     deleted_files: int = 0
     damaged: list[DamagedFile] = field(default_factory=list)

@@ -9,11 +9,11 @@ from turnscope_analysis.catalog import INCIDENT_TABLES
 from turnscope_analysis.pipeline import freshness, summary_files
 from turnscope_analysis.pipeline.detect import Detection, detecting
 from turnscope_analysis.store import Snapshot
+from turnscope_analysis.store.continuity import current_manifest
 from turnscope_analysis.store.manifest import (
     MANIFEST_FORMAT,
     LostRaceError,
     Manifest,
-    latest_manifest,
     publish,
 )
 from turnscope_analysis.store.summaries import Summaries
@@ -108,7 +108,7 @@ class CurrentIncidents:
         if directory.overlay or not self._speaks_for(self._snapshot.manifest):
             return
         with maintainer_lock(directory.store, _LOCK_SECONDS):
-            latest = latest_manifest(directory.store)
+            latest = current_manifest(directory.store)
             if self._speaks_for(latest) and (changed := detection.stored_in(latest)) != latest:
                 publish(directory.store, changed)
 

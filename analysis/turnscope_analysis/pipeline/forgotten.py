@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnscope_analysis.pipeline.history import History, drop_traces
+from turnscope_analysis.store.faults import DamagedStoreError
 from turnscope_analysis.store.manifest import Manifest, table_file
 from turnscope_analysis.store.segments import Segments
-from turnscope_core.errors import TurnscopeError
+from turnscope_ingest.storage.layout import RUN_REPAIR
 
 # A row bars one trace, or every trace in which a subject appears up to a time.
 _RECORD = pa.schema(
@@ -85,10 +86,9 @@ def _load(segments: Segments, manifest: Manifest) -> pa.Table:
         return segments.read_small(name).select(_RECORD.names).cast(_RECORD)
 
 
-def _lost(fault: str) -> TurnscopeError:
-    return TurnscopeError(
-        f"{fault}. It lists what was forgotten, so new spans wait in the inbox. "
-        "Restore it from a backup."
+def _lost(fault: str) -> DamagedStoreError:
+    return DamagedStoreError(
+        f"{fault}. It lists what was forgotten, so new spans wait in the inbox. {RUN_REPAIR}"
     )
 
 

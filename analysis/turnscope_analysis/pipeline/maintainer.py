@@ -1,5 +1,6 @@
 """The maintainer: turns the inbox into tables, one published manifest at a time."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -8,7 +9,7 @@ from itertools import islice
 import duckdb
 
 from turnscope_analysis.incidents.settings import IncidentSettings
-from turnscope_analysis.pipeline import backfill, summary_files
+from turnscope_analysis.pipeline import backfill, full_disk, summary_files
 from turnscope_analysis.pipeline.backlog import (
     BATCH_FILES,
     BATCH_ROWS,
@@ -21,9 +22,11 @@ from turnscope_analysis.pipeline.detect import Detection, detecting
 from turnscope_analysis.pipeline.freshness import are_current
 from turnscope_analysis.pipeline.segment_writer import SegmentWriter
 from turnscope_analysis.pipeline.upsert import Upserted, upsert
-from turnscope_analysis.store import Snapshot, cleanup, compaction
+from turnscope_analysis.store import Snapshot, cleanup, compaction, damaged
+from turnscope_analysis.store.continuity import current_manifest
 from turnscope_analysis.store.damaged import first_line, set_aside
 from turnscope_analysis.store.directory import Directory
+from turnscope_analysis.store.faults import DamagedStoreError
 from turnscope_analysis.store.lock import maintainer_lock
 from turnscope_analysis.store.manifest import (
     MANIFEST_FORMAT,
@@ -38,6 +41,7 @@ from turnscope_analysis.store.manifest import (
 )
 from turnscope_analysis.store.retention import RetentionSettings, expire, expired_segments
 from turnscope_analysis.store.segments import DamagedSegmentError
+from turnscope_analysis.store.space import Space
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.loops import LoopSettings
 from turnscope_core.prices import PriceBook
@@ -45,9 +49,10 @@ from turnscope_core.settings import Settings
 from turnscope_core.times import utc_now
 from turnscope_ingest.dialects.origin import AttributeSettings
 from turnscope_ingest.storage import Files, Location, layout
-from turnscope_ingest.storage.files import explained
+from turnscope_ingest.storage.files import explained, is_full
 
 LOCK_TIMEOUT = 600.0
+_DAMAGED_EXPIRY_SECONDS = 3600  # between looks at the age of the files that were set aside
 
 # Told what is being done, how many of its units are done, and how many there are.
 Progress = Callable[[str, int, int], None]
@@ -79,14 +84,15 @@ class Maintainer(SegmentWriter):
         self.manifest, self.done, self.progress = Manifest(), Maintained(), progress
         self.grace_minutes: float | None = None  # overrides the settings
         self.on_commit: Callable[[], None] = lambda: None
-        self._batch_rows = batch_rows
+        self.batch_rows, self.space = batch_rows, Space(self.files)
+        self._next_damaged_expiry = 0.0
         self._damaged: list[Segment] = []
         self._is_checked = False
 
     def run(self, *, timeout: float = LOCK_TIMEOUT) -> Maintained:
         """The routine round. Afterwards the tables hold all that was acknowledged before it."""
         with self.session(timeout):
-            self.drain()
+            full_disk.drain(self)
             self.expire()
             if self.done.expired_traces:  # the summaries have copies of what has expired
                 self._detect_if_possible()
@@ -103,19 +109,23 @@ class Maintainer(SegmentWriter):
                 layout.require_put_if_absent(self.files)
                 self._is_checked = True
             with maintainer_lock(self.files, timeout):
-                self.manifest, self.done = latest_manifest(self.files), Maintained()
+                self.manifest, self.done = current_manifest(self.files), Maintained()
                 self.settings = replace(self.settings, price_list=layout.price_list(self.files))
                 self.segments.index.keep_only(self.manifest.segments)
                 if self.manifest.format < MANIFEST_FORMAT:
                     # Record the ids that the old release gave, before any change can move them.
                     self._detect_if_possible()
-                yield
+                try:
+                    yield
+                finally:
+                    self.space.keep_reserve(self.manifest)
 
     def commit(self, change: Callable[[Manifest], Manifest], *, is_merge: bool = False) -> None:
         """Publish `change` of the latest manifest, doing it again if a rival gets in first.
 
         A merge only moves rows between files, so it outdates no summary.
         """
+        has_swept = False
         while True:
             try:
                 changed = change(self.manifest)
@@ -124,6 +134,7 @@ class Maintainer(SegmentWriter):
                     changed = changed.with_summaries(changed.summaries.with_changes(times))
                 if changed != self.manifest:
                     self.manifest = changed if self.overlay else publish(self.files, changed)
+                    self.done.deleted_files += 0 if self.overlay else self.space.sweep_if_low()
                 self.on_commit()
                 return
             except (LostRaceError, FileNotFoundError):
@@ -131,6 +142,13 @@ class Maintainer(SegmentWriter):
                 if self.overlay or latest.number == self.manifest.number:
                     raise
                 self.manifest = latest
+            except OSError as error:
+                if self.overlay or not is_full(error):
+                    raise
+                self.done.deleted_files += self.space.sweep_all()  # this attempt's files too
+                if has_swept:
+                    raise
+                has_swept = True
 
     def drain(self) -> None:
         inbox = self.segments.directory.writable
@@ -140,7 +158,7 @@ class Maintainer(SegmentWriter):
             while waiting:
                 self.progress("Reading the inbox", taken, taken + len(waiting))
                 names = list(islice(waiting, BATCH_FILES))
-                batch = read_batch(inbox, names, self._batch_rows, share)
+                batch = read_batch(inbox, names, self.batch_rows, share)
                 self._upsert(inbox, batch)
                 taken += len(batch.read)
                 for name in batch.read + batch.missing:
@@ -156,15 +174,25 @@ class Maintainer(SegmentWriter):
             expired[:] = expired_segments(manifest, self.retention)
             return expire(manifest, expired)
 
-        self.commit(change)
+        doomed = expired_segments(self.manifest, self.retention)
+        full_disk.freeing(self, lambda: self.commit(change), doomed)
+        if self._is_damaged_expiry_due():
+            self._next_damaged_expiry = time.monotonic() + _DAMAGED_EXPIRY_SECONDS
+            self.done.expired_files += damaged.expire(self.files, self.retention)
         self.done.expired_spans += live_keys(expired, "spans")
         self.done.expired_traces += live_keys(expired, "derived")
 
     def compact(self, *, fully: bool = False) -> None:
-        """A damaged segment is left as it is. Its error comes once, after the other merges."""
+        """Segments that are damaged, or that the disk has no room to merge, are left as they are.
+
+        Their error comes after the other merges.
+        """
+        too_large: list[Segment] = []
+        most: int | None = None
 
         def next_merge(manifest: Manifest) -> list[Segment]:
-            return compaction.next_merge(manifest.replacing(self._damaged), fully=fully)
+            rest = manifest.replacing(self._damaged + too_large)
+            return compaction.next_merge(rest, fully=fully)[:most]
 
         def merge(manifest: Manifest) -> Manifest:
             if not (sources := next_merge(manifest)):
@@ -172,16 +200,28 @@ class Maintainer(SegmentWriter):
             self.release_memory()
             return manifest.replacing(sources, self.segments.merge(manifest.new_id(), sources))
 
-        faults = []
+        faults, no_room = [], None
         while sources := next_merge(self.manifest):
             try:
                 self.commit(merge, is_merge=True)
                 self.done.merged_segments += len(sources)
+                most = most and 2 * most
             except DamagedSegmentError as error:
                 self._damaged.append(error.segment)
                 faults.append(str(error))
+            except OSError as error:
+                if not is_full(error):
+                    raise
+                if self.space.reserved_bytes:
+                    self.space.release_reserve()
+                elif len(sources) > 2:
+                    most = max(2, len(sources) // 2)
+                else:
+                    too_large, no_room = too_large + sources, error
         if faults:
-            raise TurnscopeError("\n".join(faults))
+            raise DamagedStoreError("\n".join(faults))
+        if no_room:
+            raise no_room
 
     def detect(self) -> None:
         """Bring the roll-ups and the incidents up to date. Call it in a session."""
@@ -206,11 +246,10 @@ class Maintainer(SegmentWriter):
                 with detecting(snapshot) as detection:
                     yield detection
             except duckdb.Error as error:
-                snapshot.require_unexpired()
+                snapshot.blame_files(error)
                 raise TurnscopeError(
                     f"The incidents of {self.files.location} could not be updated: "
-                    f"{first_line(error)}. New spans are still stored. If a file is damaged, "
-                    "run `turnscope repair`."
+                    f"{first_line(error)}. New spans are still stored."
                 ) from None
 
     def has_upkeep_due(self) -> bool:
@@ -221,6 +260,7 @@ class Maintainer(SegmentWriter):
             expired_segments(self.manifest, self.retention)
             or compaction.next_merge(self.manifest.replacing(self._damaged))
             or cleanup.is_due(self.files, self.grace_seconds)
+            or (self._is_damaged_expiry_due() and damaged.expired(self.files, self.retention))
         )
 
     def clean_up(self, grace_seconds: float) -> None:
@@ -236,11 +276,13 @@ class Maintainer(SegmentWriter):
         retention = self.manifest.effective(self.settings).section("retention", RetentionSettings)
         return 60 * (retention.grace_minutes if self.grace_minutes is None else self.grace_minutes)
 
-    def remember_settings(self) -> set[str]:
-        """Record the settings for processes that have none. Returns the sections that changed."""
-        before = self.manifest.settings
+    def remember_settings(self) -> None:
+        """Record the settings for processes that have none."""
         self.commit(lambda manifest: manifest.with_settings(self.settings))
-        after = self.manifest.settings
+
+    def changed_sections(self) -> set[str]:
+        """Those of the settings that differ from what the store remembers."""
+        before, after = self.manifest.settings, self.manifest.with_settings(self.settings).settings
         return {name for name in before | after if before.get(name) != after.get(name)}
 
     def rebuild(self) -> None:
@@ -252,9 +294,12 @@ class Maintainer(SegmentWriter):
         self._backfill("Pricing turns", "derived", backfill.price_again)
         self.done.restated_traces = live_keys(self.manifest.segments, "derived")
 
+    def _is_damaged_expiry_due(self) -> bool:
+        return time.monotonic() >= self._next_damaged_expiry
+
     def _detect_if_possible(self) -> None:
         with suppress(TurnscopeError):  # a damaged file, which `detect` names in its own time
-            self.detect()
+            full_disk.fits(self.detect)
 
     def _upsert(self, inbox: Files, batch: Batch) -> None:
         result = Upserted(self.manifest)

@@ -30,7 +30,7 @@ def explained(snapshot: Snapshot) -> Iterator[None]:
             raise KeyboardInterrupt from None
         raise
     except duckdb.Error as error:
-        snapshot.require_unexpired()
+        snapshot.blame_files(error)
         raise QueryError(_message(error)) from None
     except (UnicodeError, OverflowError) as error:
         raise QueryError(

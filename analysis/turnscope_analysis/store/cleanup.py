@@ -1,34 +1,26 @@
 """Deletes the manifests that no reader should still hold, then the files that only they named."""
 
-import re
 import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from turnscope_analysis.catalog import DERIVED_TABLES
-from turnscope_analysis.store import summaries
+from turnscope_analysis.store import integrity, inventory
+from turnscope_analysis.store.continuity import current_manifest
+from turnscope_analysis.store.faults import DamagedStoreError, Fault, damage_error
 from turnscope_analysis.store.manifest import (
-    BASES,
     PRUNED_MARKER,
+    Manifest,
     list_manifests,
+    list_receipts,
     manifest_file,
     read_manifest,
 )
-from turnscope_ingest.storage import Files, layout
+from turnscope_analysis.store.pins import oldest_in_use
+from turnscope_analysis.store.stranded import stranded
+from turnscope_ingest.storage import Files
 from turnscope_ingest.storage.local import DRAFTS
 
-_FOLDERS = (
-    "spans",
-    "traces",
-    *DERIVED_TABLES,
-    "index",
-    "dropped",
-    "forgotten",
-    summaries.FOLDER,
-    BASES,
-)
-_TABLE_FILE = re.compile(r".*/(\d{12})-[0-9a-f]{12}\.(?:parquet|keys|json)")
 # Listing every table file is the expensive part, so routine clean-up lets some garbage gather.
 _ROUTINE_SLACK = 1.25
 _ABANDONED_SECONDS = 3600
@@ -41,38 +33,27 @@ def is_due(files: Files, grace_seconds: float) -> bool:
 
 
 def clean_up(files: Files, grace_seconds: float) -> int:
-    """Returns the number of table files deleted."""
+    """Returns the number of table files deleted.
+
+    A file with the only copy of a span stays, and DamagedStoreError names it at the end.
+    """
     if files.root:
         remove_drafts(files.root, _ABANDONED_SECONDS)
     manifests = list_manifests(files)
     cutoff = time.time() - grace_seconds
     aged = [n for n, entry in manifests.items() if not grace_seconds or entry.modified <= cutoff]
-    if not aged:
-        return 0
-    oldest_kept = max(aged)
-    try:
-        kept = {
-            n for k in {oldest_kept, max(manifests)} for n in read_manifest(files, k).file_names()
-        }
-    except FileNotFoundError:
-        return 0  # a rival is cleaning up, and is further ahead
-    if pruned := [manifest_file(number) for number in manifests if number < oldest_kept]:
-        if not files.exists(PRUNED_MARKER):
-            files.write(PRUNED_MARKER, b"")
-        files.delete(pruned)
-    # A file can enter the tables only with the manifest whose number it bears. So one with a
-    # number up to `oldest_kept` that is not in that manifest is in no later one, now or ever,
-    # whether it was replaced or a maintainer that crashed or stalled left it.
-    garbage = [
-        entry.name
-        for folder in _FOLDERS
-        for entry in files.scan(f"{layout.TABLES}/{folder}")
-        if (match := _TABLE_FILE.fullmatch(entry.name))
-        and int(match[1]) <= oldest_kept
-        and entry.name not in kept
-    ]
-    files.delete(garbage)
-    return len(garbage)
+    return _delete_before(files, max(aged)) if aged else 0
+
+
+def clean_up_unused(files: Files) -> int:
+    """The same without a grace period, for all that no reader of this folder has open."""
+    return _delete_before(files, number) if (number := oldest_in_use(files)) else 0
+
+
+def remove_unpublished(files: Files) -> None:
+    """Deletes what failed attempts wrote for the next manifest. Only a folder's lock allows it."""
+    latest = current_manifest(files).number
+    files.delete([n for n in inventory.table_files(files) if inventory.number_of(n) > latest])
 
 
 def remove_drafts(root: Path, older_than_seconds: float) -> None:
@@ -81,3 +62,53 @@ def remove_drafts(root: Path, older_than_seconds: float) -> None:
         with suppress(FileNotFoundError):
             if time.time() - draft.stat().st_mtime >= older_than_seconds:
                 shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
+
+
+def only_copies(
+    files: Files, latest: Manifest, unlisted: list[str], sizes: dict[str, int]
+) -> list[Fault]:
+    """Those of the unlisted files that the store cannot do without. `sizes` has all that exist."""
+    suspects = [name for name in unlisted if inventory.folder_of(name) in inventory.KEY_TABLES]
+    broken = [each for each in latest.segments if not integrity.is_all_there(each, sizes)]
+    if not broken:  # else a replaced file may hold what its successor has lost
+        suspects = inventory.never_published(files, suspects)
+    return stranded(files, latest.replacing(broken), suspects) if suspects else []
+
+
+def _delete_before(files: Files, oldest_kept: int) -> int:
+    manifests = list_manifests(files)
+    try:
+        latest = read_manifest(files, max(manifests))
+        oldest = _first_readable(files, [n for n in manifests if n >= oldest_kept], latest)
+    except FileNotFoundError:
+        return 0  # a rival is cleaning up, and is further ahead
+    kept, sizes = oldest.file_names() | latest.file_names(), inventory.table_files(files)
+    # A file can enter the tables only with the manifest whose number it bears. So one with a
+    # number up to the oldest manifest's that is not in it is in no later one, now or ever,
+    # whether it was replaced or a maintainer that crashed or stalled left it.
+    garbage = [n for n in sizes if inventory.number_of(n) <= oldest.number and n not in kept]
+    faults = only_copies(files, latest, garbage, sizes)
+    spared = {inventory.id_of(fault.name) for fault in faults}
+    if latest.forgotten_file and integrity.forgotten_fault(files, latest):
+        spared |= {inventory.id_of(n) for n in garbage if inventory.folder_of(n) == "forgotten"}
+    garbage = [name for name in garbage if inventory.id_of(name) not in spared]
+
+    if pruned := [manifest_file(number) for number in manifests if number < oldest.number]:
+        if not files.exists(PRUNED_MARKER):
+            with suppress(OSError):  # a full disk must not stop what frees it
+                files.write(PRUNED_MARKER, b"")
+        files.delete(
+            pruned + [r.name for n, r in list_receipts(files).items() if n < latest.number]
+        )
+    files.delete(garbage)
+    if faults and max(list_manifests(files)) == latest.number:  # else a rival has moved the rows
+        raise damage_error(files.location, faults)
+    return len(garbage)
+
+
+def _first_readable(files: Files, numbers: list[int], latest: Manifest) -> Manifest:
+    """No reader can open a damaged manifest, so it keeps nothing."""
+    for number in sorted(numbers)[:-1]:
+        with suppress(DamagedStoreError):
+            return read_manifest(files, number)
+    return latest

@@ -1,9 +1,11 @@
 """What the maintainer could not use. It is kept, with the reason, and never blocks the rest."""
 
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import blake2b
 
+from turnscope_analysis.store.retention import RetentionSettings
 from turnscope_ingest.storage import Files, Location, layout, open_files
 from turnscope_ingest.storage.files import explained
 
@@ -38,6 +40,24 @@ def set_aside(files: Files, reject: Reject) -> DamagedFile:
     files.write(name + _REASON, reject.reason.encode(errors="replace"))
     files.write(name, reject.data)
     return DamagedFile(f"{files.location}/{name}", len(reject.data), reject.reason)
+
+
+def expired(files: Files, retention: RetentionSettings) -> list[str]:
+    """The files that were set aside longer ago than spans are kept, and their reasons."""
+    if not (days := retention.span_days or retention.days):
+        return []
+    cutoff = time.time() - days * 86_400
+    times = {entry.name: entry.modified for entry in files.scan(layout.DAMAGED)}
+    return [
+        name for name, own in times.items() if times.get(name.removesuffix(_REASON), own) < cutoff
+    ]
+
+
+def expire(files: Files, retention: RetentionSettings) -> int:
+    """Deletes them, and returns how many there were besides the reasons."""
+    if names := expired(files, retention):
+        files.delete(names)
+    return sum(not name.endswith(_REASON) for name in names)
 
 
 def damaged_files(location: Location) -> list[DamagedFile]:

@@ -3,6 +3,7 @@
 A match only says where to look. The rows are then chosen by their full trace id.
 """
 
+import zlib
 from collections.abc import Iterable
 from functools import cached_property
 from hashlib import blake2b
@@ -56,6 +57,7 @@ class TraceIndex:
 
     def __init__(self, directory: Directory, cache: Path) -> None:
         self._directory, self._cache = directory, cache
+        self._verified: set[str] = set()
 
     def holding(self, segments: list[Segment], trace_ids: Iterable[str]) -> list[Segment]:
         wanted = _Wanted(trace_ids)
@@ -65,9 +67,10 @@ class TraceIndex:
         return [id_ for id_ in trace_ids if self._holds(segment, _Wanted([id_]))]
 
     def keep_only(self, segments: Iterable[Segment]) -> None:
-        live = {f"{segment.id}.keys" for segment in segments}
+        live = {segment.id for segment in segments}
+        self._verified &= live
         for copy in self._cache.glob("*.keys"):
-            if copy.name not in live:
+            if copy.stem not in live:
                 copy.unlink()
 
     def _holds(self, segment: Segment, wanted: _Wanted) -> bool:
@@ -77,6 +80,10 @@ class TraceIndex:
             return True  # without its index, a segment has to be read
         if segment.kind == "derived" and len(keys) != segment.keys:
             return True
+        if segment.id not in self._verified:
+            if segment.index_checksum not in (None, zlib.crc32(keys.data)):
+                return True
+            self._verified.add(segment.id)
         return wanted.is_any_in(np.asarray(keys))
 
     def _path(self, segment: Segment) -> Path:

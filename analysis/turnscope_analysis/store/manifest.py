@@ -3,6 +3,7 @@
 import dataclasses
 import errno
 import re
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -11,8 +12,9 @@ from typing import Any, Literal
 
 import msgspec
 
+from turnscope_analysis.store import sealed
+from turnscope_analysis.store.faults import Fault, damage_error
 from turnscope_analysis.store.summaries import Summaries
-from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
 from turnscope_ingest.storage import Entry, Files, layout
 
@@ -27,8 +29,10 @@ REMEMBERED_SECTIONS = ("attributes", "incidents", "loops", "prices")
 # Written before any manifest is deleted, so that a listing with none is not taken for a new store.
 PRUNED_MARKER = f"{layout.MANIFESTS}/pruned"
 BASES = "segments"  # the folder of the base files, under the tables
+# Apart from the manifests, so that it shows when they are lost or restored from an earlier day.
+RECEIPTS = "published"
 
-_NAME = re.compile(rf"{layout.MANIFESTS}/(\d{{12}})\.json")
+_NAME = re.compile(r"\w+/(\d{12})\.json")
 _LOAD_ATTEMPTS = 10
 _MOST_LISTED_SEGMENTS = 40  # in a manifest itself, which is written whole for every batch
 _ALL_TIME = datetime(1900, 1, 1), datetime(9000, 1, 1)
@@ -40,6 +44,7 @@ class TableFile(msgspec.Struct, frozen=True):
     shape: str  # a checksum of its columns: files that share one are read as one
     earliest: datetime | None  # the range of started_at, or None if a row has none
     latest: datetime | None
+    checksum: int | None = None  # CRC-32 of the whole file, since DuckDB verifies none
 
 
 class Segment(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -53,6 +58,8 @@ class Segment(msgspec.Struct, frozen=True, omit_defaults=True):
     # Rows that a later segment has replaced are listed in a file, until a merge leaves them out.
     dropped_id: str | None = None
     dropped_keys: int = 0
+    dropped_checksum: int | None = None
+    index_checksum: int | None = None
 
     @property
     def rows(self) -> int:
@@ -93,14 +100,16 @@ class Manifest(msgspec.Struct, frozen=True):
     settings: dict[str, Any] = {}
     # The latest day that retention has taken. Days up to it may have lost any of their rows.
     expired_through: dict[Kind, date] = {}
-    discarded_spans: dict[str, int] = {}  # after their acknowledgement, by reason
+    expired_in: int | None = None  # the number of the manifest in which it last took any
     summaries: Summaries = Summaries()
+    key_checksum: int | None = None  # of the fingerprint key, when it was first seen
     # Running totals of the spans that were acknowledged and then not stored, by reason:
     # forgotten, expired, too_large, unanalysable, damaged_store or invalid.
     discarded_spans: dict[str, int] = {}
     # A long history is listed once, in a base file. On disk, `segments` then has only those that
     # came since, and `removed` the ids of those that went. In memory, `segments` has them all.
     base_id: str | None = None
+    base_checksum: int | None = None
     removed: tuple[str, ...] = ()
 
     @property
@@ -176,6 +185,14 @@ class Manifest(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(self.with_settings(settings), price_table=name)
 
 
+class Receipt(msgspec.Struct, frozen=True):
+    """Says that a manifest was published, and keeps what its table files could not tell."""
+
+    manifest: Manifest  # without its segments
+    spans: int
+    traces: int
+
+
 class LostRaceError(Exception):
     """Another maintainer published first. Load its manifest and do the work again."""
 
@@ -197,8 +214,20 @@ def manifest_file(number: int) -> str:
     return f"{layout.MANIFESTS}/{number:012d}.json"
 
 
+def receipt_file(number: int) -> str:
+    return f"{RECEIPTS}/{number:012d}.json"
+
+
 def list_manifests(files: Files) -> dict[int, Entry]:
-    found = ((_NAME.fullmatch(entry.name), entry) for entry in files.scan(layout.MANIFESTS))
+    return _numbered(files, layout.MANIFESTS)
+
+
+def list_receipts(files: Files) -> dict[int, Entry]:
+    return _numbered(files, RECEIPTS)
+
+
+def _numbered(files: Files, folder: str) -> dict[int, Entry]:
+    found = ((_NAME.fullmatch(entry.name), entry) for entry in files.scan(folder))
     return {int(match[1]): entry for match, entry in found if match}
 
 
@@ -206,9 +235,11 @@ def read_manifest(files: Files, number: int) -> Manifest:
     name = manifest_file(number)
     data = files.read(name)
     try:
-        version = msgspec.json.decode(data, type=_Versioned).format
+        version = msgspec.json.decode(sealed.verified(data), type=_Versioned).format
         layout.require_supported(version, f"The store {files.location}", MANIFEST_FORMAT)
         manifest = msgspec.json.decode(data, type=Manifest)
+        if manifest.number != number:
+            raise msgspec.DecodeError(f"it holds manifest {manifest.number}")
         if not manifest.base_file:
             return manifest
         name, removed = manifest.base_file, set(manifest.removed)
@@ -217,13 +248,26 @@ def read_manifest(files: Files, number: int) -> Manifest:
     except FileNotFoundError:
         if not files.exists(manifest_file(number)):
             raise  # clean-up took both
-        raise TurnscopeError(
-            f"{files.location}/{name} is missing. Run `turnscope repair`."
-        ) from None
-    except msgspec.DecodeError as error:
-        raise TurnscopeError(
-            f"{files.location}/{name} is damaged: {error}. Restore the store from a backup."
-        ) from None
+        fault = Fault(name, "is missing")
+    except (msgspec.DecodeError, UnicodeError) as error:
+        fault = Fault(name, f"is damaged: {error}")
+    raise damage_error(files.location, [fault])
+
+
+def read_receipt(files: Files) -> Receipt | None:
+    """The newest one that can be read."""
+    for _, entry in sorted(list_receipts(files).items(), reverse=True):
+        with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeError):
+            return msgspec.json.decode(sealed.verified(files.read(entry.name)), type=Receipt)
+    return None
+
+
+def write_receipt(files: Files, manifest: Manifest) -> None:
+    # Of the summaries, only the ids of incidents cannot be made again.
+    ids = Summaries(tuple(f for f in manifest.summaries.files if f.file.endswith(".json")))
+    state = msgspec.structs.replace(manifest, segments=(), base_id=None, summaries=ids)
+    spans, traces = (live_keys(manifest.segments, kind) for kind in ("spans", "derived"))
+    files.write(receipt_file(manifest.number), sealed.encode(Receipt(state, spans, traces)))
 
 
 def latest_manifest(files: Files) -> Manifest:
@@ -236,18 +280,20 @@ def latest_manifest(files: Files) -> Manifest:
                 return read_manifest(files, max(numbers))
         except FileNotFoundError:
             continue  # pruned since the listing, so there is a newer one
-    raise TurnscopeError(
-        f"The store {files.location} has lost its manifests. Restore it from a backup."
-    )
+    problem = "is empty, so the store has lost its manifests"
+    raise damage_error(files.location, [Fault(f"{layout.MANIFESTS}/", problem)])
 
 
 def publish(files: Files, changed: Manifest) -> Manifest:
     """Make `changed` the successor of the manifest that it was made from."""
+    if changed.key_checksum is None and files.exists(layout.FINGERPRINT_KEY):
+        key_checksum = zlib.crc32(files.read(layout.FINGERPRINT_KEY))
+        changed = msgspec.structs.replace(changed, key_checksum=key_checksum)
     written = msgspec.structs.replace(
         _shortened(files, changed), number=changed.number + 1, format=MANIFEST_FORMAT
     )
     successor = msgspec.structs.replace(written, segments=changed.segments, removed=())
-    if not files.create(manifest_file(successor.number), msgspec.json.encode(written)):
+    if not files.create(manifest_file(successor.number), sealed.encode(written)):
         # S3 also refuses a write while a rival's is under way, and that one may yet fail.
         if max(list_manifests(files), default=0) < successor.number:
             raise OSError(errno.EBUSY, "another process was writing the same manifest")
@@ -256,13 +302,19 @@ def publish(files: Files, changed: Manifest) -> Manifest:
     # that manifest, so the work counts as done only if nothing newer exists.
     if max(list_manifests(files), default=0) != successor.number:
         raise LostRaceError
+    with suppress(OSError):  # it is published, and without a receipt the table files are consulted
+        write_receipt(files, successor)
+        files.delete([receipt_file(changed.number)])
     return successor
 
 
 def _read_base(files: Files, manifest: Manifest) -> tuple[Segment, ...]:
     if not manifest.base_file:
         return ()
-    return msgspec.json.decode(files.read(manifest.base_file), type=tuple[Segment, ...])
+    data = files.read(manifest.base_file)
+    if manifest.base_checksum not in (None, zlib.crc32(data)):
+        raise msgspec.DecodeError("its checksum is wrong")
+    return msgspec.json.decode(data, type=tuple[Segment, ...])
 
 
 def _shortened(files: Files, manifest: Manifest) -> Manifest:
@@ -276,7 +328,10 @@ def _shortened(files: Files, manifest: Manifest) -> Manifest:
         removed = tuple(segment_id for segment_id in base if segment_id not in kept)
         if max(len(added), len(removed) // 10) <= _MOST_LISTED_SEGMENTS:  # an id is short
             return msgspec.structs.replace(manifest, segments=added, removed=removed)
-    rebased = msgspec.structs.replace(manifest, base_id=manifest.new_id(), segments=())
+    data = msgspec.json.encode(manifest.segments)
+    rebased = msgspec.structs.replace(
+        manifest, base_id=manifest.new_id(), base_checksum=zlib.crc32(data), segments=()
+    )
     assert rebased.base_file
-    files.write(rebased.base_file, msgspec.json.encode(manifest.segments))
+    files.write(rebased.base_file, data)
     return rebased

@@ -1,4 +1,4 @@
-"""Lets `forget` see that a local reader still uses an older manifest, and so delete sooner.
+"""Shows which manifests local readers still use, so that the others' files can go sooner.
 
 A pin is a shared lock on the manifest's file. It needs no write access and dies with its process.
 """
@@ -6,12 +6,8 @@ A pin is a shared lock on the manifest's file. It needs no write access and dies
 import sys
 from contextlib import ExitStack, suppress
 
-from turnscope_analysis.store.manifest import (
-    Manifest,
-    latest_manifest,
-    list_manifests,
-    manifest_file,
-)
+from turnscope_analysis.store.continuity import current_manifest
+from turnscope_analysis.store.manifest import Manifest, list_manifests, manifest_file
 from turnscope_ingest.storage import Files
 
 if sys.platform != "win32":
@@ -27,7 +23,7 @@ def can_see_readers(files: Files) -> bool:
 def pin_latest(files: Files, resources: ExitStack) -> Manifest:
     """The latest manifest, pinned until `resources` is closed."""
     for _ in range(_ATTEMPTS):
-        manifest = latest_manifest(files)
+        manifest = current_manifest(files)
         if not (files.root and manifest.number and can_see_readers(files)):
             break
         name = manifest_file(manifest.number)
@@ -41,13 +37,18 @@ def pin_latest(files: Files, resources: ExitStack) -> Manifest:
 
 def may_have_readers(files: Files, before: int) -> bool:
     """Whether a manifest with a lower number than `before` may be in use."""
+    return not can_see_readers(files) or (oldest_in_use(files) or before) < before
+
+
+def oldest_in_use(files: Files) -> int | None:
+    """The lowest manifest that is pinned, or else the latest. None where pins cannot be seen."""
     if not (files.root and can_see_readers(files)):
-        return True
-    for number, entry in list_manifests(files).items():
-        if number < before:
-            with suppress(FileNotFoundError), (files.root / entry.name).open("rb") as file:
-                try:
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except OSError:
-                    return True
-    return False
+        return None
+    manifests = list_manifests(files)
+    for number, entry in sorted(manifests.items())[:-1]:
+        with suppress(FileNotFoundError), (files.root / entry.name).open("rb") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError:
+                return number
+    return max(manifests, default=None)

@@ -1,6 +1,7 @@
 """Lets DuckDB read the table files of an object store, with no extension to download."""
 
 import io
+import zlib
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -9,7 +10,8 @@ from typing import Any
 from fsspec import AbstractFileSystem
 
 from turnscope_analysis.store.directory import REMOTE_PROTOCOL, RangedFile
-from turnscope_analysis.store.manifest import Manifest, table_file
+from turnscope_analysis.store.integrity import Expected, listed_files
+from turnscope_analysis.store.manifest import Manifest
 from turnscope_ingest.storage import Files
 
 # A request costs more than this many bytes do, so smaller files are fetched whole.
@@ -27,8 +29,8 @@ class ReadOnlyObjects(AbstractFileSystem):  # type: ignore[misc]
     def __init__(self, files: Files, manifest: Callable[[], Manifest]) -> None:
         super().__init__()
         self._files, self._manifest = files, manifest
-        self._read_small = lru_cache(_CACHED_FILES)(files.read)
-        self._sizes: tuple[Manifest | None, dict[str, int | None]] = None, {}
+        self._read_small = lru_cache(_CACHED_FILES)(self._read_verified)
+        self._listed: tuple[Manifest | None, dict[str, Expected]] = None, {}
 
     def info(self, path: str, **_: Any) -> dict[str, Any]:
         name = self._strip_protocol(path)
@@ -46,14 +48,19 @@ class ReadOnlyObjects(AbstractFileSystem):  # type: ignore[misc]
         return RangedFile(self._files, path, size)
 
     def _size(self, name: str) -> int:
+        return self._expected(name).size or len(self._read_small(name))
+
+    def _expected(self, name: str) -> Expected:
         manifest = self._manifest()
-        if self._sizes[0] is not manifest:
-            sizes: dict[str, int | None] = {f.name: f.size for f in manifest.summaries.files}
-            for segment in manifest.segments:
-                sizes |= {table_file(t, segment.id): f.size for t, f in segment.tables.items()}
-                if segment.dropped_file:
-                    sizes[segment.dropped_file] = None
-            self._sizes = manifest, sizes
-        if name not in self._sizes[1]:
+        if self._listed[0] is not manifest:
+            readable = (f for f in listed_files(manifest) if f.name != manifest.forgotten_file)
+            self._listed = manifest, {f.name: f for f in readable if f.name.endswith(".parquet")}
+        if name not in self._listed[1]:
             raise FileNotFoundError(name)
-        return self._sizes[1][name] or len(self._read_small(name))
+        return self._listed[1][name]
+
+    def _read_verified(self, name: str) -> bytes:
+        data = self._files.read(name)
+        if self._expected(name).checksum not in (None, zlib.crc32(data)):
+            raise OSError(f"{name} has the wrong checksum")
+        return data

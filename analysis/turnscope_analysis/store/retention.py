@@ -33,7 +33,11 @@ def expired_segments(manifest: Manifest, retention: RetentionSettings) -> list[S
 
 
 def expire(manifest: Manifest, expired: list[Segment]) -> Manifest:
+    if not expired:
+        return manifest
     through = dict(manifest.expired_through)
     for segment in expired:
         through[segment.kind] = max(segment.day, through.get(segment.kind, segment.day))
-    return msgspec.structs.replace(manifest.replacing(expired), expired_through=through)
+    return msgspec.structs.replace(
+        manifest.replacing(expired), expired_through=through, expired_in=manifest.number + 1
+    )

@@ -4,7 +4,7 @@ import math
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 
 from turnscope_analysis.store.damaged import first_line
 from turnscope_analysis.store.directory import Directory, RangedFile
+from turnscope_analysis.store.faults import DamagedStoreError
 from turnscope_analysis.store.index import TraceIndex, trace_keys
 from turnscope_analysis.store.manifest import (
     Kind,
@@ -25,10 +26,12 @@ from turnscope_analysis.store.manifest import (
     latest_manifest,
     table_file,
 )
-from turnscope_core.errors import TurnscopeError
+from turnscope_ingest.storage.layout import RUN_REPAIR
 
 # Each file repeats its segment's id in this column, so that SQL can leave out dropped rows.
 SEGMENT_COLUMN = "_segment"
+# Its footer has the segment's day and tables under this key, for a repair that has no manifest.
+FOOTER_KEY = "turnscope.segment"
 
 _SPAN_KEY = ("trace_id", "span_id")
 _GROUP_ROWS = 80_000
@@ -50,7 +53,7 @@ _UNIQUE_COLUMNS = (
 _JSON_COLUMNS = ("attributes", "resource", "events", "labels")
 
 
-class DamagedSegmentError(TurnscopeError):
+class DamagedSegmentError(DamagedStoreError):
     """A file of the segment is missing, or is not what was written."""
 
     def __init__(self, segment: Segment, fault: str) -> None:
@@ -58,7 +61,7 @@ class DamagedSegmentError(TurnscopeError):
         self.segment, self.fault = segment, fault
 
     def __str__(self) -> str:
-        return f"{self.fault}. Restore it from a backup."
+        return f"{self.fault}. {RUN_REPAIR}"
 
 
 class Segments:
@@ -105,9 +108,9 @@ class Segments:
         if keys.num_rows == segment.keys:
             return manifest.replacing([segment])
         dropped_id = manifest.new_id()
-        self.write_small(table_file("dropped", dropped_id), _stamped(keys, segment.id))
+        checksum = self.write_small(table_file("dropped", dropped_id), _stamped(keys, segment.id))
         changed = msgspec.structs.replace(
-            segment, dropped_id=dropped_id, dropped_keys=keys.num_rows
+            segment, dropped_id=dropped_id, dropped_keys=keys.num_rows, dropped_checksum=checksum
         )
         return manifest.replacing([segment], [changed])
 
@@ -127,7 +130,8 @@ class Segments:
                 writers[table].add(chunk)
                 if table in ("spans", "traces"):
                     trace_ids.update(pc.unique(chunk["trace_id"]).to_pylist())
-            tables = {table: writer.finish() for table, writer in writers.items()}
+            footer = msgspec.json.encode({"day": day, "tables": list(writers)})
+            tables = {table: writer.finish(footer) for table, writer in writers.items()}
             for table, writer in writers.items():
                 self.directory.writable.adopt(table_file(table, segment_id), writer.path)
         finally:
@@ -135,8 +139,11 @@ class Segments:
                 writer.discard()
         if not tables:
             return []
-        segment = Segment(segment_id, kind, day, time.time(), tables)
-        self.directory.writable.write(segment.index_file, trace_keys(trace_ids).tobytes())
+        keys = trace_keys(trace_ids).tobytes()
+        segment = Segment(
+            segment_id, kind, day, time.time(), tables, index_checksum=zlib.crc32(keys)
+        )
+        self.directory.writable.write(segment.index_file, keys)
         return [segment]
 
     def merge(self, segment_id: str, sources: list[Segment]) -> list[Segment]:
@@ -152,10 +159,13 @@ class Segments:
         data = pa.BufferReader(self.directory.holder(name).read(name))
         return pq.ParquetFile(data, page_checksum_verification=True).read()
 
-    def write_small(self, name: str, rows: pa.Table) -> None:
+    def write_small(self, name: str, rows: pa.Table) -> int:
+        """Returns the file's checksum."""
         sink = pa.BufferOutputStream()
         pq.write_table(rows, sink, compression="zstd", store_schema=False, write_page_checksum=True)
-        self.directory.writable.write(name, sink.getvalue().to_pybytes())
+        data = sink.getvalue().to_pybytes()
+        self.directory.writable.write(name, data)
+        return zlib.crc32(data)
 
     @contextmanager
     def blaming(self, name: str | None, damaged: Callable[[str], Exception]) -> Iterator[None]:
@@ -167,7 +177,7 @@ class Segments:
             if name not in latest_manifest(store).file_names():
                 raise  # it was replaced since the manifest in hand was read
             raise damaged(f"{store.location}/{name} is missing") from None
-        except (pa.ArrowInvalid, OSError) as error:
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeError, OSError) as error:
             if isinstance(error, OSError) and (error.errno or error.__cause__):
                 raise  # the storage failed, which says nothing about the file
             raise damaged(f"{store.location}/{name} is damaged: {first_line(error)}") from None
@@ -254,17 +264,21 @@ class _TableWriter:
         if self._waiting_rows >= _GROUP_ROWS / 2 or self._waiting_bytes >= _GROUP_BYTES / 2:
             self._flush()
 
-    def finish(self) -> TableFile:
+    def finish(self, footer: bytes) -> TableFile:
         self._flush()
+        self._writer.add_key_value_metadata({FOOTER_KEY: footer})
         self._writer.close()
-        columns = ",".join(f"{field.name} {_type_name(field.type)}" for field in self._schema)
         times = pa.array(self._times, pa.timestamp("us"))
         bounds = pc.min_max(times, skip_nulls=False).as_py()
-        shape = f"{zlib.crc32(columns.encode()):08x}"
-        return TableFile(self._rows, self.path.stat().st_size, shape, bounds["min"], bounds["max"])
+        size, shape, checksum = self.path.stat().st_size, shape_of(self._schema), 0
+        with self.path.open("rb") as file:
+            while block := file.read(1 << 20):
+                checksum = zlib.crc32(block, checksum)
+        return TableFile(self._rows, size, shape, bounds["min"], bounds["max"], checksum)
 
     def discard(self) -> None:
-        self._writer.close()
+        with suppress(OSError):  # the disk may be full
+            self._writer.close()
         self.path.unlink(missing_ok=True)
 
     def _flush(self) -> None:
@@ -277,6 +291,11 @@ class _TableWriter:
         )
         self._rows += rows.num_rows
         self._waiting, self._waiting_rows, self._waiting_bytes = [], 0, 0
+
+
+def shape_of(schema: pa.Schema) -> str:
+    columns = (f"{f.name} {_type_name(f.type)}" for f in schema if f.name != SEGMENT_COLUMN)
+    return f"{zlib.crc32(','.join(columns).encode()):08x}"
 
 
 def _type_name(type_: pa.DataType) -> str:

@@ -12,7 +12,9 @@ import msgspec
 from turnscope_analysis import catalog
 from turnscope_analysis.sql import Parameters, Row, rows
 from turnscope_analysis.sql.references import tables_named
+from turnscope_analysis.store import integrity, inventory
 from turnscope_analysis.store.directory import REMOTE_PROTOCOL, Directory
+from turnscope_analysis.store.faults import Fault, damage_error
 from turnscope_analysis.store.manifest import Manifest, manifest_file, table_file
 from turnscope_analysis.store.relations import read_parquet, stored_select
 from turnscope_analysis.views import VIEWS, create_views
@@ -21,6 +23,19 @@ from turnscope_core.settings import Settings
 from turnscope_ingest.storage.files import explained
 
 _TABLES = ("spans", *VIEWS)
+# DuckDB verifies no checksum. Before it reads a table in a folder, this much of the newest is read.
+_VERIFIED_BYTES = 32 << 20
+_FILES_AT_A_GUESS = 20
+# These say that the query is at fault, so the files need no look.
+_QUERY_ERRORS = (
+    duckdb.BinderException,
+    duckdb.CatalogException,
+    duckdb.DataError,
+    duckdb.InterruptException,
+    duckdb.OutOfMemoryException,
+    duckdb.ParserException,
+    duckdb.PermissionException,
+)
 
 
 class ExpiredError(TurnscopeError):
@@ -34,6 +49,8 @@ class Snapshot:
         self._given_settings, self._resources = settings, ExitStack()
         self.directory, self.manifest = directory, manifest
         self._views: set[str] = set()
+        self._used: set[str] = set()  # the stored tables that queries may have read
+        self._checked: set[str] = set()
         self._con = duckdb.connect(config={"python_enable_replacements": False})
         self._con.execute("set global TimeZone = 'UTC'; set enable_progress_bar = false")
         if not directory.store.root:
@@ -53,8 +70,12 @@ class Snapshot:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        try:
+            if isinstance(error, duckdb.Error):
+                self.blame_files(error)
+        finally:
+            self.close()
 
     def close(self) -> None:
         self._con.close()
@@ -90,9 +111,11 @@ class Snapshot:
 
     def forgotten_record(self) -> bytes | None:
         """A Parquet file whose `trace_id` column lists every trace that was forgotten."""
-        name = self.manifest.forgotten_file
+        if not (name := self.manifest.forgotten_file):
+            return None
         with explained(self.directory.store, "read"):
-            return self.directory.holder(name).read(name) if name else None
+            self._refuse(integrity.check(self.directory.holder(name), [integrity.Expected(name)]))
+            return self.directory.holder(name).read(name)
 
     @property
     def is_expired(self) -> bool:
@@ -118,11 +141,16 @@ class Snapshot:
     @contextmanager
     def private_cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
         """Its derived tables read as they are stored, even if a user has replaced the views."""
+        self._used.update(catalog.DERIVED_TABLES)
         with self._con.cursor() as con:
             for table in catalog.DERIVED_TABLES:
                 stored = stored_select(self.manifest, table, self._url)
                 con.execute(f"create temp view {table} with (defer_binding) as {stored}")
-            yield con
+            try:
+                yield con
+            except duckdb.Error as error:
+                self.blame_files(error)
+                raise
 
     def scan(self, names: Iterable[str]) -> str:
         """SQL that reads these Parquet files of the store."""
@@ -131,16 +159,29 @@ class Snapshot:
     def execute(self, sql: str, parameters: Parameters = None) -> duckdb.DuckDBPyConnection:
         try:
             return self.prepare(sql).execute(sql, parameters)
-        except duckdb.Error:
-            self.require_unexpired()
+        except duckdb.Error as error:
+            self.blame_files(error)
             raise
 
     def rows(self, sql: str, parameters: Parameters = None) -> list[Row]:
         try:
             return rows(self.prepare(sql), sql, parameters)
-        except duckdb.Error:
-            self.require_unexpired()
+        except duckdb.Error as error:
+            self.blame_files(error)
             raise
+
+    def blame_files(self, error: Exception) -> None:
+        """After a query has failed, raises a better error if a file of the store is the cause."""
+        self.require_unexpired()
+        if isinstance(error, _QUERY_ERRORS):
+            return
+        used = self._files_of(self._used)
+        named = [file for file in used if inventory.id_of(file.name) in str(error)]
+        if not named and isinstance(error, (duckdb.IOException, duckdb.InvalidInputException)):
+            used = used[:_FILES_AT_A_GUESS]  # these usually name their file, so it is the query's
+        with explained(self.directory.store, "read"):
+            for file in named or used:
+                self._refuse(integrity.check(self.directory.holder(file.name), [file]))
 
     def require_unexpired(self) -> None:
         if self.is_expired:
@@ -157,6 +198,10 @@ class Snapshot:
 
     def _with_views(self, names: set[str]) -> duckdb.DuckDBPyConnection:
         missing = names - self._views
+        if stored_tables := {VIEWS.get(name, name) for name in missing}:
+            self._used |= stored_tables
+            with explained(self.directory.store, "read"):
+                self._check(stored_tables)
         if "spans" in missing:
             columns = ", ".join(f'"{column.name}"' for column in catalog.table("spans").columns)
             stored = stored_select(self.manifest, "spans", self._url)
@@ -168,6 +213,31 @@ class Snapshot:
         create_views(self._con, derived)
         self._views |= missing
         return self._con
+
+    def _files_of(self, tables: set[str]) -> list[integrity.Expected]:
+        segments = integrity.newest_first(self.manifest)
+        return [file for segment in segments for file in integrity.files_of(segment, tables)]
+
+    def _check(self, tables: set[str]) -> None:
+        """Every local file's size, and the checksums of the newest, once for each file."""
+        room, faults = _VERIFIED_BYTES * len(tables), []
+        for file in self._files_of(tables):
+            if file.name in self._checked or not (path := self.directory.local_path(file.name)):
+                continue
+            if file.checksum is not None and (room := room - (file.size or 0)) > 0:
+                fault = integrity.read_fault(self.directory.holder(file.name), file)
+            else:
+                fault = integrity.size_fault(file, path.stat().st_size if path.exists() else None)
+            if fault:
+                faults.append(fault)
+            else:
+                self._checked.add(file.name)
+        self._refuse(faults)
+
+    def _refuse(self, faults: list[Fault]) -> None:
+        if faults:
+            self.require_unexpired()
+            raise damage_error(self.location, faults) from None
 
     def _path(self, name: str) -> str:
         return str(self.directory.local_path(name) or f"{REMOTE_PROTOCOL}://{name}")

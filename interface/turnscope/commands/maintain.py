@@ -2,6 +2,8 @@
 
 import signal
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
@@ -9,6 +11,7 @@ import click
 
 from turnscope.options import store_options
 from turnscope.output import format_option, print_json
+from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
 from turnscope_core.text import counted, printable
 from turnscope_ingest.storage import StorageError
@@ -68,14 +71,19 @@ def command(
     \b
         turnscope maintain --reprice
     """
+    from turnscope_analysis.pipeline import checkup, full_disk
+
     with _open(store, settings, engine, spark_master) as maintainer:
         maintainer.grace_minutes = grace_minutes
-        with maintainer.session():
-            changed = maintainer.remember_settings()
+        with maintainer.session(), _reporting_on_failure(maintainer):
+            changed = maintainer.changed_sections()
+            is_remembered = full_disk.fits(maintainer.remember_settings)
             if maintainer.manifest.segments and not rebuild:
                 _offer_backfill(changed - {"prices"} if reprice else changed)
-            maintainer.drain()
+            full_disk.drain(maintainer)
             maintainer.expire()
+            if not is_remembered:
+                maintainer.remember_settings()
             if rebuild:
                 maintainer.rebuild()
             if reprice:
@@ -84,12 +92,25 @@ def command(
                 maintainer.compact(fully=compact)
             finally:  # a damaged file must not keep expired ones on the disk
                 try:
-                    maintainer.detect()
+                    full_disk.fits(maintainer.detect)  # failing that, readers detect
                 finally:
                     maintainer.clean_up(maintainer.grace_seconds)
+            checkup.require_sound(maintainer)
         _report(maintainer.done, format_)
         if watch:
             _watch(maintainer, interval_seconds, format_)
+
+
+@contextmanager
+def _reporting_on_failure(maintainer: "Maintainer") -> Iterator[None]:
+    """A round that ends in an error may still have stored spans or freed space."""
+    try:
+        yield
+    except (TurnscopeError, OSError):
+        _name_set_aside(maintainer.done)
+        if sentences := _sentences(maintainer.done):
+            click.echo(" ".join(sentences), err=True)
+        raise
 
 
 def _open(store: str, settings: Settings, engine: str, spark_master: str | None) -> "Maintainer":
@@ -141,9 +162,13 @@ def _show_progress(doing: str, done: int, total: int) -> None:
         click.echo(f"{doing}: {done:,} of {total:,}", err=True)
 
 
-def _report(done: "Maintained", format_: str) -> None:
+def _name_set_aside(done: "Maintained") -> None:
     for file in done.damaged:
         click.echo(printable(f"Set aside {file.path}: {file.reason}."), err=True)
+
+
+def _report(done: "Maintained", format_: str) -> None:
+    _name_set_aside(done)
     if format_ == "json":
         print_json(asdict(done), on_one_line=True)  # --watch prints one for each round
     else:
@@ -160,6 +185,7 @@ def _sentences(done: "Maintained") -> list[str]:
         ),
         (done.expired_spans, f"Expired {counted(done.expired_spans, 'span')}."),
         (done.expired_traces, f"Expired the turns of {counted(done.expired_traces, 'trace')}."),
+        (done.expired_files, f"Expired {counted(done.expired_files, 'damaged file')}."),
         (done.restated_traces, f"Backfilled {counted(done.restated_traces, 'trace')}."),
         (done.merged_segments, f"Merged {counted(done.merged_segments, 'segment')}."),
         (done.deleted_files, f"Deleted {counted(done.deleted_files, 'replaced file')}."),

@@ -77,6 +77,6 @@ def run_queries(snapshot: Snapshot, queries: Sequence[Query]) -> list[list[Row]]
         cursors = [snapshot.prepare(query.sql).cursor() for query in queries]
         with ThreadPoolExecutor() as pool:
             return list(pool.map(answer, cursors, queries))
-    except duckdb.Error:
-        snapshot.require_unexpired()
+    except duckdb.Error as error:
+        snapshot.blame_files(error)
         raise

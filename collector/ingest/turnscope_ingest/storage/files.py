@@ -46,6 +46,10 @@ class Files(Protocol):
         """A name that is already gone is no fault."""
 
 
+def is_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
 @contextmanager
 def explained(files: Files, action: str) -> Iterator[None]:
     """Word a storage fault for the user. `action` completes "Cannot ... the store"."""
@@ -59,6 +63,11 @@ def explained(files: Files, action: str) -> Iterator[None]:
         )
         if error.errno == errno.EAGAIN:
             advice = "The storage is limiting the rate of requests. Try again in a moment."
+        if is_full(error):
+            advice = (
+                "Nothing that was acknowledged is lost. Add free disk space, or shorten "
+                "[retention] and run `turnscope maintain`."
+            )
         cause = f"{error.strerror or error}{f' ({error.filename})' if error.filename else ''}"
         raise StorageError(
             f"Cannot {action} the store {files.location}: {cause}. {advice}"

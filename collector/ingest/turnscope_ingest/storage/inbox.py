@@ -53,7 +53,7 @@ class Inbox:
         self.create()
         with explained(self.files, "write to"):
             if not self.files.exists(layout.FINGERPRINT_KEY):
-                self.files.create(layout.FINGERPRINT_KEY, os.urandom(32))
+                self.files.create(layout.FINGERPRINT_KEY, os.urandom(layout.KEY_BYTES))
             return self.files.read(layout.FINGERPRINT_KEY)
 
     def _write(self, tier: int, spans: pa.Table) -> str:

@@ -1,29 +1,46 @@
 """What makes a location a store: its folders, its marker and its format version."""
 
+import gzip
 import json
 import os
+import re
 import time
+import zlib
+from functools import lru_cache
 
 from turnscope_core.errors import TurnscopeError
-from turnscope_core.settings import PRICE_LIST
+from turnscope_core.settings import PRICE_LIST as PRICE_LIST
 from turnscope_ingest.storage.files import Entry, Files
 
 FORMAT_VERSION = 1
 
 MARKER = "turnscope-store.json"
 FINGERPRINT_KEY = "fingerprint.key"
+KEY_BYTES = 32
 INBOX = "inbox"
 # A local writer merges small files into the next of these folders, never an earlier one.
 INBOX_TIERS = (INBOX, f"{INBOX}/merged-1", f"{INBOX}/merged-2")
 DAMAGED = "damaged"
 MANIFESTS = "manifests"
 TABLES = "tables"
+_OUR_NAME = re.compile(r"/(\d{12}\.json|\d{12}-\w{12}\.keys|\d{16}-\w{16}\.parquet)$")
 
+RUN_REPAIR = (
+    "Run `turnscope repair`, which saves all that it can. --dry-run shows what it would do."
+)
 _FILL_IT = "`turnscope ingest`, `turnscope serve` or the connector"
 
 
 class NoStoreError(TurnscopeError):
     """Nothing has been written to this location."""
+
+
+class DamagedMarkerError(TurnscopeError):
+    """The location holds a store's files, but its marker is missing or cannot be read."""
+
+
+class DamagedPriceListError(TurnscopeError):
+    """The price list in the store is not the file that was loaded."""
 
 
 def unique_name() -> str:
@@ -56,7 +73,21 @@ def require_supported(version: int, what: str, newest: int = FORMAT_VERSION) -> 
 
 def price_list(files: Files) -> bytes | None:
     """The list that was loaded into the store, if any."""
-    return files.read(PRICE_LIST) if files.exists(PRICE_LIST) else None
+    data = files.read(PRICE_LIST) if files.exists(PRICE_LIST) else None
+    if data is not None and not _is_whole_gzip(data):
+        raise DamagedPriceListError(
+            f"{files.location}/{PRICE_LIST} is damaged. Load the list again with `turnscope "
+            "prices`, or run `turnscope repair` to go on with the installed prices."
+        )
+    return data
+
+
+@lru_cache(maxsize=1)
+def _is_whole_gzip(data: bytes) -> bool:
+    try:
+        return bool(gzip.decompress(data))
+    except (OSError, EOFError, zlib.error):
+        return False
 
 
 def require_store(files: Files) -> None:
@@ -64,14 +95,12 @@ def require_store(files: Files) -> None:
     try:
         marker = files.read(MARKER)
     except FileNotFoundError:
+        _refuse_a_lost_marker(files)
         raise NoStoreError(_why_no_store(files)) from None
     try:
         version = int(json.loads(marker)["format"])
     except (ValueError, KeyError, TypeError):
-        raise TurnscopeError(
-            f"{files.location}/{MARKER} is damaged. Restore it from a backup, or make it hold "
-            f'{{"format": {FORMAT_VERSION}}}.'
-        ) from None
+        raise DamagedMarkerError(f"{files.location}/{MARKER} is damaged. {RUN_REPAIR}") from None
     require_supported(version, f"The store {files.location}")
 
 
@@ -82,6 +111,7 @@ def create_store(files: Files) -> None:
         taken = [folder for folder in (INBOX, DAMAGED, MANIFESTS, TABLES) if files.scan(folder)]
         # The marker is written first, so a rival's files can be seen only with it.
         if taken and not files.exists(MARKER):
+            _refuse_a_lost_marker(files)
             raise TurnscopeError(
                 f"{files.location} is not a turnscope store, and its folder `{taken[0]}` holds "
                 "other files. Name a new or empty folder as the store."
@@ -106,6 +136,13 @@ def _refuse_a_file(files: Files) -> None:
             f"{files.location} is a file, and a store is a folder. "
             "To load a trace file, run `turnscope ingest FILE`."
         )
+
+
+def _refuse_a_lost_marker(files: Files) -> None:
+    folders = (MANIFESTS, f"{TABLES}/index", INBOX)
+    is_ours = any(_OUR_NAME.search(each.name) for f in folders for each in files.scan(f))
+    if is_ours and not files.exists(MARKER):  # else a rival has just made the store
+        raise DamagedMarkerError(f"{files.location}/{MARKER} is missing. {RUN_REPAIR}") from None
 
 
 def _why_no_store(files: Files) -> str:

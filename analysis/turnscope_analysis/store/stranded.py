@@ -1,0 +1,121 @@
+"""Finds the files that hold the only copy of something, though no manifest lists them.
+
+A crashed maintainer leaves files just like those of a manifest that was lost. Only their content
+tells them apart: what a crash leaves is also in the inbox or in the tables.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime, time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from turnscope_analysis.store.directory import Directory
+from turnscope_analysis.store.faults import Fault
+from turnscope_analysis.store.inventory import folder_of
+from turnscope_analysis.store.manifest import Kind, Manifest
+from turnscope_analysis.store.segments import DamagedSegmentError, Segments, row_keys
+from turnscope_core.text import counted
+from turnscope_ingest.storage import Files, layout
+
+_KEYS: dict[Kind, list[str]] = {"spans": ["trace_id", "span_id"], "derived": ["trace_id"]}
+_ROWS_AT_ONCE = 500_000
+
+
+def stranded(
+    store: Files, manifest: Manifest, names: Iterable[str], holder: Files | None = None
+) -> list[Fault]:
+    """Those files of spans or of `traces` with rows that the store has nowhere else.
+
+    Rows that it forgot or expired do not count. `holder` has the files, if the store does not.
+    """
+    names, faults = list(names), []
+    with TemporaryDirectory(prefix="turnscope-") as scratch:
+        segments = Segments(Directory(store), Path(scratch))
+        for kind, noun in (("spans", "span"), ("derived", "trace")):
+            chosen = [n for n in names if (folder_of(n) == "traces") == (kind == "derived")]
+            for rows in _keys_in(holder or store, chosen, kind):
+                left = _unaccounted(segments, manifest, kind, rows)
+                for each in pc.value_counts(left["file"]).to_pylist():
+                    problem = f"holds {counted(each['counts'], noun)} that the tables lack"
+                    faults.append(Fault(each["values"], problem))
+    return faults
+
+
+def forgets_more(store: Files, manifest: Manifest, name: str) -> bool:
+    """Whether that list of the forgotten names a trace which neither ours nor the inbox has."""
+    trace_ids = _forgotten_traces(store, name)
+    known = [_forgotten_traces(store, manifest.forgotten_file)]
+    known += [rows["trace_id"].combine_chunks() for rows in _waiting(store)]
+    return not pc.all(pc.is_in(trace_ids, pa.concat_arrays(known)), min_count=0).as_py()
+
+
+def _unaccounted(segments: Segments, manifest: Manifest, kind: Kind, rows: pa.Table) -> pa.Table:
+    store = segments.directory.store
+    if day := manifest.expired_through.get(kind):
+        rows = rows.filter(pc.field("started_at") > datetime.combine(day, time.max))
+    forgotten = _forgotten_traces(store, manifest.forgotten_file)
+    rows = rows.filter(pc.invert(pc.is_in(rows["trace_id"], forgotten)))
+    trace_ids = pc.unique(rows["trace_id"])
+
+    def copies() -> Iterator[pa.Table]:
+        table = "spans" if kind == "spans" else "traces"
+        for segment in segments.index.holding(manifest.of_kind(kind), trace_ids.to_pylist()):
+            with suppress(DamagedSegmentError, FileNotFoundError):
+                yield from segments.read(segment, table, _KEYS[kind], where=("trace_id", trace_ids))
+        yield from _waiting(store)
+
+    for others in copies() if rows.num_rows else ():
+        rows = rows.filter(pc.invert(pc.is_in(rows["key"], row_keys(others, _KEYS[kind]))))
+        if not rows.num_rows:
+            break
+    return rows
+
+
+def _keys_in(files: Files, names: list[str], kind: Kind) -> Iterator[pa.Table]:
+    gathered: list[pa.Table] = []
+    for name in names:
+        if (rows := _read(files, name, [*_KEYS[kind], "started_at"])) is not None:
+            rows = rows.drop_null()
+            rows = rows.append_column("key", row_keys(rows, _KEYS[kind]))
+            gathered.append(rows.append_column("file", pa.repeat(name, rows.num_rows)))
+        if gathered and (name == names[-1] or sum(map(len, gathered)) >= _ROWS_AT_ONCE):
+            yield pa.concat_tables(gathered)
+            gathered = []
+
+
+def _waiting(store: Files) -> Iterator[pa.Table]:
+    """The keys of the spans in the inbox, and of those that were set aside."""
+    names = [entry.name for entry in layout.waiting_files(store)]
+    is_complete = True
+    for name in names:
+        if (rows := _read(store, name, _KEYS["spans"])) is None:
+            is_complete = False
+        else:
+            yield rows
+    moved = [] if is_complete else layout.merged_files(store)
+    for entry in moved + store.scan(layout.DAMAGED):
+        if (rows := _read(store, entry.name, _KEYS["spans"])) is not None:
+            yield rows
+
+
+def _forgotten_traces(store: Files, name: str | None) -> pa.Array:
+    rows = _read(store, name, ["trace_id"]) if name else None
+    if rows is None:
+        return pa.array([], pa.string())
+    return rows["trace_id"].combine_chunks().drop_null()
+
+
+def _read(files: Files, name: str, columns: list[str]) -> pa.Table | None:
+    """None if the file has gone, or cannot give these columns."""
+    try:
+        data = pa.BufferReader(files.read(name))
+    except FileNotFoundError:
+        return None
+    with suppress(pa.ArrowException, OSError, KeyError, ValueError):
+        return pq.ParquetFile(data, page_checksum_verification=True).read(columns).select(columns)
+    return None
