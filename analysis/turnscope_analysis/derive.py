@@ -16,7 +16,7 @@ from turnscope_core.loops import REPEATS, LoopSettings
 from turnscope_core.prices import PriceBook
 from turnscope_core.prices.book import Offer
 from turnscope_core.settings import Settings
-from turnscope_core.vocabulary import CODE_TOOL, ENDING_TOOLS, FINAL_ANSWER_TOOLS
+from turnscope_core.vocabulary import CODE_TOOL, ENDING_TOOLS, FINAL_ANSWER_TOOLS, UNRUN_STATUSES
 from turnscope_ingest.spans.schema import BILLING_DETAILS, PASS_MEASURES
 
 Tables = dict[str, pa.Table]
@@ -45,6 +45,7 @@ _REPLIES_WITH_CODE = "trace_spans where is_model(role) and args_fingerprint is n
 _COUNTING = (
     Model("calls/own_spans", needs=("trace_spans where dialect = 'turnscope'",)),
     Model("calls/own_turns", needs=("own_spans",)),
+    Model("calls/own_charges", needs=("own_spans where role = 'charge'",)),
     Model("frameworks/marked_spans"),
     Model("frameworks/adopted_spans", needs=(_PARENTLESS_CALLS,)),
     Model("frameworks/call_roles", needs=("trace_spans where may_be_call", _BARE_MODEL_SPANS)),
@@ -55,6 +56,7 @@ _COUNTING = (
     Model("frameworks/piece_turns", needs=("pieces",)),
     Model("frameworks/turn_members", "view"),
     Model("frameworks/nested_calls", needs=("pieces",)),
+    Model("frameworks/metered_calls", needs=("own_charges",)),
     Model("frameworks/hidden_calls", needs=("own_spans",)),
     Model("frameworks/merged_calls", needs=("nested_calls",)),
     Model("frameworks/call_parts", needs=("merged_calls",)),
@@ -80,6 +82,7 @@ _COUNTING = (
 )
 _PRICING = (
     Model("costs/rates"),
+    Model("costs/tool_fees", needs=("(select 1 where getvariable('tool_fees') <> '[]')",)),
     _stored("costs/derived_charges"),
     Model("costs/call_costs"),
     _stored("costs/derived_passes"),
@@ -87,6 +90,7 @@ _PRICING = (
     _stored("costs/derived_turns"),
 )
 _KEYED = ("trace_id", "span_id", "parent_span_id", "started_at", "duration_ms")
+_WITH_TURN = "select *, hash(text_key(trace_id), text_key(turn_id)) as turn from"
 _PRICED_TABLES = ("charges", "passes", "checks", "turns")
 # The other passes cost more time than they save. Those that order joins do harm: the models put the
 # wide side of each first, and with no statistics they would often build the hash table from it.
@@ -138,10 +142,9 @@ class Models:
             for name in _PRICED_TABLES:
                 kept = [c.name for c in catalog.table(name).columns if not _is_cost(c.name)]
                 con.register(f"stored_{name}", stored[name].select(kept))
-                con.execute(
-                    f"create temp view unpriced_{name} as select *, "
-                    f"hash(text_key(trace_id), text_key(turn_id)) as turn from stored_{name}"
-                )
+                con.execute(f"create temp view unpriced_{name} as {_WITH_TURN} stored_{name}")
+            con.register("stored_tool_calls", stored["tool_calls"])
+            con.execute(f"create temp view derived_tool_calls as {_WITH_TURN} stored_tool_calls")
             return stored | models._price(settings)
 
     def _with_keys(self, spans: pa.Table) -> pa.Table:
@@ -164,11 +167,23 @@ class Models:
             for band in prices.bands(offer)
         ]
         self._runner.set(price_table=prices.name, rates=json.dumps(rates, default=str))
+        self._runner.set(tool_fees=self._tool_fees(prices), unrun_statuses=sorted(UNRUN_STATUSES))
         self._runner.build(_PRICING)
         return {
             name.removeprefix("derived_"): rows.drop_columns("turn")
             for name, rows in self._runner.results.items()
         }
+
+    def _tool_fees(self, prices: PriceBook) -> str:
+        """The fee of each tool and day that has one, as JSON."""
+        query = "select distinct tool, cast(started_at as date) from derived_tool_calls"
+        called = self._con.execute(query).fetchall() if prices.tool_prices else ()
+        fees = [
+            {"name": tool, "day": day, "usd": usd}
+            for tool, day in called
+            if tool and (usd := prices.tool_fee(tool, day)) is not None
+        ]
+        return json.dumps(fees, default=str)
 
 
 def _is_cost(column: str) -> bool:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from turnscope_agent.guards.budget import Budget
     from turnscope_agent.guards.builtin import JudgeCheck, LengthCheck, PatternCheck
     from turnscope_agent.guards.checks import Check, CheckContext, Verdict
+    from turnscope_agent.recorder.record_usage import record_usage
     from turnscope_agent.recorder.records import PassReport
     from turnscope_agent.recorder.report import (
         BranchReport,
@@ -55,6 +56,7 @@ __all__ = [
     "Verdict",
     "open",
     "quorum",
+    "record_usage",
 ]
 
 _HOMES = {
@@ -63,6 +65,7 @@ _HOMES = {
     "turnscope_agent.chatomon": ("ChatomonSink",),
     "turnscope_agent.connector.connector": ("GuardedConnector",),
     "turnscope_agent.connector.plugin": ("ObserverPlugin",),
+    "turnscope_agent.recorder.record_usage": ("record_usage",),
     "turnscope_agent.recorder.records": ("PassReport",),
     "turnscope_agent.recorder.report": (
         "BranchReport",

@@ -10,7 +10,7 @@ from pytest import approx
 from tests.support.adk import Chat, agent, call, lookup
 from tests.support.traces import START, Trace, fill
 from tests.support.turn_rows import LOOP, PASS_USD, progress, steady, turn
-from turnscope import Budget
+from turnscope import Budget, record_usage
 from turnscope_analysis.backtest import backtest, suggest_pass_budgets
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.pipeline import open_snapshot
@@ -27,15 +27,22 @@ def broken() -> dict:
     return {"error": "down"}
 
 
+def research(page: int) -> dict:
+    """Spends as much as a few passes do."""
+    record_usage("gemini-2.5-flash", input_tokens=900, output_tokens=90)
+    return {"page": page}
+
+
 def scripts():
     """Fresh agents, by the name of their service."""
-    a, b, tools = call("lookup", key="a"), call("lookup", key="b"), [lookup, wait, broken]
+    a, b, tools = call("lookup", key="a"), call("lookup", key="b"), [lookup, wait, broken, research]
     pages = [call("lookup", key=str(page)) for page in range(6)]
     inner = AgentTool(agent(*[a] * 5, "found", name="inner", tools=tools))
     steps = {
         "repeat": [a] * 7,
         "cycle": [a, b] * 4,
         "pages": pages,
+        "spending": [call("research", page=page) for page in range(8)],
         "batches": [pages[:3], pages[3:], [a, a, a]],
         "failures": [each for page in pages[:4] for each in (call("broken"), page)],
         "polls": [call("wait")] * 4 + [a] * 5,

@@ -19,7 +19,7 @@ from turnscope_core.text import counted, dollars
 FEWEST_ANSWERS = 30  # for a suggestion
 
 _MODELS = Path(__file__).parent / "models"
-_TABLES = ("passes", "tool_calls", "checks")
+_TABLES = ("passes", "tool_calls", "checks", "charges")
 _LARGEST = 2**53  # a limit above this stops nothing, and would not fit a column
 
 

@@ -23,4 +23,6 @@ select
     count(distinct trace_id) as count,
     'trace ' || arg_max(trace_id, started_at) as example
 from signs
+-- The connector sees each request of Google's client.
+anti join (select trace_id from in_period where role = 'charge') using (trace_id)
 group by all

@@ -5,5 +5,7 @@ select
     count(*) as count,
     'turn ' || arg_max(turn_id, started_at) as example
 from charges
-where started_at >= $since and started_at < $until and cost_usd is null
+where
+    started_at >= $since and started_at < $until and cost_usd is null
+    and coalesce(input_tokens, output_tokens) is not null
 group by all

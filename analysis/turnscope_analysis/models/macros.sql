@@ -21,6 +21,10 @@ create or replace temp macro is_scope(role) as role = 'run' or role = 'agent' or
 create or replace temp macro is_model(role) as role = 'model' or role = 'model_wrapper';
 create or replace temp macro is_retrieval(role) as role = 'embedding' or role = 'reranker';
 
+-- Spending by tools, callbacks and the summarizer. An agent's total stands for its passes.
+create or replace temp macro is_outside_passes(purpose) as
+purpose not in ('pass', 'attempt', 'check', 'agent');
+
 create or replace temp macro end_of(started_at, duration_ms) as
 make_timestamp(epoch_us(started_at) + cast(duration_ms * 1000 as bigint));
 

@@ -88,5 +88,7 @@ def _cell(column: Column, row: Row, largest: float | None) -> Cell:
         link=column.link(row) if column.link and is_known else None,
         share=value / largest if largest and is_known else 0,
         labels=labels,
-        is_partial=column.field == "cost_usd" and is_known and bool(row.get("unpriced_passes")),
+        is_partial=column.field == "cost_usd"
+        and is_known
+        and bool(row.get("unpriced_passes") or row.get("unpriced_charges")),
     )

@@ -15,13 +15,17 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import lru_cache, partial
 from importlib import import_module
+from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from google.adk.agents import BaseAgent, LlmAgent
 from google.adk.agents.context import Context
 from google.adk.agents.invocation_context import InvocationContext
 from google.adk.agents.readonly_context import ReadonlyContext
+from google.adk.apps.base_events_summarizer import BaseEventsSummarizer
+from google.adk.code_executors import BuiltInCodeExecutor
 from google.adk.events.event import Event, NodeInfo
 from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_request import LlmRequest
@@ -45,7 +49,10 @@ Events = AsyncGenerator[Event, None]
 # The methods that the recorder wraps.
 MODEL_METHOD = "generate_content_async"
 TOOL_METHOD, TOOL_CONTEXT = "run_async", "tool_context"
+RUNNER_METHOD = "run_async"
 CLIENT_METHOD = "_async_request_once"
+CLIENT_REQUEST, CLIENT_STREAM = "request", "request_streamed"
+CLIENT_ASYNC_REQUEST, CLIENT_ASYNC_STREAM = "async_request", "async_request_streamed"
 _CLIENT_MODULE, _CLIENT = "google.genai._api_client", "BaseApiClient"
 
 # Model classes go by name, since importing one would load its provider's library.
@@ -81,7 +88,9 @@ _RUN_CALLBACKS = (
 _AGENT_LABEL = "adk_agent_name"
 _ABORTED = "INVOCATION_ABORTED"
 _NODE_PAUSE = "NodeInterruptedError"
-_STORING_FRAME = "append_event"
+_STORING_FRAME, _SUMMARIZING_FRAME = "append_event", "maybe_summarize_events"
+_REMOTE_MODULE = "google.adk.a2a.agent._remote_a2a_agent"
+_REMOTE_RESPONSE, _REMOTE_FAILURE = "a2a:response", "A2A_TASK_FAILED"
 _CACHE_WRITES_IN_USAGE = "cache_creation_input_tokens"
 _CACHE_WRITES_IN_RESPONSE = "cache_creation_token_count"
 _LITELLM_ARGUMENTS = "_additional_args"
@@ -124,6 +133,30 @@ def is_node_pause(error: BaseException) -> bool:
 def came_from_session_store(error: BaseException) -> bool:
     frames = traceback.walk_tb(error.__traceback__)
     return any(frame.f_code.co_name == _STORING_FRAME for frame, _ in frames)
+
+
+def is_in_summarizer() -> bool:
+    """Whether the calling code is summarizing the history."""
+    frames = traceback.walk_stack(inspect.currentframe())
+    return any(frame.f_code.co_name == _SUMMARIZING_FRAME for frame, _ in frames)
+
+
+def remote_failure(event: LlmResponse) -> str | None:
+    """Return an error code if this event shows that a remote A2A task failed or was rejected."""
+    task = (event.custom_metadata or {}).get(_REMOTE_RESPONSE)
+    status = task.get("status") if isinstance(task, dict) else None
+    # The protocol's versions spell a state `failed` and `TASK_STATE_FAILED`.
+    state = str(status.get("state")).lower() if isinstance(status, dict) else ""
+    if state.endswith("rejected"):
+        return "A2A_TASK_REJECTED"
+    has_failed = state.endswith("failed") or event.error_code == _REMOTE_FAILURE
+    return _REMOTE_FAILURE if has_failed else None
+
+
+def runs_code_itself(agent: object) -> bool:
+    """Whether ADK runs this agent's code. The built-in executor leaves that to the provider."""
+    executor = agent.code_executor if isinstance(agent, LlmAgent) else None
+    return executor is not None and not isinstance(executor, BuiltInCodeExecutor)
 
 
 def node_names(path: str) -> list[str]:
@@ -263,6 +296,7 @@ class Ability(Enum):
 
     FOLLOW_TURNS = auto()
     COUNT_PASSES = auto()
+    METER_SPENDING = auto()
     INTERCEPT_MODELS = auto()
     INTERCEPT_TOOLS = auto()
     FIND_BLOCKING_TOOLS = auto()
@@ -359,6 +393,14 @@ def _announces_aborts() -> bool:
     return not can_abort or _has_constant(_ABORTED)
 
 
+def _shows_remote_tasks() -> bool:
+    # Importing this module, or its package, needs the A2A library, which few apps have.
+    file = Path(inspect.getfile(BaseAgent)).parents[1] / "a2a/agent/_remote_a2a_agent.py"
+    source = SourceFileLoader(_REMOTE_MODULE, str(file)).get_source(_REMOTE_MODULE) or ""
+    spellings = (r"PREFIX = [\"']a2a:[\"']", r"PREFIX \+ [\"']response[\"']")
+    return all(re.search(each, source) for each in spellings)
+
+
 def _numbers_node_runs() -> bool:
     example = NodeInfo(path="flow@1/step@7")
     return (example.name, example.run_id) == ("step", "7")
@@ -407,8 +449,8 @@ def _member(
     return Requirement(f"`{owner.__name__}.{name}`", is_met, ability, blind_spot)
 
 
-def _class(module: str, path: str, blind_spot: str) -> Requirement:
-    return Requirement(f"`{path}`", partial(_defines, module, path), blind_spot=blind_spot)
+def _class(module: str, path: str, blind_spot: str, ability: Ability | None = None) -> Requirement:
+    return Requirement(f"`{path}`", partial(_defines, module, path), ability, blind_spot)
 
 
 def _constant(
@@ -420,6 +462,7 @@ def _constant(
 _NOTHING_RECORDED = "every turn, and record nothing"
 _NO_PROVIDER = "the provider of such models, and price them by their name alone"
 _NO_RETRIES = "the retries of Google's client, and `provider_latency_ms`"
+_NO_SPENDING = "what tools, callbacks and the summarizer spend that way"
 _NOT_TERMINAL = "that a pass which ends on that call is terminal"
 
 _REQUIREMENTS = (
@@ -519,4 +562,16 @@ _REQUIREMENTS = (
     ),
     _class(_CLIENT_MODULE, f"{_CLIENT}.{CLIENT_METHOD}", _NO_RETRIES),
     _class(_CLIENT_MODULE, "HttpRequest.url", _NO_RETRIES),
+    *(
+        _class(_CLIENT_MODULE, f"{_CLIENT}.{name}", _NO_SPENDING, Ability.METER_SPENDING)
+        for name in (CLIENT_REQUEST, CLIENT_STREAM, CLIENT_ASYNC_REQUEST, CLIENT_ASYNC_STREAM)
+    ),
+    _member(BaseLlm, MODEL_METHOD, Ability.METER_SPENDING, _NO_SPENDING),
+    _class("google.adk.runners", f"Runner.{RUNNER_METHOD}", _NO_SPENDING, Ability.METER_SPENDING),
+    _member(BaseEventsSummarizer, _SUMMARIZING_FRAME, blind_spot="which charges are for summaries"),
+    Requirement(
+        f"the metadata key `{_REMOTE_RESPONSE}`",
+        _shows_remote_tasks,
+        blind_spot="that a remote agent's task failed or was rejected",
+    ),
 )

@@ -23,6 +23,29 @@ class Call(NamedTuple):
     failed: bool = False
     is_polling: bool = False
 
+    @property
+    def is_visible(self) -> bool:
+        """Whether it can be compared with another call."""
+        has_result = self.result_fingerprint is not None or self.failed
+        return self.args_fingerprint is not None and has_result
+
+
+class Loop(NamedTuple):
+    """A proven loop. Its twin is the SQL model `loops`."""
+
+    kind: str  # repeat, cycle or failure
+    tool: str | None
+    times: int
+    wasted_passes: frozenset[int | None]
+
+
+class _Seen(NamedTuple):
+    call: Call
+    same: tuple[object, ...]
+    stretch: int  # which grows each time that the turn sees something new
+    is_repeat: bool = False
+    is_evidence: bool = False
+
 
 class LoopDetector:
     """Reads a turn's finished tool calls in the order of their start.
@@ -33,6 +56,8 @@ class LoopDetector:
 
     def __init__(self) -> None:
         self.is_runaway = False
+        self._seen: list[_Seen] = []
+        self._stretch = 0
         self._passes_seen: set[tuple[object, ...]] = set()
         self._in_turn: Counter[tuple[object, ...]] = Counter()
         self._since_progress: Counter[tuple[object, ...]] = Counter()
@@ -40,8 +65,10 @@ class LoopDetector:
     def add(self, call: Call) -> bool:
         if call.is_polling:
             return False
-        if call.args_fingerprint is None or (call.result_fingerprint is None and not call.failed):
+        if not call.is_visible:
             self._since_progress.clear()  # what cannot be seen may have been progress
+            self._stretch += 1
+            self._seen.append(_Seen(call, (), self._stretch))
             return False
         same = (call.agent, call.tool, call.args_fingerprint, call.result_fingerprint, call.failed)
         # Copies within one pass were asked for before any of their results was known.
@@ -50,11 +77,34 @@ class LoopDetector:
         self._passes_seen.add((call.pass_index, same))
         if same not in self._in_turn:
             self._since_progress.clear()
+            self._stretch += 1
         self._in_turn[same] += 1
         self._since_progress[same] += 1
         is_evidence = (self._in_turn if call.failed else self._since_progress)[same] >= REPEATS
         self.is_runaway |= is_evidence
+        self._seen.append(_Seen(call, same, self._stretch, self._in_turn[same] > 1, is_evidence))
         return is_evidence
+
+    def loop(self) -> Loop | None:
+        """Describe the loop by the call that repeated most. Ties go to the earliest."""
+        evidence = [each for each in self._seen if each.is_evidence]
+        if not evidence:
+            return None
+        stalls = {each.stretch for each in evidence if not each.call.failed}
+        failing = {each.same for each in evidence if each.call.failed}
+        looping, useful_passes = {}, set()
+        for each in self._seen:
+            # An ordinary re-read elsewhere in the turn is not part of the loop.
+            if each.is_repeat and (each.stretch in stalls or each.same in failing):
+                looping[each.same] = each.call
+            else:
+                useful_passes.add(each.call.pass_index)
+        worst = max(
+            (same for same in self._in_turn if same in looping), key=self._in_turn.__getitem__
+        )
+        kind = "failure" if looping[worst].failed else "cycle" if len(looping) > 1 else "repeat"
+        wasted = frozenset(each.call.pass_index for each in self._seen) - useful_passes
+        return Loop(kind, looping[worst].tool, self._in_turn[worst], wasted)
 
 
 def hit_limit_unseen(outcome: str, pass_count: int, is_progress_visible: bool) -> bool:

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+# A tool call that ended so was not made, or will be made in a later turn, so it has no fee.
+UNRUN_STATUSES = frozenset({"blocked", "paused"})
 # Calling one of these is how the model gives its answer, so the pass is terminal.
 FINAL_ANSWER_TOOLS = frozenset(
     {"final_answer", "final_result", "finish_task", "set_model_response"}

@@ -136,6 +136,10 @@ def _headline(turn: Row) -> None:
     unpriced, calls = turn["unpriced_passes"], turn["tool_call_count"]
     if unpriced:
         cost_remark = f"{counted(unpriced, 'pass has', 'passes have')} no known cost"
+    elif unpriced := turn["unpriced_charges"]:
+        cost_remark = f"{counted(unpriced, 'request has', 'requests have')} no known cost"
+    elif not turn["wasted_cost_usd"] and (in_tools := turn["tools_cost_usd"]):
+        cost_remark = f"{dollars(in_tools)} inside tools"
     else:
         cost_remark = (
             f"{dollars(turn['wasted_cost_usd'])} wasted" if turn["wasted_cost_usd"] else ""

@@ -134,6 +134,15 @@ def _notes(timeline: Timeline) -> Iterator[str]:
     if turn["unpriced_passes"]:
         unpriced = counted(turn["unpriced_passes"], "pass", "passes")
         yield f"The cost leaves out {unpriced} with no usage or no price: see `turnscope doctor`."
+    for column, where in (
+        ("tools_cost_usd", "inside tools"),
+        ("callbacks_cost_usd", "by callbacks and the summarizer"),
+    ):
+        if turn[column]:
+            yield f"Of the cost, {dollars(turn[column])} was spent {where}."
+    if turn["unpriced_charges"]:
+        unpriced = counted(turn["unpriced_charges"], "request")
+        yield f"The cost leaves out {unpriced} outside passes: see `turnscope doctor`."
     if turn["is_incomplete"]:
         yield INCOMPLETE
     links = {

@@ -96,7 +96,7 @@ def test_empty_braces_are_a_value_only_when_content_is_on(request_json, is_loop)
 
 
 def test_the_guards_rule_and_the_sql_rule_agree_on_random_turns():
-    choose, traces, expected = random.Random(7), [], {}
+    choose, traces, expected, described = random.Random(7), [], {}, {}
     for _ in range(600):
         trace, detector, seen = Trace(), LoopDetector(), []
         outcome = choose.choice(["answered", "answered", "stopped", "budget_exceeded"])
@@ -123,7 +123,14 @@ def test_the_guards_rule_and_the_sql_rule_agree_on_random_turns():
         traces.append(trace)
         at_limit = hit_limit_unseen(outcome, pass_count, bool(seen) and all(seen))
         expected[trace.trace_id] = (detector.is_runaway, detector.is_runaway or at_limit)
-    found = tables(*traces).rows(
+        if loop := detector.loop():
+            described[trace.trace_id] = loop[:3]
+    derived = tables(*traces)
+    proven = (
+        "select turn_id, (loop_kind, loop_tool, loop_count) from turns where loop_kind <> 'limit'"
+    )
+    assert dict(derived.rows(proven)) == described
+    found = derived.rows(
         "select turn_id, (coalesce(loop_kind <> 'limit', false), is_runaway) from turns"
     )
     assert dict(found) == expected

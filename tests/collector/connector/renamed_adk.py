@@ -1,6 +1,6 @@
 """Renames something in the source of ADK and Google's client, then tries each guard on them.
 
-Run as `python renamed_adk.py PATTERN`. Each match of the pattern gets a suffix. Prints JSON.
+Run as `python renamed_adk.py PATTERN [PACKAGE…]`. Each match gets a suffix. Prints JSON.
 """
 
 # ruff: noqa: E402 (ADK must be imported after its source has changed)
@@ -13,15 +13,14 @@ import time
 from importlib.machinery import SourceFileLoader
 from importlib.util import decode_source
 
-PATTERN = re.compile(sys.argv[1])
+PATTERN, PACKAGES = re.compile(sys.argv[1]), tuple(sys.argv[2:]) or ("google.adk", "google.genai")
 get_original_code = SourceFileLoader.get_code
 
 
 def renamed(loader, module):
     """The module's source, and how many names changed in it."""
     source = decode_source(loader.get_data(loader.path))
-    is_googles = module.startswith(("google.adk", "google.genai"))
-    return PATTERN.subn(r"\g<0>X", source) if is_googles else (source, 0)
+    return PATTERN.subn(r"\g<0>X", source) if module.startswith(PACKAGES) else (source, 0)
 
 
 def get_code(loader, module):

@@ -12,6 +12,8 @@ from pathlib import Path
 import grimp
 import pytest
 from google.adk.agents.invocation_context import InvocationContext
+from google.adk.models import LlmResponse
+from google.genai import types
 
 import turnscope_agent
 from tests.support.adk import ADK_VERSION, Chat, Script, agent, call, lookup, texts
@@ -24,23 +26,24 @@ from turnscope import (
     TurnscopeError,
 )
 from turnscope_agent.guards.policy import STOP_REPLY
-from turnscope_agent.recorder import calls, charges, passes, tool_calls
+from turnscope_agent.recorder import calls, charges, passes, tool_calls, wrappers
 from turnscope_agent.recorder.turn import Turn
 
-COUNTING = {"max_passes", "max_tokens", "max_cost_usd"}
+SPENDING = {"max_tokens", "max_cost_usd"}
 ON_TOOLS = {"max_calls_per_tool", "max_seconds", "on_loop", "tool_timeout"}
 ON_MODELS = {"max_seconds", "output_checks"}
 CHECKS = {"input_checks", "output_checks"}
-EVERY_GUARD = COUNTING | ON_TOOLS | CHECKS
+EVERY_GUARD = {"max_passes"} | SPENDING | ON_TOOLS | CHECKS
 NO_GUARD = set()
 
 
-def rename(name, refused, missed=None, *, pattern=None, marks=pytest.mark.slow):
-    return pytest.param(name, pattern or rf"\b{name}\b", refused, missed, id=name, marks=marks)
+def rename(name, refused, missed=None, *, pattern=None, within=(), marks=pytest.mark.slow):
+    arguments = [pattern or rf"\b{name}\b", *within]
+    return pytest.param(name, arguments, refused, missed, id=name, marks=marks)
 
 
 @pytest.mark.parametrize(
-    ("name", "pattern", "refused", "missed"),
+    ("name", "arguments", "refused", "missed"),
     [
         rename("nothing_at_all", NO_GUARD),
         rename("_invocation_context", EVERY_GUARD, "every turn", marks=()),
@@ -48,7 +51,7 @@ def rename(name, refused, missed=None, *, pattern=None, marks=pytest.mark.slow):
         rename("agent_states", EVERY_GUARD, "every turn"),
         rename("before_tool_callback", EVERY_GUARD, "every turn"),
         rename("_event_queue", EVERY_GUARD - {"tool_timeout"}, "cancelled turns"),
-        rename("generate_content_async", ON_MODELS, "retries"),
+        rename("generate_content_async", ON_MODELS | SPENDING, "retries"),
         rename(
             "run_async",
             ON_TOOLS,
@@ -58,7 +61,7 @@ def rename(name, refused, missed=None, *, pattern=None, marks=pytest.mark.slow):
         rename("func", {"tool_timeout"}, pattern=r"(?<=self\.)func\b|(?<=tool\.)func\b"),
         rename("_node", CHECKS, pattern=r"(?<=self\.)_node\b|(?<=  )_node(?=:)"),
         rename("node", CHECKS, pattern=r"(?<=self\.)node\b(?= = node\b)"),
-        rename("agent", CHECKS, pattern=r"(?<=self\.)agent\b"),
+        rename("agent", CHECKS, pattern=r"(?<=self\.)agent\b", within=["google.adk.tools"]),
         rename("skip_summarization", {"output_checks"}),
         rename("set_model_response", {"output_checks"}, "is terminal"),
         rename("finish_task", NO_GUARD, "is terminal"),
@@ -81,13 +84,17 @@ def rename(name, refused, missed=None, *, pattern=None, marks=pytest.mark.slow):
             "cache writes",
             pattern=r"\bcache_creation_(token_count|input_tokens)\b",
         ),
-        rename("BaseApiClient", NO_GUARD, "retries"),
+        rename("BaseApiClient", SPENDING, "retries"),
+        rename("async_request", SPENDING, "summarizer spend"),
+        rename("request_streamed", SPENDING, "summarizer spend"),
+        rename("maybe_summarize_events", NO_GUARD, "summaries"),
+        rename("a2a:response", NO_GUARD, "remote agent", pattern='(?<=PREFIX = "a2a):'),
         rename("_async_request_once", NO_GUARD, "retries"),
     ],
 )
-def test_after_a_rename_each_guard_works_or_is_refused(name, pattern, refused, missed):
+def test_after_a_rename_each_guard_works_or_is_refused(name, arguments, refused, missed):
     script = Path(__file__).with_name("renamed_adk.py")
-    ran = subprocess.run([sys.executable, script, pattern], capture_output=True, text=True)
+    ran = subprocess.run([sys.executable, script, *arguments], capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     result = json.loads(ran.stdout)
 
@@ -136,7 +143,7 @@ def break_method(monkeypatch, owner, name):
         (charges.Charge, "read", {"budget": Budget(max_cost_usd=0.001)}, "max_cost_usd"),
         (calls, "_wrap_models", {"budget": Budget(max_seconds=60)}, "max_seconds"),
         (tool_calls.ToolCall, "__init__", {"tool_timeout": 1}, "tool_timeout"),
-        (tool_calls.ToolCall, "_write", {"on_loop": "stop"}, "loop"),
+        (tool_calls.Call, "_write", {"on_loop": "stop"}, "loop"),
     ],
 )
 def test_a_fault_that_blinds_a_guard_stops_the_turn(
@@ -195,11 +202,12 @@ def test_a_budget_from_the_environment_applies_once_beside_a_second_observer(mon
 def test_a_model_that_cannot_be_wrapped_passes_no_guard_in_silence(monkeypatch, caplog):
     class Unwrapped(Script):
         async def generate_content_async(self, llm_request, stream=False):
-            async for each in super().generate_content_async(llm_request.model_copy()):
-                yield each
+            yield LlmResponse(content=types.ModelContent("SECRET"))
 
+    Unwrapped.generate_content_async = Unwrapped.generate_content_async.__wrapped__
+    monkeypatch.setattr(wrappers, "wrap_model_class", lambda kind: None)
     monkeypatch.setattr(calls, "_wrap_models", lambda agent: None)
-    helper = agent().model_copy(update={"model": Unwrapped("SECRET")})
+    helper = agent().model_copy(update={"model": Unwrapped()})
     Chat(helper, budget=Budget(max_seconds=60)).say()
     assert "max_seconds cannot cut off the model of helper" in caplog.text
     with pytest.raises(RuntimeError, match="could not reach the model"):

@@ -4,13 +4,9 @@ import random
 import re
 from dataclasses import asdict
 from datetime import UTC
+from pathlib import Path
 
 import pytest
-from google.adk.telemetry import tracing
-from google.adk.version import __version__
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import SimpleSpanProcessor
-from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
 from tests.support.adk import Chat, agent, call, lookup
@@ -73,6 +69,10 @@ def test_each_report_equals_its_stored_rows():
         }
     assert len(stored["turns"]) == len(reports) == len(SCENARIOS) + 1
     assert not any(row["is_incomplete"] for row in stored["turns"])
+    # The columns that a report lacks are those that its page lists.
+    page = (Path(__file__).parents[3] / "docs/connector.md").read_text()
+    listed = re.findall(r"`(\w+)`", re.search(r"The report leaves out (.*?)\.", page, re.S)[1])
+    assert stored["turns"][0].keys() - asdict(reports[0]).keys() == set(listed)
     for report in reports:
         turn = asdict(report)
         parts = {table: turn.pop(table) for table in stored if table != "turns"}
@@ -83,20 +83,6 @@ def test_each_report_equals_its_stored_rows():
             for row, expected in zip(own, ordered, strict=True):
                 row["started_at"] = row["started_at"].replace(tzinfo=UTC)
                 assert {name: row[name] for name in expected} == close_to(expected), table
-
-
-@pytest.fixture
-def host(monkeypatch):
-    """ADK's own tracing, without setting the global provider, which cannot be undone."""
-
-    def switch_on(**options):
-        spans, provider = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False, **options)
-        provider.add_span_processor(SimpleSpanProcessor(spans))
-        tracer = provider.get_tracer("gcp.vertex.agent", __version__)
-        monkeypatch.setattr(tracing.tracer, "_real_tracer", tracer)
-        return spans, provider.get_tracer("server")
-
-    return switch_on
 
 
 def keep_spans(chat, kept):

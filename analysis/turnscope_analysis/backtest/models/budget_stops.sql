@@ -22,6 +22,12 @@ with spending as (
     from picked_checks
     where coalesce($max_tokens::bigint, $max_cost_usd::double) is not null
     union all
+    select turn_id, started_at, 0, true, coalesce(input_tokens, 0) + coalesce(output_tokens, 0), cost_usd
+    from picked_charges
+    where
+        purpose not in ('pass', 'attempt', 'check', 'agent')
+        and coalesce($max_tokens::bigint, $max_cost_usd::double) is not null
+    union all
     select turn_id, started_at, pass_index, false, 0, 0
     from picked_passes
     where coalesce($max_tokens::bigint, $max_cost_usd::double) is not null

@@ -1,6 +1,6 @@
 -- One row per chosen turn: the first guard that would have stopped it, if any, and what that saves.
 with stops as (
-    select turn_id, guard, kept_passes
+    select turn_id, guard, kept_passes, stopped_at
     from (
         from budget_stops
         union all
@@ -30,9 +30,14 @@ cut as (
         select turn_id, pass_index, cost_usd, true as is_pass from picked_passes
         union all
         select turn_id, pass_index, cost_usd, false from picked_checks
+        union all by name
+        -- The summarizer runs after a stopped turn too.
+        select turn_id, cost_usd, false as is_pass, started_at as spent_at
+        from picked_charges
+        where purpose not in ('pass', 'attempt', 'check', 'agent', 'summarizer')
     )
     join stops using (turn_id)
-    where pass_index > kept_passes
+    where pass_index > kept_passes or spent_at >= stopped_at
     group by turn_id
 )
 

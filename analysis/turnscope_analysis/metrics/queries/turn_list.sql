@@ -24,7 +24,7 @@ with matching as not materialized (
 select
     turn_id, started_at, service, agent, session_id, outcome, error_type, is_runaway, loop_tool,
     loop_count, pass_count, tool_call_count, first_input_tokens, history_growth, input_tokens,
-    output_tokens, duration_ms, cost_usd, unpriced_passes,
+    output_tokens, duration_ms, cost_usd, unpriced_passes, unpriced_charges,
     (select count(*) from matching) as matches
 from matching
 order by

@@ -5,4 +5,5 @@ select
     sum_usd(cost_usd) as cost_usd,
     count(cost_usd) > 0 and bool_or(is_partly_priced or cost_usd is null) as is_partly_priced
 from derived_charges
+where not is_outside_passes(purpose)
 group by all

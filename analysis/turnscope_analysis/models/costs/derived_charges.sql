@@ -16,6 +16,7 @@ with counted as (
         part_of(output_audio_tokens, generated) as audio_out,
         part_of(output_image_tokens, generated - audio_out) as image_out
     from unpriced_charges
+    where purpose <> 'tool_fee'  -- which is worked out again
 ),
 
 rated as (
@@ -75,6 +76,8 @@ rated as (
             and prompt_size < rate.max_input_tokens
             and (charge.input_tokens is not null or charge.output_tokens is not null)
             and (rate.output is not null or generated = 0)
+            -- Dollars that the app has stated overrule the model's price.
+            and not (purpose = 'recorded' and reported_cost_usd is not null)
 )
 
 select
@@ -93,3 +96,7 @@ select
     coalesce(source, if(reported_cost_usd is null, null, 'reported')) as cost_source,
     $price_table as price_table
 from rated
+
+union all by name
+
+select * from tool_fees

@@ -3,11 +3,19 @@ with charge_totals as (
     select
         turn,
         sum_usd(cost_usd) as cost_usd,
-        sum_usd(uncached_input_cost_usd + cached_input_cost_usd + cache_write_cost_usd)
-            as input_cost_usd,
-        sum_usd(cached_input_cost_usd) as cached_input_cost_usd,
-        sum_usd(output_cost_usd) as output_cost_usd
-    from derived_charges
+        sum_usd(if(is_outside, null, input_usd)) as input_cost_usd,
+        sum_usd(if(is_outside, null, cached_input_cost_usd)) as cached_input_cost_usd,
+        sum_usd(if(is_outside, null, output_cost_usd)) as output_cost_usd,
+        sum_usd(cost_usd * (is_outside and tool is not null)::int) as tools_cost_usd,
+        sum_usd(cost_usd * (is_outside and tool is null)::int) as callbacks_cost_usd,
+        count_if(is_outside and cost_usd is null) as missing_outside
+    from (
+        select
+            *,
+            is_outside_passes(purpose) as is_outside,
+            uncached_input_cost_usd + cached_input_cost_usd + cache_write_cost_usd as input_usd
+        from derived_charges
+    )
     group by all
 ),
 
@@ -32,8 +40,9 @@ pass_totals as (
 select
     unpriced_turns.*,
     charge_totals.* exclude (turn),
+    coalesce(missing_outside, 0) as unpriced_charges,
     wasted_cost_usd,
-    cost_usd is not null and coalesce(missing_costs, 0) = 0
+    cost_usd is not null and coalesce(missing_costs, 0) + coalesce(missing_outside, 0) = 0
     and not (is_incomplete and source <> 'turnscope') as is_priced,
     coalesce(unpriced_passes, 0) as unpriced_passes,
     coalesce(partly_priced_passes, 0) as partly_priced_passes

@@ -13,6 +13,7 @@ charged as (
     join members using (id, trace)
     -- A second instrumentor's copy has been put under its original, which has the same usage.
     anti join call_copies on call_copies.original_id = span.id
+    anti join metered_calls on metered_calls.id = span.id
 ),
 
 turn_starts as (

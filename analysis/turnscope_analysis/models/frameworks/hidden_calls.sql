@@ -8,6 +8,8 @@ with own_calls as (
 -- The host's current span is the call's wrapper, or else the parent of every call by that agent.
 select host_id as call_id from own_calls where role = 'pass'
 union all
+select call_id from metered_calls where call_id is not null
+union all
 select call.call_id
 from (
     select call_id, started_at, unnest([call_id, parent_id]) as host_id

@@ -39,6 +39,7 @@ token_totals as (
         sum(output_tokens) as output_tokens,
         sum(thinking_tokens) as thinking_tokens
     from derived_charges
+    where not is_outside_passes(purpose)
     group by all
 ),
 

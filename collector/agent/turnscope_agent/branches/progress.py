@@ -7,10 +7,12 @@ from google.adk.agents import BaseAgent, LoopAgent
 from google.adk.events.event import Event
 from google.genai import types
 
-from turnscope_agent.adk import visible_text
+from turnscope_agent.adk import remote_failure, visible_text
 from turnscope_agent.branches import state
 from turnscope_agent.recorder.charges import label
 from turnscope_agent.recorder.interceptor import is_imposed_reply
+
+_MALFORMED = types.FinishReason.MALFORMED_FUNCTION_CALL
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,9 @@ class Progress:
             return  # ADK writes "Let me look that up" to the output key too
         if self._key in event.actions.state_delta:
             self._written = event.actions.state_delta[self._key]
-        if text or event.output not in (None, ""):
+        if (failure := remote_failure(event)) or event.finish_reason == _MALFORMED:
+            self._error_code = failure or label(_MALFORMED)  # its text is no result
+        elif text or event.output not in (None, ""):
             self._reply = text if event.output is None else event.output
             self._error_code, self._is_paused = None, False
         elif event.error_code:

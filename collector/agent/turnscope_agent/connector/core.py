@@ -6,8 +6,11 @@ from turnscope_agent import adk
 from turnscope_agent.faults import warn_once
 from turnscope_agent.guards.policy import Policy
 from turnscope_agent.guards.requirements import require_adk_support
+from turnscope_agent.recorder.google_client import meter_google_client
 from turnscope_agent.recorder.options import Options
 from turnscope_agent.recorder.recorder import Recorder
+from turnscope_agent.recorder.run_scope import scope_runs
+from turnscope_agent.recorder.wrappers import wrap_every_model_class
 
 
 class Core:
@@ -20,8 +23,8 @@ class Core:
         self.policy = policy if policy.guard_settings else None
         self.recorder = Recorder(options, needs_prices=policy.budget.max_cost_usd is not None)
 
-    def check_adk(self) -> None:
-        """Refuse a guard that cannot apply on the installed ADK, and say what will not be seen."""
+    def prepare_adk(self) -> None:
+        """Refuse a guard that cannot apply, say what will not be seen, and wrap what can be."""
         if self.policy:
             require_adk_support(self.policy)
         elif not self.recorder.exporter:
@@ -32,6 +35,13 @@ class Core:
             warn_once(
                 f"turnscope will miss {each.blind_spot}: {adk.explain([each])}. {adk.advice()}."
             )
+        if self.can_follow_turns:
+            scope_runs()
+            self.wrap_models()
+
+    def wrap_models(self) -> None:
+        wrap_every_model_class()
+        meter_google_client()
 
     def __deepcopy__(self, memo: object) -> Self:
         """A copied app reports to the same `on_turn`, and the same `close()` flushes it."""
@@ -43,4 +53,4 @@ class Core:
     def __setstate__(self, given: tuple[Options, Policy]) -> None:
         """Set up again, from the environment of the process that loads the pickle."""
         Core.__init__(self, *given)
-        self.check_adk()
+        self.prepare_adk()

@@ -25,13 +25,15 @@ from turnscope_agent.guards.policy import Policy
 from turnscope_agent.recorder.interceptor import Interceptor, PassThrough
 from turnscope_agent.recorder.open_runs import begin, begun_with, find_run
 from turnscope_agent.recorder.options import Options
+from turnscope_agent.recorder.run_scope import Observer
 from turnscope_agent.recorder.runs import Run
+from turnscope_agent.recorder.spending import latest_agent
 
 
-class ConnectorPlugin(BasePlugin):
+class ConnectorPlugin(Observer):
     def __init__(self, core: Core, app: App | None = None, name: str = "turnscope") -> None:
         super().__init__(name)
-        core.check_adk()
+        core.prepare_adk()
         self._core, self._root = core, app.root_agent if app else None
         # ADK's servers run an app under the name of its folder, or of its Agent Engine.
         self._app_name = app.name if app else None
@@ -78,7 +80,7 @@ class ConnectorPlugin(BasePlugin):
         self, *, agent: BaseAgent, callback_context: CallbackContext, error: Exception
     ) -> None:
         if run := self._find_from(callback_context):
-            run.calls.agent_ended(invocation_of(callback_context))
+            run.calls.agent_ended(invocation_of(callback_context), error)
 
     async def before_model_callback(
         self, *, callback_context: CallbackContext, llm_request: LlmRequest
@@ -181,7 +183,10 @@ class ConnectorPlugin(BasePlugin):
         return run if run and run.plugin is self else None
 
     def _find_from(self, context: ReadonlyContext) -> Run | None:
-        return self._find(invocation_of(context)) if self._core.can_follow_turns else None
+        run = self._find(invocation_of(context)) if self._core.can_follow_turns else None
+        if run:  # the app's callbacks come next, and what they spend is this agent's
+            latest_agent.set((run.turn.span_id, context.agent_name))
+        return run
 
     def _enter(self, context: InvocationContext) -> Run | None:
         """The run of this context, begun if this is its first callback."""
@@ -224,15 +229,25 @@ class ConnectorPlugin(BasePlugin):
                 "hides that callback from later ones, so calls may be missed. Put turnscope "
                 "first, as `GuardedConnector().attach(app)` does."
             )
+        self._core.wrap_models()  # again, in case the app has replaced a method
         app_name = self._app_name or context.app_name
         return begin(
             self, self._core.recorder, app_name, self._root, context, self._new_interceptor
         )
 
     async def _end(self, run: Run, **how: Any) -> None:
-        report = run.end(**how)
-        if not run.caller:
-            await run.turn.recorder.deliver(report)
+        has_ended_turn = run.end(**how)
+        if run.caller:
+            return
+
+        async def deliver() -> None:
+            await run.turn.recorder.deliver(run.report() if has_ended_turn else None)
+
+        # After a run that completed, other plugins and the summarizer may still spend.
+        if has_ended_turn and not any(how.values()) and run.scope and run.scope.is_open:
+            run.scope.at_end = deliver
+        else:
+            await deliver()
 
 
 class ObserverPlugin(ConnectorPlugin):

@@ -13,6 +13,7 @@ from google.genai.types import Content
 
 from turnscope_agent.guards.budget import require_positive
 from turnscope_agent.guards.threads import in_thread, is_async
+from turnscope_agent.recorder.spending import already_counted
 from turnscope_core.errors import TurnscopeError
 
 
@@ -80,9 +81,10 @@ class CheckContext:
         received: list[LlmResponse] = []
         self._asked.append((model, received))
         request.model = request.model or model.model
-        async with aclosing(model.generate_content_async(request, stream=False)) as responses:
-            async for response in responses:
-                received.append(response)
+        with already_counted():  # on the check's own row
+            async with aclosing(model.generate_content_async(request, stream=False)) as responses:
+                async for response in responses:
+                    received.append(response)
         return received
 
 

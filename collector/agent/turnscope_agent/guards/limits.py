@@ -8,6 +8,7 @@ from turnscope_agent.faults import warn_once
 from turnscope_agent.guards.budget import for_tool
 from turnscope_agent.guards.policy import Policy
 from turnscope_agent.guards.requirements import guards_needing
+from turnscope_agent.recorder.charges import Charge
 from turnscope_agent.recorder.passes import Pass
 from turnscope_agent.recorder.summary import cost_of
 from turnscope_agent.recorder.tool_calls import ToolCall
@@ -102,11 +103,9 @@ class TurnGuard:
         if (most := self._budget.max_cost_usd) and prices and charges:
             if (cost_of(charges, prices) or 0) >= most:
                 self._stop("max_cost_usd", "budget", agent, dollars(most))
-            if charges[-1].has_usage and charges[-1].cost(prices) is None:
-                warn_once(
-                    f"max_cost_usd cannot count {charges[-1].model}, which has no known price. "
-                    "Add it under [[prices.models]] in turnscope.toml, or set max_tokens."
-                )
+            for charge in charges:
+                if charge.cost(prices) is None:
+                    _warn_if_billed(charge)
         self.check_time(agent)
 
     def check_time(self, agent: str | None) -> None:
@@ -135,3 +134,16 @@ class TurnGuard:
             finished = call.for_loop_rule()
             if finished and self._detector.add(finished) and call in new:
                 self._looping[call.agent] = call.tool
+
+
+def _warn_if_billed(unpriced: Charge) -> None:
+    if unpriced.has_usage:
+        warn_once(
+            f"max_cost_usd cannot count {unpriced.model}, which has no known price. "
+            "Add it under [[prices.models]] in turnscope.toml, or set max_tokens."
+        )
+    elif unpriced.purpose:
+        warn_once(
+            f"max_cost_usd cannot count a request to {unpriced.model}, which reported no usage. "
+            "Give its cost with turnscope.record_usage(), or under [[prices.tools]]."
+        )

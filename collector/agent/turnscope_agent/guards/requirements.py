@@ -23,8 +23,8 @@ def _guard(setting: str, stage: str, *needs: Ability, name: str | None = None) -
 _ENDS, _MODELS, _TOOLS = Ability.END_TURNS, Ability.INTERCEPT_MODELS, Ability.INTERCEPT_TOOLS
 _GUARDS = (
     _guard("max_passes", "budget", _ENDS, Ability.COUNT_PASSES),
-    _guard("max_tokens", "budget", _ENDS, Ability.COUNT_PASSES),
-    _guard("max_cost_usd", "budget", _ENDS, Ability.COUNT_PASSES),
+    _guard("max_tokens", "budget", _ENDS, Ability.COUNT_PASSES, Ability.METER_SPENDING),
+    _guard("max_cost_usd", "budget", _ENDS, Ability.COUNT_PASSES, Ability.METER_SPENDING),
     _guard("max_calls_per_tool", "budget", _ENDS, _TOOLS),
     _guard("max_seconds", "budget", _ENDS, _MODELS, _TOOLS),
     _guard("on_loop", "loop", _ENDS, _TOOLS, name="loop"),

@@ -22,6 +22,7 @@ from turnscope_agent.adk import (
     has_callback,
     invocation_of,
 )
+from turnscope_agent.recorder.code_runs import CodeRuns
 from turnscope_agent.recorder.interceptor import Interceptor, is_imposed_reply
 from turnscope_agent.recorder.passes import Pass
 from turnscope_agent.recorder.prompts import instruction_fingerprint
@@ -29,7 +30,6 @@ from turnscope_agent.recorder.tool_calls import ToolCall
 from turnscope_agent.recorder.turn import Turn, essential_to
 from turnscope_agent.recorder.wrappers import (
     wrap_google_client,
-    wrap_loaded_model_classes,
     wrap_model_class,
     wrap_tool_class,
 )
@@ -42,6 +42,7 @@ class Calls:
         self, turn: Turn, context: InvocationContext, observer: BasePlugin, interceptor: Interceptor
     ) -> None:
         self.turn, self._interceptor = turn, interceptor
+        self.code_runs = CodeRuns(turn)
         self._lanes: dict[int, Pass] = {}
         self._tool_calls: WeakKeyDictionary[ToolContext, ToolCall] = WeakKeyDictionary()
         self._agents: dict[str, tuple[object, str | None]] = {}  # model, instruction fingerprint
@@ -53,7 +54,7 @@ class Calls:
 
     @essential_to(Ability.COUNT_PASSES, Ability.INTERCEPT_MODELS)
     def before_model(self, context: InvocationContext, request: LlmRequest) -> Pass | None:
-        self.agent_ended(context)
+        self._close_lane(context)
         agent = context.agent
         if agent is None:
             return None
@@ -82,8 +83,6 @@ class Calls:
             name = "on_model_error_callback" if has_failed else "after_model_callback"
             if self._has_callbacks(context, name):
                 current.callbacks.start()
-                if has_failed:  # the callback may ask a backup of any class
-                    wrap_loaded_model_classes()
 
     @essential_to(Ability.INTERCEPT_TOOLS)
     def before_tool(
@@ -130,12 +129,15 @@ class Calls:
         self._event_since = None
         if not event.partial:
             self._settled = (len(turn.passes), len(turn.tool_calls))
+        speaker = None
         for current in list(self._lanes.values()):
             if not current.is_open:
                 del self._lanes[current.lane]
             elif (current.agent, current.branch) == (event.author, event.branch):
                 self._pass_spoke(current, event)
-                return
+                speaker = current if current.is_open else None
+                break
+        self.code_runs.read(event, speaker)
 
     def event_handled(self) -> None:
         """Note that every other plugin's `on_event_callback` has run."""
@@ -151,7 +153,11 @@ class Calls:
     def has_open_passes(self) -> bool:
         return any(current.is_open for current in self._lanes.values())
 
-    def agent_ended(self, context: InvocationContext) -> None:
+    def agent_ended(self, context: InvocationContext, error: Exception | None = None) -> None:
+        self.code_runs.agent_ended(context, error)
+        self._close_lane(context)
+
+    def _close_lane(self, context: InvocationContext) -> None:
         if (current := self._lanes.pop(id(context), None)) and current.is_open:
             current.close()
 

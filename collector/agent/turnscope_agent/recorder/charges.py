@@ -13,7 +13,7 @@ from google.genai.types import FinishReason
 from turnscope_agent import adk
 from turnscope_agent.recorder.billing import requested_details, served_details
 from turnscope_agent.recorder.timing import utc
-from turnscope_core.prices import PriceBook, Usage
+from turnscope_core.prices import Price, PriceBook, Usage
 from turnscope_core.prices.usage import billed_searches
 from turnscope_core.vocabulary import REFUSAL_REASONS
 
@@ -32,9 +32,11 @@ class Charge:
     output_tokens: int | None = None
     thinking_tokens: int | None = None
     search_queries: int | None = None
+    purpose: str | None = None  # None for a pass's or a check's own request
+    tool: str | None = None  # the tool that it was made inside
     details: dict[str, Any] = field(default_factory=dict)  # the other fields of `Usage`
     _caches_for_an_hour: bool = False
-    _priced: list[float | None] = field(default_factory=list)
+    _priced: list[Price] = field(default_factory=list)
 
     @property
     def has_usage(self) -> bool:
@@ -75,8 +77,13 @@ class Charge:
             self.provider = "vertex_ai"
 
     def cost(self, prices: PriceBook) -> float | None:
+        return self.price(prices).cost_usd
+
+    def price(self, prices: PriceBook) -> Price:
+        if (stated := self.details.get("reported_cost_usd")) is not None:
+            return Price(stated)  # by the app or by its settings
         if not self.has_usage:
-            return None
+            return Price()
         if not self._priced:
             usage = Usage(
                 input_tokens=self.input_tokens,
@@ -86,7 +93,9 @@ class Charge:
                 search_queries=self.search_queries,
                 **self.details,
             )
-            self._priced.append(prices.cost(self.provider, self.model, utc(self.started_ns), usage))
+            self._priced.append(
+                prices.price(self.provider, self.model, utc(self.started_ns), usage)
+            )
         return self._priced[0]
 
     def columns(self) -> dict[str, Any]:
@@ -123,8 +132,13 @@ def provider_of(model: BaseLlm) -> str | None:
 
 def status_of(response: LlmResponse) -> tuple[str, str | None]:
     """`ok`, `refused` or `error` with its code, for a whole response or the event made from it."""
+    if response.custom_metadata and (failure := adk.remote_failure(response)):
+        return "error", failure
     if not response.error_code and response.finish_reason in _PLAIN_ENDS:
         return "ok", None
+    # Any text before a broken call only leads up to that call, and answers nothing.
+    if FinishReason.MALFORMED_FUNCTION_CALL in (response.finish_reason, response.error_code):
+        return "error", FinishReason.MALFORMED_FUNCTION_CALL.value
     code = label(response.error_code) if response.error_code else None
     # A blocked prompt has a code and no finish reason.
     if any(why and label(why).lower() in REFUSAL_REASONS for why in (code, response.finish_reason)):

@@ -58,6 +58,10 @@ def outermost(turn: Turn) -> Run | None:
     return _outermost.get(turn)
 
 
+def is_any_tool_running() -> bool:
+    return any(turn.open_calls for turn in list(_outermost))
+
+
 @contained
 def begun_with(context: InvocationContext) -> Run | None:
     return _runs.get(id(run_token(context)))

@@ -14,13 +14,13 @@ from opentelemetry.trace import get_current_span
 from turnscope_agent.adk import Ability, is_ready_to_send, visible_text
 from turnscope_agent.recorder.charges import Charge, status_of
 from turnscope_agent.recorder.records import PassRecord
+from turnscope_agent.recorder.spending import client_requests
 from turnscope_agent.recorder.timing import Stopwatch, Stretch, covered_ms
-from turnscope_agent.recorder.tool_calls import Asker, ToolCall
+from turnscope_agent.recorder.tool_calls import Asker, Call
 from turnscope_agent.recorder.turn import Turn, essential_to
 from turnscope_agent.recorder.wrappers import (
     Generate,
     Responses,
-    client_requests,
     watched_requests,
 )
 from turnscope_core.vocabulary import FINAL_ANSWER_TOOLS
@@ -76,7 +76,7 @@ class Pass:
         self.host_span_id = get_current_span().get_span_context().span_id
         self.number, self.started_ns = turn.next_pass()
         self.attempts: list[Attempt] = []
-        self.tool_calls: list[ToolCall] = []
+        self.tool_calls: list[Call] = []
         self.callbacks = Stopwatch()
         self.is_open = True
         self.is_intercepted = False
@@ -132,7 +132,7 @@ class Pass:
         while self._requests:
             watched_requests.pop(id(self._requests.pop()), None)
         for call in self.tool_calls:
-            call.close()
+            call.pass_closed()
         if self.attempts:
             self.callbacks.stop()
             self._stop_waiting(self.attempts[-1])

@@ -99,6 +99,17 @@ class TurnReport:
     persist_failed: bool
     cost_usd: float | None
     unpriced_passes: int
+    # Later fields have defaults, since programs build reports for their own tests.
+    loop_kind: str | None = None
+    loop_tool: str | None = None
+    loop_count: int | None = None
+    is_progress_visible: bool = False
+    tools_cost_usd: float | None = None
+    callbacks_cost_usd: float | None = None
+    wasted_cost_usd: float | None = None
+    is_priced: bool = False
+    unpriced_charges: int = 0
+    partly_priced_passes: int = 0
     passes: tuple[PassReport, ...]
     tool_calls: tuple[ToolCallReport, ...]
     checks: tuple[CheckReport, ...]

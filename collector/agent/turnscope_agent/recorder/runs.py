@@ -13,12 +13,19 @@ from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.workflow import BaseNode
 from google.genai.types import Content
 
-from turnscope_agent.adk import came_from_session_store, node_names, run_token, visible_text
+from turnscope_agent.adk import (
+    came_from_session_store,
+    node_names,
+    remote_failure,
+    run_token,
+    visible_text,
+)
 from turnscope_agent.faults import contained
 from turnscope_agent.recorder import ending, identity
 from turnscope_agent.recorder.calls import Calls
 from turnscope_agent.recorder.interceptor import Interceptor, is_imposed_reply
 from turnscope_agent.recorder.report import TurnReport
+from turnscope_agent.recorder.run_scope import claim_scope
 from turnscope_agent.recorder.summary import summarize
 from turnscope_agent.recorder.tool_calls import ToolCall
 from turnscope_agent.recorder.turn import Turn
@@ -44,6 +51,7 @@ class Run:
         self.interceptor: Final = new_interceptor(self)
         self.calls = Calls(turn, context, plugin, self.interceptor)
         self.ending = ending.Ending()
+        self.scope = claim_scope(turn, caller.name if caller else None)
         self._on_end = on_end
         self.has_message = False
         self._is_open = True
@@ -85,6 +93,7 @@ class Run:
     def agent_began(self, context: InvocationContext) -> None:
         self._top_lane = self._top_lane or id(context)
         self.ending.agent_began()
+        self.calls.code_runs.agent_began(context)
         if not self._is_named:
             self._name_turn(context.node_path)
 
@@ -98,6 +107,8 @@ class Run:
             self.ending.read(event)
             if not self._is_named:
                 self._name_turn(event.node_info.path)
+        elif not event.partial and ((failure := remote_failure(event)) or event.content):
+            self.caller.remote_failure = failure
 
     @contained
     def is_answer(self, event: Event) -> bool:
@@ -131,29 +142,37 @@ class Run:
     @contained
     def end(
         self, *, error: Exception | None = None, is_interrupted: bool = False, is_late: bool = False
-    ) -> TurnReport | None:
-        """End the run, unless it has ended. `is_late` means that it stopped some time ago."""
+    ) -> bool:
+        """End the run. Returns whether that ended its turn.
+
+        `is_late` means that the run stopped some time ago.
+        """
         if not self._is_open:
-            return None
+            return False
         self.forget()
         if self.caller:
             self.calls.close()
-            return None
+            return False
         turn = self.turn
         turn.close_calls()
         if turn.identity is None:
             self._identify(self._context(), self._stored_message())
         end_ns = turn.last_seen_ns if is_late else time.time_ns()
         self._conclude(error, is_interrupted=is_interrupted, end_ns=end_ns)
-        return summarize(turn) if turn.recorder.options.on_turn else None
+        return True
+
+    @contained
+    def report(self) -> TurnReport | None:
+        """Add up the ended turn, if `on_turn` wants it."""
+        return summarize(self.turn) if self.turn.recorder.options.on_turn else None
 
     def abandon(self, *, is_cancelled: bool = False) -> None:
         """End a run for which ADK will call nothing more, from wherever that was noticed."""
         if self._is_open:
             # Under some roots ADK is silent when storing the message raises.
             self._has_failed_unseen = self._is_message_lost() and not is_cancelled
-            report = self.end(is_interrupted=True, is_late=True)
-            self.turn.recorder.deliver_soon(report)
+            has_ended_turn = self.end(is_interrupted=True, is_late=True)
+            self.turn.recorder.deliver_soon(self.report() if has_ended_turn else None)
 
     def _conclude(self, error: Exception | None, *, is_interrupted: bool, end_ns: int) -> None:
         turn, answer = self.turn, self.ending.answer

@@ -1,6 +1,7 @@
 """Adds up an ended turn for `on_turn`. A test holds the result equal to the stored rows."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -53,8 +54,8 @@ def summarize(turn: Turn) -> TurnReport:
         failed_tool_calls=sum(call.status in _FAILED for call in calls),
         **_history(ordered),
         first_history_length=first.history_length if first else None,
-        is_runaway=_is_runaway(calls, outcome, len(passes)),
-        **_tokens(turn.charges, (*_TOKENS, "cache_write_tokens")),
+        **_loop(turn, calls),
+        **_tokens([x for x in turn.charges if not x.purpose], (*_TOKENS, "cache_write_tokens")),
         model_ms=_known_sum(done.model_latency_ms for done in passes),
         tool_ms=_known_sum(
             [done.tool_latency_ms for done in passes]
@@ -70,8 +71,7 @@ def summarize(turn: Turn) -> TurnReport:
         tools_fingerprint=first.tools_fingerprint if first else None,
         resumes_turn_id=turn.columns.get("resumes_turn_id"),
         persist_failed=turn.columns["persist_failed"],
-        cost_usd=cost_of(turn.charges, prices),
-        unpriced_passes=sum(done.cost_usd is None for done in passes),
+        **_costs(turn, passes),
         passes=passes,
         tool_calls=tool_calls,
         checks=tuple(turn.checks),
@@ -83,12 +83,59 @@ def cost_of(charges: Iterable[Charge], prices: PriceBook | None) -> float | None
     return _known_sum(charge.cost(prices) for charge in charges) if prices else None
 
 
-def _is_runaway(calls: list[ToolCallRecord], outcome: str, pass_count: int) -> bool:
+def _costs(turn: Turn, passes: Sequence[PassReport]) -> dict[str, Any]:
+    if (prices := turn.recorder.prices) is None:
+        return {"cost_usd": None, "unpriced_passes": len(passes)}
+    total = cost_of(turn.charges, prices)
+    outside = [charge for charge in turn.charges if charge.purpose]
+    unpriced_charges = sum(charge.cost(prices) is None for charge in outside)
+    unpriced = [done for done in passes if done.cost_usd is None]
+    # A call that failed and reported no usage is taken to have cost nothing.
+    are_unpriced_free = all(
+        done.status in ("error", "cancelled") and done.input_tokens is done.output_tokens is None
+        for done in unpriced
+    )
+
+    def part(charges: Iterable[Charge]) -> float | None:
+        return None if total is None else cost_of(charges, prices) or 0.0
+
+    return {
+        "cost_usd": total,
+        "tools_cost_usd": part(charge for charge in outside if charge.tool),
+        "callbacks_cost_usd": part(charge for charge in outside if not charge.tool),
+        "is_priced": total is not None and are_unpriced_free and not unpriced_charges,
+        "unpriced_passes": len(unpriced),
+        "unpriced_charges": unpriced_charges,
+        "partly_priced_passes": sum(_is_partly_priced(done, prices) for done in turn.passes),
+    }
+
+
+def _is_partly_priced(done: PassRecord, prices: PriceBook) -> bool:
+    found = [charge.price(prices) for charge in done.charges if charge.has_usage]
+    known = [price for price in found if price.cost_usd is not None]
+    return bool(known) and (known != found or any(price.is_partly_priced for price in known))
+
+
+def _loop(turn: Turn, calls: list[ToolCallRecord]) -> dict[str, Any]:
     detector = LoopDetector()
     finished = [each for call in calls if (each := call.for_loop_rule())]
     for each in finished:
         detector.add(each)
-    return detector.is_runaway or hit_limit_unseen(outcome, pass_count, bool(finished))
+    is_visible = bool(finished) and all(each.is_visible for each in finished)
+    found: dict[str, Any] = {"is_runaway": False, "is_progress_visible": is_visible}
+    count: int | None
+    if loop := detector.loop():
+        wasted = (
+            x for done in turn.passes if done.number in loop.wasted_passes for x in done.charges
+        )
+        found["wasted_cost_usd"] = cost_of(wasted, turn.recorder.prices)
+        kind, tool, count = loop.kind, loop.tool, loop.times
+    elif hit_limit_unseen(turn.columns["outcome"], len(turn.passes), is_visible):
+        busiest = Counter(call.tool for call in calls).most_common(1)
+        kind, (tool, count) = "limit", busiest[0] if busiest else (None, None)
+    else:
+        return found
+    return found | {"is_runaway": True, "loop_kind": kind, "loop_tool": tool, "loop_count": count}
 
 
 def _history(passes: list[PassRecord]) -> dict[str, Any]:

@@ -9,14 +9,17 @@ from typing import Any, NamedTuple
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 from opentelemetry.trace import get_current_span
+from pydantic import BaseModel
 
 from turnscope_agent.adk import Ability, is_node_pause
+from turnscope_agent.recorder.charges import Charge
 from turnscope_agent.recorder.records import ToolCallRecord
-from turnscope_agent.recorder.timing import Stopwatch
+from turnscope_agent.recorder.spending import Account, account
+from turnscope_agent.recorder.timing import Stopwatch, utc
 from turnscope_agent.recorder.turn import Turn, essential_to
 from turnscope_agent.recorder.wrappers import RunTool, watched_tools
 from turnscope_core.fingerprints import fingerprint
-from turnscope_core.vocabulary import is_error_result
+from turnscope_core.vocabulary import UNRUN_STATUSES, is_error_result
 
 running_call: ContextVar["ToolCall | None"] = ContextVar("running_call", default=None)
 
@@ -29,63 +32,31 @@ class Asker(NamedTuple):
     callbacks: Stopwatch
 
 
-class ToolCall:
+class Call:
+    """A call in progress, of a tool or of an agent's code executor."""
+
     def __init__(
         self,
         turn: Turn,
         asker: Asker | None,
         agent: str | None,
-        tool: BaseTool,
+        name: str,
         arguments: dict[str, Any],
-        context: ToolContext,
-        around: Callable[["ToolCall", RunTool], Awaitable[Any]],
     ) -> None:
-        self.turn, self.asker, self.agent, self.tool = turn, asker, agent, tool
-        self.call_id = context.function_call_id
-        self.host_span_id = get_current_span().get_span_context().span_id
+        self.turn, self.asker, self.agent, self.name = turn, asker, agent, name
+        self.call_id: str | None = None
+        self.host_span_id = 0
         self.dispatched_ns = self.started_ns = self.ended_ns = time.time_ns()
         self.args_fingerprint = self._fingerprint(arguments)
         self.status: str | None = None  # None while it is open
         self.has_run = False
         # Whether the app has callbacks on either side of it, whose time is then measured.
         self.is_timed_before = self.is_timed_after = False
-        self._around = around
-        # Weak, or it would keep alive the context whose collection ends an abandoned turn.
-        self._context = weakref.ref(context)
         self._content = {"content.arguments": turn.captured(arguments)} if turn.captures else {}
-        watched_tools[context] = self
 
-    async def intercept(self, run: RunTool) -> Any:
+    def start(self) -> None:
         self._leave_callbacks()
         self.has_run = True
-        outer_call = running_call.get()
-        running_call.set(self)
-        try:
-            result = await self._around(self, run)
-        except BaseException as error:
-            self.raised(error)
-            raise
-        finally:
-            running_call.set(outer_call)
-        self.returned(result)
-        return result
-
-    @essential_to(Ability.INTERCEPT_TOOLS)
-    def returned(self, result: Any) -> None:
-        if self.status:
-            return
-        context = self._context()
-        actions = context and context.actions
-        if (self.tool.is_long_running and not result) or (
-            actions and (actions.requested_tool_confirmations or actions.requested_auth_configs)
-        ):
-            self.end("paused", result)
-        elif context and context.tool_confirmation and not context.tool_confirmation.confirmed:
-            self.end("blocked", result)
-        elif _reports_error(result):
-            self.end("error", result, "TOOL_ERROR")  # ADK's own word for it
-        else:
-            self.end("ok", result)
 
     @essential_to(Ability.INTERCEPT_TOOLS)
     def raised(self, error: BaseException) -> None:
@@ -106,8 +77,6 @@ class ToolCall:
         if not self.has_run:
             self._leave_callbacks()
         self.ended_ns = max(self.started_ns, time.time_ns())
-        if context := self._context():
-            watched_tools.pop(context, None)
         result_fingerprint = None
         if status != "cancelled":
             result_fingerprint = self._fingerprint(result)
@@ -119,6 +88,9 @@ class ToolCall:
 
     def close(self) -> None:
         self.end("cancelled")
+
+    def pass_closed(self) -> None:
+        self.close()
 
     def _fingerprint(self, value: object) -> str | None:
         """Hash a value, or return None if it raises when it is read."""
@@ -138,7 +110,7 @@ class ToolCall:
         record = ToolCallRecord(
             pass_number=self.asker.number if self.asker else None,
             agent=self.agent,
-            tool=self.tool.name,
+            tool=self.name,
             tool_call_id=self.call_id,
             started_ns=self.started_ns,
             ended_ns=self.ended_ns,
@@ -146,9 +118,10 @@ class ToolCall:
             error_type=error_type,
             args_fingerprint=self.args_fingerprint,
             result_fingerprint=result_fingerprint,
-            is_polling=self.tool.name in self.turn.recorder.polling_tools,
+            is_polling=self.name in self.turn.recorder.polling_tools,
         )
         self.turn.tool_calls.append(record)
+        self._charge_fee(status)
         self.turn.write(
             "tool",
             self.started_ns,
@@ -158,9 +131,80 @@ class ToolCall:
             host=self.host_span_id,
         )
 
+    def _charge_fee(self, status: str) -> None:
+        """Count the tool's price in the budget and the report. The store works it out itself."""
+        prices = self.turn.recorder.prices
+        if not (prices and prices.tool_prices) or status in UNRUN_STATUSES:
+            return
+        if (fee := prices.tool_fee(self.name, utc(self.started_ns).date())) is not None:
+            stated = {"reported_cost_usd": fee}
+            charge = Charge(self.started_ns, purpose="tool_fee", tool=self.name, details=stated)
+            self.turn.charges.append(charge)
+
+
+class ToolCall(Call):
+    def __init__(
+        self,
+        turn: Turn,
+        asker: Asker | None,
+        agent: str | None,
+        tool: BaseTool,
+        arguments: dict[str, Any],
+        context: ToolContext,
+        around: Callable[["ToolCall", RunTool], Awaitable[Any]],
+    ) -> None:
+        super().__init__(turn, asker, agent, tool.name, arguments)
+        self.tool, self.call_id = tool, context.function_call_id
+        self.host_span_id = get_current_span().get_span_context().span_id
+        # Why the remote agent that it ran failed. Its result holds only that agent's message.
+        self.remote_failure: str | None = None
+        self._around = around
+        # Weak, or it would keep alive the context whose collection ends an abandoned turn.
+        self._context = weakref.ref(context)
+        watched_tools[context] = self
+
+    async def intercept(self, run: RunTool) -> Any:
+        self.start()
+        outer_call, outer_account = running_call.get(), account.get()
+        running_call.set(self)
+        account.set(Account(self.turn, "tool", self.name, self.agent))
+        try:
+            result = await self._around(self, run)
+        except BaseException as error:
+            self.raised(error)
+            raise
+        finally:
+            running_call.set(outer_call)
+            account.set(outer_account)
+        self.returned(result)
+        return result
+
+    @essential_to(Ability.INTERCEPT_TOOLS)
+    def returned(self, result: Any) -> None:
+        if self.status:
+            return
+        context = self._context()
+        actions = context and context.actions
+        if (self.tool.is_long_running and not result) or (
+            actions and (actions.requested_tool_confirmations or actions.requested_auth_configs)
+        ):
+            self.end("paused", result)
+        elif context and context.tool_confirmation and not context.tool_confirmation.confirmed:
+            self.end("blocked", result)
+        elif self.remote_failure or _reports_error(result):
+            self.end("error", result, self.remote_failure or "TOOL_ERROR")  # ADK's own word for it
+        else:
+            self.end("ok", result)
+
+    def end(self, status: str, result: Any = None, error_type: str | None = None) -> None:
+        if context := self._context():
+            watched_tools.pop(context, None)
+        super().end(status, result, error_type)
+
 
 def _reports_error(result: object) -> bool:
     try:
-        return is_error_result(result)
+        # A function may hand on an MCP client's result, which is a model, as it came.
+        return is_error_result(vars(result) if isinstance(result, BaseModel) else result)
     except Exception:  # an array under `error` is neither true nor false
         return False

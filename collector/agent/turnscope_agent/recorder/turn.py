@@ -21,7 +21,8 @@ from turnscope_agent.recorder.report import BranchReport, CheckReport
 from turnscope_agent.recorder.timing import utc
 
 _SPAN_NAMES = {
-    role: f"turnscope.{role}" for role in ("turn", "pass", "attempt", "tool", "check", "branch")
+    role: f"turnscope.{role}"
+    for role in ("turn", "pass", "attempt", "tool", "check", "branch", "charge")
 }
 _FAILURES = frozenset({"error", "timeout", "failed", "budget_exceeded"})
 _MICROSECOND = 1000  # the store's resolution
@@ -29,7 +30,7 @@ _MAX_REASON = 120
 
 
 class OpenCall(Protocol):
-    """A pass or a tool call that has begun."""
+    """A pass, a tool call or another request that has begun."""
 
     def close(self) -> None: ...
 
@@ -89,6 +90,10 @@ class Turn:
         self.write("turn", self.started_ns + shift, self.ended_ns + shift, self.columns, span_id)
         if self._place:
             self._place.ended_ns = self.ended_ns
+
+    @property
+    def has_ended(self) -> bool:
+        return bool(self._conclusions)
 
     def next_pass(self) -> tuple[int, int]:
         """Return the next pass's number and start."""

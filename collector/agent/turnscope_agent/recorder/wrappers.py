@@ -2,13 +2,13 @@
 
 Plugin callbacks cannot tell a slow hook from a slow model, do not say whether the model was called
 at all, and on some versions miss a cancellation. So the two public methods that do the work are
-wrapped, once for each class, as OpenTelemetry's instrumentors do it. The wrappers pass through any
-request or tool context that was not registered here, and no agent, model or tool object changes.
+wrapped, once for each class, as OpenTelemetry's instrumentors do it. A request that belongs to no
+pass is metered if a turn made it, and else passes through. No agent, model or tool object changes.
 """
 
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextvars import ContextVar
+from contextlib import aclosing
 from functools import wraps
 from typing import Any, Protocol
 from weakref import WeakKeyDictionary
@@ -20,10 +20,13 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 
 from turnscope_agent import adk
+from turnscope_agent.recorder.spending import Meter, already_counted, client_requests, open_meter
 
 Responses = AsyncGenerator[LlmResponse, None]
 Generate = Callable[[LlmRequest], Responses]
 RunTool = Callable[[], Awaitable[Any]]
+
+_when_defined: Any = BaseLlm.__pydantic_init_subclass__
 
 
 class ModelWatcher(Protocol):
@@ -37,32 +40,38 @@ class ToolWatcher(Protocol):
 # By id, since a request cannot be hashed. Its watcher keeps it alive while it is listed.
 watched_requests: dict[int, ModelWatcher] = {}
 watched_tools: WeakKeyDictionary[ToolContext, ToolWatcher] = WeakKeyDictionary()
-# Gathers the start and end of each HTTP request for content that Google's client makes.
-client_requests: ContextVar[list[tuple[int, int]] | None] = ContextVar("requests", default=None)
 
 
 def wrap_model_class(kind: type[BaseLlm]) -> None:
-    _wrap(kind, adk.MODEL_METHOD, _model_wrapper)
+    wrap(kind, adk.MODEL_METHOD, _model_wrapper)
 
 
-def wrap_loaded_model_classes() -> None:
+def wrap_every_model_class() -> None:
+    """Wrap those that are loaded, and those that a tool or the summarizer loads later."""
+    BaseLlm.__pydantic_init_subclass__ = _wrap_when_defined  # type: ignore[assignment]
     kinds = BaseLlm.__subclasses__()
     while kinds:
         wrap_model_class(kind := kinds.pop())
         kinds += kind.__subclasses__()
 
 
+@classmethod  # type: ignore[misc]
+def _wrap_when_defined(kind: type[BaseLlm], **settings: Any) -> None:
+    _when_defined.__func__(kind, **settings)
+    wrap_model_class(kind)
+
+
 def wrap_tool_class(kind: type[BaseTool]) -> None:
-    _wrap(kind, adk.TOOL_METHOD, _tool_wrapper)
+    wrap(kind, adk.TOOL_METHOD, _tool_wrapper)
 
 
 def wrap_google_client() -> None:
     """Wrap the request method of Google's client, whose retries ADK does not see."""
     if client := adk.google_client():
-        _wrap(client, adk.CLIENT_METHOD, _client_wrapper)
+        wrap(client, adk.CLIENT_METHOD, _client_wrapper)
 
 
-def _wrap(kind: type, name: str, wrapper: Callable[[Any], Any]) -> None:
+def wrap(kind: type, name: str, wrapper: Callable[[Any], Any]) -> None:
     if getattr(getattr(kind, name, None), "_turnscope", None) is True:
         return
     owner = next((base for base in kind.__mro__ if name in vars(base)), None)
@@ -91,7 +100,27 @@ def _tool_wrapper(original: Any) -> Any:
 def _generate(model: BaseLlm, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if args and (watcher := watched_requests.get(id(args[0]))):
         return watcher.intercept(model, args[0], lambda sent: method(sent, *args[1:], **kwargs))
+    request = (
+        args[0] if args else next((x for x in kwargs.values() if isinstance(x, LlmRequest)), None)
+    )
+    if client_requests.get() is None and (meter := open_meter()):
+        meter.address(model, request)
+        return _metered(meter, method(*args, **kwargs))
     return method(*args, **kwargs)
+
+
+async def _metered(meter: Meter, responses: Responses) -> Responses:
+    try:
+        async with aclosing(responses):
+            while True:
+                with already_counted():
+                    response = await anext(responses, None)
+                if response is None:
+                    return
+                meter.read(response)
+                yield response
+    finally:
+        meter.finish()
 
 
 def _run_tool(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -40,6 +40,7 @@ class PriceBook:
     def __init__(self, settings: Settings | None = None) -> None:
         settings = settings or Settings()
         self._overrides = settings.section("prices", PriceSettings).models
+        self.tool_prices = settings.section("prices", PriceSettings).tools
         self._loaded = settings.price_list
         self._bands: dict[Offer, list[RateBand]] = {}
         for override in self._overrides:
@@ -52,7 +53,7 @@ class PriceBook:
     @property
     def name(self) -> str:
         loaded = f" with list {fingerprint(self._loaded)[:8]}" if self._loaded else ""
-        entries = [override.identity() for override in self._overrides]
+        entries = [*(override.identity() for override in self._overrides), *self.tool_prices]
         return _list_name() + loaded + (f"+{fingerprint(entries)[:8]}" if entries else "")
 
     def cost(
@@ -72,6 +73,10 @@ class PriceBook:
                 if is_due and (cost := band.rate.cost(usage)) is not None:
                     return Price(cost, band.rate.is_partial(usage))
         return Price(usage.reported_cost_usd)
+
+    def tool_fee(self, tool: str, day: date) -> float | None:
+        """Dollars for one call of a tool, if the settings give it a price."""
+        return next((x.cost_usd for x in reversed(self.tool_prices) if x.covers(tool, day)), None)
 
     def bands(self, offer: Offer) -> list[RateBand]:
         """The rates over one UTC day. They never overlap; a gap is an unknown price."""

@@ -1,4 +1,4 @@
-"""`[[prices.models]]` in the settings: a team's own rates, aliases and discounts."""
+"""`[prices]` in the settings: a team's own rates, aliases and discounts, and its tools' fees."""
 
 from datetime import date
 from fnmatch import fnmatchcase
@@ -75,5 +75,21 @@ class PriceOverride(Section, frozen=True):
         )
 
 
+class ToolPrice(Section, frozen=True):
+    tool: str  # a name, or a pattern with * and ?
+    cost_usd: Dollars  # for each call
+    since: date | None = None
+    until: date | None = None  # the last day that it holds
+
+    def __post_init__(self) -> None:
+        if self.since and self.until and self.until < self.since:
+            raise ValueError(f"`until` is before `since` for {self.tool}")
+
+    def covers(self, tool: str, day: date) -> bool:
+        is_named = tool == self.tool or fnmatchcase(tool, self.tool)
+        return is_named and (self.since or date.min) <= day <= (self.until or date.max)
+
+
 class PriceSettings(Section, frozen=True):
     models: tuple[PriceOverride, ...] = ()  # where several apply, the later wins
+    tools: tuple[ToolPrice, ...] = ()  # likewise

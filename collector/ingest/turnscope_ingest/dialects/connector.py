@@ -6,7 +6,8 @@ from turnscope_ingest.dialects.dialect import Dialect, Facts, Span
 from turnscope_ingest.spans.schema import TYPED
 
 _ROLES = {
-    f"turnscope.{role}": role for role in ("turn", "pass", "attempt", "tool", "check", "branch")
+    f"turnscope.{role}": role
+    for role in ("turn", "pass", "attempt", "tool", "check", "branch", "charge")
 }
 _NEVER_SENT = ("role", "dialect", "may_be_call", "hides_calls", "dropped_keys")
 

@@ -61,8 +61,8 @@ BILLING_DETAILS = pa.schema(
 # the role, and its resource the service, environment and release. Unknown is NULL.
 TYPED = pa.schema(
     [
-        # The connector's: turn, pass, attempt, tool, check, branch. A framework's: run, agent,
-        # step, model, model_wrapper, request, tool, embedding, reranker, remote_task.
+        # The connector's: turn, pass, attempt, tool, check, branch, charge. A framework's: run,
+        # agent, step, model, model_wrapper, request, tool, embedding, reranker, remote_task.
         # NULL for a span that is none of them.
         ("role", _TEXT),
         # Whatever its role, its usage counts unless it only sums the model calls beneath it.
@@ -130,6 +130,8 @@ TYPED = pa.schema(
         ("verdict", _TEXT),  # allow, block, regenerate, respond, escalate, nudge, stop
         ("reason", _TEXT),
         ("draft", _COUNT),  # which draft an output check read, from 1
+        # A request outside any pass: the connector's span with the role `charge`.
+        ("purpose", _TEXT),  # tool, callback, summarizer, embedding, recorded
         # A parallel branch.
         ("branch", _TEXT),
         ("upstream", _TEXT),

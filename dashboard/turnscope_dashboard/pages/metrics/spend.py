@@ -34,6 +34,8 @@ def cost_stat(totals: Row) -> markup.Stat:
     unpriced, partly = totals["unpriced_passes"], totals["partly_priced_passes"]
     if unpriced:
         remark = f"{counted(unpriced, 'pass has', 'passes have')} no known cost"
+    elif unpriced := totals["unpriced_charges"]:
+        remark = f"{counted(unpriced, 'request has', 'requests have')} no known cost"
     elif partly:
         remark = f"{counted(partly, 'pass is', 'passes are')} partly priced"
     else:

@@ -1,0 +1,69 @@
+"""Marks out the whole of a `Runner.run_async` call, of which plugins are told only a part.
+
+ADK compacts the history after its last callback. And the caller's own code runs between a run's
+events, often in the same task, where its requests must not be charged to the turn.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from google.adk.plugins.base_plugin import BasePlugin
+from google.adk.runners import Runner
+
+from turnscope_agent import adk
+from turnscope_agent.adk import Events
+from turnscope_agent.recorder.spending import Account, account, holding
+from turnscope_agent.recorder.turn import Turn
+from turnscope_agent.recorder.wrappers import wrap
+
+
+class Observer(BasePlugin):
+    """The runs of a Runner that has such a plugin get a scope. Other runners are left alone."""
+
+
+@dataclass(slots=True)
+class RunScope(Account):
+    is_open: bool = True
+    at_end: Callable[[], Awaitable[None]] | None = None
+
+
+def scope_runs() -> None:
+    wrap(Runner, adk.RUNNER_METHOD, _wrap_run)
+
+
+def claim_scope(turn: Turn, tool: str | None) -> RunScope | None:
+    """Charge the run that is beginning to this turn. `tool` is the one that it runs inside."""
+    scope = account.get()
+    if not isinstance(scope, RunScope) or scope.turn:
+        return None
+    scope.turn, scope.tool = turn, tool
+    return scope
+
+
+def _wrap_run(original: Any) -> Any:
+    def run_async(runner: Runner, *args: Any, **kwargs: Any) -> Events:
+        events: Events = original(runner, *args, **kwargs)
+        plugins = getattr(getattr(runner, "plugin_manager", None), "plugins", ())
+        return _scoped(events) if any(isinstance(x, Observer) for x in plugins) else events
+
+    return run_async
+
+
+async def _scoped(events: Events) -> Events:
+    scope = RunScope()
+    try:
+        while True:
+            with holding(account, scope):
+                event = await anext(events, None)
+            if event is None:
+                return
+            yield event
+    finally:
+        try:
+            with holding(account, scope):
+                await events.aclose()
+        finally:
+            scope.is_open = False
+            if scope.at_end:
+                await scope.at_end()
