@@ -32,9 +32,7 @@ PARTS = (
     default=1.0,
     help="Scale every count, as in 0.1. The targets are meant for 1, the default.",
 )
-@click.option(
-    "--peers/--no-peers", default=True, help="Also run MLflow, Phoenix and 0.1.0."
-)
+@click.option("--peers/--no-peers", default=True, help="Also run MLflow, Phoenix and 0.1.0.")
 @click.option(
     "--cache",
     type=click.Path(file_okay=False, resolve_path=True, path_type=Path),

@@ -3,32 +3,55 @@
 A machine's speed drifts from second to second, so an app with the connector and one without take
 turns every three passes, each on its own event loop. Each pays for collecting its own garbage, and
 the connector for exporting each batch. The clock is the process's CPU time, so the export thread
-counts. A round gives one ratio of the two sums, and the median round is reported.
+counts, and an endpoint, which is `serve` in another process, does not.
+A round gives one ratio of the two sums, and the median round is reported.
 """
 
 import asyncio
 import gc
+import os
 import tempfile
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
+from pathlib import Path
 from statistics import median, quantiles
 
+from benchmarks import processes, senders
 from benchmarks.instant_agent import instant_runner, run_turn
 from benchmarks.results import require_equal
 from turnscope import ExportConfig, GuardedConnector
 
-TARGET = 0.15
 ROUNDS = 11
 _EVENTS_AT_A_TIME = 6  # a call and its result for each of three passes
 
 
 @dataclass(frozen=True)
+class Case:
+    name: str
+    passes: int
+    turns_per_batch: int
+    target: float | None = None  # as a share of ADK's CPU
+    is_serverless: bool = False  # each turn waits until an endpoint has its spans
+
+    def __str__(self) -> str:
+        return self.name
+
+
+CASES = (
+    Case("3-pass turns, full batches", 3, 100, 0.15),
+    Case("100-pass turns, full batches", 100, 2, 0.15),
+    Case("3-pass turns, one turn a batch, to a store", 3, 1),
+    Case("3-pass turns, one turn a batch, to an endpoint", 3, 1, 0.3, is_serverless=True),
+)
+
+
+@dataclass(frozen=True)
 class Result:
-    case: str
+    case: Case
     adk_ms: float  # per pass
     connector_ms: float
     share: float
@@ -36,12 +59,7 @@ class Result:
 
 
 def run(rounds: int = ROUNDS) -> list[Result]:
-    cases = (
-        ("3-pass turns, full batches", 3, 100),
-        ("100-pass turns, full batches", 100, 2),
-        ("3-pass turns, one turn a batch", 3, 1),
-    )
-    return [_measure(*case, rounds) for case in cases]
+    return [_measure(case, rounds) for case in CASES]
 
 
 class _Side:
@@ -80,14 +98,31 @@ def _turn_on_each(sides: Sequence[_Side]) -> None:
                 side.pay_for(partial(gc.collect, 1))
 
 
-def _measure(case: str, passes: int, turns_per_batch: int, rounds: int) -> Result:
-    turns = 40 if turns_per_batch == 1 else turns_per_batch
+@contextmanager
+def _connector(case: Case) -> Iterator[GuardedConnector]:
     # No timer, or a busy machine would cut the batches short.
-    export = ExportConfig(flush_interval_seconds=3600)
+    export = ExportConfig(flush_interval_seconds=3600, flush_each_turn=case.is_serverless)
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        store = Path(folder, "store")
+        if not case.is_serverless:
+            yield stack.enter_context(GuardedConnector(store, export=export))
+            return
+        port = processes.free_port()
+        ports = "--http-port", port, "--grpc-port", processes.free_port()
+        command = [*processes.TURNSCOPE, "serve", "--store", store, *ports]
+        is_ready = partial(senders.answers, port, "/healthz")
+        stack.enter_context(processes.server(command, Path(folder), {}, is_ready))
+        os.environ["no_proxy"] = "127.0.0.1"
+        endpoint = f"http://127.0.0.1:{port}"
+        yield stack.enter_context(GuardedConnector(endpoint=endpoint, export=export))
+
+
+def _measure(case: Case, rounds: int) -> Result:
+    passes, turns_per_batch = case.passes, case.turns_per_batch
+    turns = 40 if turns_per_batch == 1 else turns_per_batch
     pairs = []
     with (
-        tempfile.TemporaryDirectory() as store,
-        GuardedConnector(store, export=export) as connector,
+        _connector(case) as connector,
         closing(_Side(passes, None)) as bare_side,
         closing(_Side(passes, connector)) as observed,
     ):
@@ -98,10 +133,11 @@ def _measure(case: str, passes: int, turns_per_batch: int, rounds: int) -> Resul
             bare_side.cpu_seconds = observed.cpu_seconds = 0.0
             for turn in range(1, turns + 1):
                 _turn_on_each((bare_side, observed) if turn % 2 else (observed, bare_side))
-                if turn % turns_per_batch == 0:
+                if turn % turns_per_batch == 0 and not case.is_serverless:
                     observed.pay_for(connector.flush)
             own, added = bare_side.cpu_seconds, observed.cpu_seconds - bare_side.cpu_seconds
             pairs.append((own * 1000 / (turns * passes), added * 1000 / (turns * passes)))
+        connector.flush()
         spans = (rounds + 1) * turns * 2 * passes
         require_equal("Exported spans", connector.counters.exported, spans)
     gc.unfreeze()
@@ -112,7 +148,6 @@ def _measure(case: str, passes: int, turns_per_batch: int, rounds: int) -> Resul
 
 
 if __name__ == "__main__":
-    print(f"Target at full batches: {TARGET:.0%} of ADK's own CPU")
     for result in run():
         print(
             f"{result.case}: {result.share:.1%} "

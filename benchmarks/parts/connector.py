@@ -20,5 +20,5 @@ def run(plan: Plan) -> Iterator[Row]:
             "%",
             f"{result.connector_ms:.2f} ms a pass beside {result.adk_ms:.2f}; "
             f"quartiles {low:.0%} to {high:.0%}",
-            at_most=connector_cpu.TARGET * 100 if "full batches" in result.case else None,
+            at_most=result.case.target and result.case.target * 100,
         )

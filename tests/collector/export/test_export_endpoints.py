@@ -2,6 +2,7 @@ import datetime
 import ipaddress
 import itertools
 import ssl
+import threading
 
 import grpc
 import pytest
@@ -338,3 +339,45 @@ def test_spans_outlast_a_certificate_that_is_away_for_renewal(certificate, expor
         certificate.write_bytes(pem)
         assert exporter.force_flush()
     assert exporter.counters == ExportCounters(exported=1)
+
+
+def test_a_proxy_of_the_environment_is_used_unless_the_host_is_exempt(
+    exporting, receiver, monkeypatch
+):
+    with HttpReceiver() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url.replace("//", "//me:secret@"))
+        for exempt in ("elsewhere", "127.0.0.1"):
+            monkeypatch.setenv("no_proxy", exempt)
+            exporter = exporting(endpoint=receiver.url)
+            for _ in range(2):
+                exporter.emit()
+                assert exporter.force_flush()
+    assert [request.path for request in proxy.requests] == [f"{receiver.url}/v1/traces"] * 2
+    assert proxy.requests[1].headers["proxy-authorization"] == "Basic bWU6c2VjcmV0"
+    assert [request.path for request in receiver.requests] == ["/v1/traces"] * 2
+
+
+def test_batches_share_a_connection_and_return_a_load_balancers_cookie(exporting, receiver):
+    handlers = set()
+
+    def answer(request):
+        handlers.add(threading.current_thread())  # the receiver has one for each connection
+        is_first = len(receiver.requests) == 1
+        return Reply(headers={"set-cookie": "node=7"}) if is_first else Reply(body=b"\n\x00")
+
+    receiver.answer = answer
+    exporter = exporting(endpoint=receiver.url)
+    for _ in range(3):
+        exporter.emit()
+        assert exporter.force_flush()
+    assert [each.headers.get("cookie") for each in receiver.requests] == [None, "node=7", "node=7"]
+    assert len(handlers) == 1
+
+
+def test_an_overlong_answer_does_not_spoil_the_next_batch(exporting, receiver):
+    receiver.answer = lambda request: Reply(body=bytes(200_000), headers={"content-type": "x/y"})
+    exporter = exporting(endpoint=receiver.url)
+    for _ in range(2):
+        exporter.emit()
+        assert exporter.force_flush()
+    assert len(receiver.requests) == 2

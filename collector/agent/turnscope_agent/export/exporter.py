@@ -88,6 +88,10 @@ class Exporter:
         """Flush, then spill or drop what is left. Repeatable, and later spans are still sent."""
         self._worker.close()
 
+    def __del__(self) -> None:
+        if worker := vars(self).get("_worker"):  # absent if the settings were refused
+            worker.finish()
+
     def __reduce__(self) -> tuple[Any, ...]:
         return open_exporter, (self.config, self._given_settings)
 

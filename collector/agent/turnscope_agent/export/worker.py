@@ -14,7 +14,7 @@ from turnscope_agent.export.sender import Sender
 from turnscope_agent.export.spill import Spill
 from turnscope_agent.export.tally import Tally, logger
 
-# The thread ends when it has nothing to do, so an exporter that is never closed leaks none.
+# The thread ends when it has nothing to do, and closes its connection.
 _IDLE_SECONDS = 60.0
 # Closing rides out a hiccup, but an outage must not hold up the process's exit.
 _LAST_RETRY_SECONDS = 1.5
@@ -46,6 +46,7 @@ class Worker:
         self._may_have_spilled = spill is not None  # an earlier process may have left files
         self._closing_since: float | None = None
         self._is_closed = False
+        self._expects_more = True
 
     @property
     def queued(self) -> int:
@@ -89,6 +90,12 @@ class Worker:
             if self._queue:
                 self._due_at = 0.0
                 self._wake()
+
+    def finish(self) -> None:
+        """No more spans will come, so end once these have left. A finalizer may call this."""
+        with self._lock:
+            self._expects_more, self._due_at = False, 0.0
+            self._changed.notify()
 
     def close(self) -> None:
         """Send for as long as the destination allows. What is left is spilled or dropped."""
@@ -140,7 +147,7 @@ class Worker:
                 now, due_at = time.monotonic(), self._next_round_at()
                 if due_at is not None and due_at <= now:
                     return True
-                if due_at is None and now >= idle_at:
+                if due_at is None and (now >= idle_at or not self._expects_more):
                     break
                 if self._closing_since is not None and not (
                     self._held and self._sender.retry_at < self._closing_since + _LAST_RETRY_SECONDS
