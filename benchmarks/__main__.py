@@ -21,6 +21,7 @@ PARTS = (
     "batches",
     "extremes",
     "bucket",
+    "light_traffic",
 )
 
 

@@ -12,13 +12,17 @@ from obstore.store import MemoryStore
 from benchmarks.load.traffic import as_stored, busy_traffic
 from benchmarks.plan import Plan, progress
 from benchmarks.results import Row, figure, require_equal
+from turnscope_analysis.notify import IncidentWatch
 from turnscope_analysis.pipeline import Maintainer
+from turnscope_analysis.pipeline.rounds import Rounds
+from turnscope_analysis.report.settings import ReportSettings
 from turnscope_core.settings import Settings
 from turnscope_ingest.storage import objects
 from turnscope_ingest.storage.inbox import Inbox
 
 ROUNDS = 24  # enough for several merges
 _SPANS = 2_000
+_IDLE_SECONDS, _LOOK_SECONDS = 120, 60  # the second is how often notifications look
 _URL = "s3://bucket/store"
 _VERBS = {
     "put": "PUT",
@@ -56,12 +60,31 @@ def run(plan: Plan) -> Iterator[Row]:
             count_into(writing)
             require_equal("New spans", maintainer.run().new_spans, _SPANS)
             count_into(busy)
-            maintainer.run()
-            count_into(idle)
+        seconds = plan.scaled(_IDLE_SECONDS, at_least=2)
+        resting = Rounds(maintainer, interval=1)
+        watch = IncidentWatch(_URL, Settings(), [], ReportSettings(), _LOOK_SECONDS)
+        _idle(resting, watch, plan.scaled(10, at_least=2))  # for what the traffic left to do
+        watch()
+        count_into(Counter())
+        _idle(resting, watch, seconds)
+        count_into(idle)
     for what, counts in (
         ("writing an inbox file", writing),
         ("a round of maintenance with one file", busy),
-        ("an idle round", idle),
     ):
         detail = ", ".join(f"{figure(total / rounds)} {verb}" for verb, total in (+counts).items())
         yield Row(f"Requests to a bucket for {what}", counts.total() / rounds, "", detail)
+    detail = ", ".join(f"{total} {verb}" for verb, total in (+idle).items()) + f" in {seconds} s"
+    yield Row(
+        "Requests a second to an idle bucket", idle.total() / seconds, "", detail, at_most=0.2
+    )
+
+
+def _idle(rounds: Rounds, watch: IncidentWatch, seconds: int) -> None:
+    """The two background jobs of `serve`, at their default intervals."""
+    for second in range(seconds):
+        rounds.step()
+        rounds.detect_if_due()
+        if second % _LOOK_SECONDS == 0:
+            watch()
+        time.sleep(1)

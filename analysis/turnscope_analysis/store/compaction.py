@@ -22,6 +22,8 @@ def next_merge(manifest: Manifest, *, fully: bool = False) -> list[Segment]:
     for segment in manifest.segments:
         days[segment.kind, segment.day].append(segment)
     for segments in days.values():
+        if len(segments) == 1 and not segments[0].dropped_id:
+            continue  # as on nearly every past day
         chosen = _fill(segments) if fully or _is_settled(segments) else _like_sized(segments)
         if chosen:
             return sorted(chosen, key=lambda segment: segment.id)

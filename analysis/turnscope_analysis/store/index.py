@@ -3,6 +3,7 @@
 A match only says where to look. The rows are then chosen by their full trace id.
 """
 
+import mmap
 import zlib
 from collections.abc import Iterable
 from functools import cached_property
@@ -75,7 +76,9 @@ class TraceIndex:
 
     def _holds(self, segment: Segment, wanted: _Wanted) -> bool:
         try:
-            keys = np.memmap(self._path(segment), _KEY, mode="r")
+            # np.memmap takes five times as long, and a year has hundreds of segments.
+            with self._path(segment).open("rb", buffering=0) as file:
+                keys = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), _KEY)
         except (FileNotFoundError, ValueError):
             return True  # without its index, a segment has to be read
         if segment.kind == "derived" and len(keys) != segment.keys:
@@ -84,7 +87,7 @@ class TraceIndex:
             if segment.index_checksum not in (None, zlib.crc32(keys.data)):
                 return True
             self._verified.add(segment.id)
-        return wanted.is_any_in(np.asarray(keys))
+        return wanted.is_any_in(keys)
 
     def _path(self, segment: Segment) -> Path:
         if path := self._directory.local_path(segment.index_file):
