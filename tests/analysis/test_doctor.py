@@ -58,6 +58,8 @@ def faulty_traces():
     trace.model(0, 9, {"gen_ai.input.messages": "__REDACTED__"}, tokens=(None, None), error="429")
     yield (trace := service("unpriced_model"))
     trace.model(0, 9, {"gen_ai.request.model": "house-7b"})
+    yield (trace := service("partly_priced"))
+    trace.model(0, 9, {"gen_ai.usage.image.output_tokens": 5})
     yield (trace := service("missing_roots"))
     trace.model(0, 9, parent=trace.new_id())
     yield (trace := service("no_fingerprints"))

@@ -98,6 +98,7 @@ def test_a_faulty_entry_is_refused_by_name(entry, message):
         (None, "fireworks_ai/deepseek-r1-0528", None, 3),
         ("openai", "deepseek-r1-0528", "api.fireworks.ai", 3),
         ("groq", "openai/gpt-oss-120b", None, 0.15),
+        ("groq.chat", "openai/gpt-oss-120b", None, 0.15),
         ("groq", "groq/openai/gpt-oss-120b", None, 0.15),
         ("openai", "openai/gpt-oss-120b", "api.groq.com", 0.15),
         ("openai", "gpt-4o-mini", "127.0.0.1", 0.15),  # a proxy

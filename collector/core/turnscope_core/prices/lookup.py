@@ -36,6 +36,7 @@ _BEDROCK_ID = re.compile(r"([a-z-]+\.)?[a-z]+\.[a-z]")
 # Embedding spans seldom name a provider, and the list does not know these by name alone.
 _OPENAI_EMBEDDING = re.compile(r"text-embedding-(3|ada)-")
 _FIREWORKS_PATH = "accounts/fireworks/models/"
+_SELLERS_BY_PATH = {_FIREWORKS_PATH: "fireworks", "@cf/": "cloudflare"}
 _RESOURCE_PATH = re.compile(r"^(?:.*/)?models/")
 _VERTEX = re.compile(r"vertex|aiplatform|\bprojects/")
 
@@ -51,12 +52,12 @@ def find_listing(
     if _LOCAL_OR_FREE_NAME.search(model):
         return None
     prices = price_list(loaded)
-    is_unsold = bool(host and _is_local(host)) and provider in ("", "openai")
+    may_be_own_server = bool(host and _is_local(host)) and provider in ("", "openai")
     for seller, name in _candidates(prices, provider, model, host):
         entry = seller and seller.find_model(name, all_providers=prices.providers)
         if not seller or not entry:
             continue
-        if is_unsold and seller.id not in _HOSTED_ONLY:
+        if may_be_own_server and seller.id not in _HOSTED_ONLY:
             return None
         if not any(entry is own for own in seller.models):  # a reseller has its own service tiers
             entry = replace(entry, price_variants=None)
@@ -71,13 +72,15 @@ def _candidates(
     """Most specific first. Spans often name a framework, or the wrong maker, as the provider."""
     name = _RESOURCE_PATH.sub("", model)
     route, _, routed = name.partition("/")
+    by_path = next((id_ for path, id_ in _SELLERS_BY_PATH.items() if path in model), None)
     named = [
         (_by_address(prices, host), name),
-        (_by_name(prices, "fireworks" if _FIREWORKS_PATH in model else provider), name),
+        (_by_name(prices, by_path or provider), name),
     ]
-    if routed and (not _OPEN_WEIGHTS.search(name) or provider in ("", "litellm", route)):
+    is_open, is_unnamed = _OPEN_WEIGHTS.search(name), provider in ("", "litellm")
+    # Under another seller, what precedes an open model's name is its maker.
+    if routed and (not is_open or is_unnamed or provider == route):
         named.append((_by_name(prices, route), routed))
-    is_open = _OPEN_WEIGHTS.search(name)
     for seller, spelling in named:
         if seller and seller.id == "fireworks":
             yield seller, _FIREWORKS_PATH + spelling.rpartition("/")[2]
@@ -88,7 +91,7 @@ def _candidates(
         yield _by_name(prices, "aws"), name
     elif _OPENAI_EMBEDDING.match(name):
         yield _by_name(prices, "openai"), name
-    elif not is_open or not (host or routed or provider not in ("", "litellm")):
+    elif not is_open or (is_unnamed and not host and not routed):
         bare = name.rpartition("/")[2]
         with suppress(LookupError):
             yield prices.find_provider(bare, None, None), bare
@@ -96,7 +99,8 @@ def _candidates(
 
 def _by_name(prices: DataSnapshot, name: str) -> Provider | None:
     known = next((id_ for pattern, id_ in _PROVIDER_IDS if pattern.match(name)), name)
-    spellings = (known, re.sub(r"[_.-]?ai$", "", known)) if name else ()  # as in together_ai
+    # As in together_ai, and in the Vercel AI SDK's groq.chat.
+    spellings = (known, re.sub(r"[_-]?ai$", "", known.partition(".")[0])) if name else ()
     return next(filter(None, (find_provider_by_id(prices.providers, s) for s in spellings)), None)
 
 
