@@ -60,7 +60,8 @@ class Source:
         with self._lock:
             if self._snapshot is None:
                 raise NoStoreError(self.missing_store)
-            yield self._snapshot
+            with self._snapshot.blaming_files():
+                yield self._snapshot
 
     def rows(self, query: Query) -> list[Row]:
         return self.rows_of_each([query])[0]

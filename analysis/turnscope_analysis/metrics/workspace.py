@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from duckdb import Error
-
 from turnscope_analysis.metrics.filters import LAST_SEEN, Filter
 from turnscope_analysis.metrics.queries import SHARED_FRAGMENTS
 from turnscope_analysis.sql import Runner, SqlFolder
@@ -30,9 +28,5 @@ class Workspace(Runner):
 @contextmanager
 def workspace(snapshot: Snapshot, folder: Path, *tables: str) -> Iterator[Workspace]:
     """With `turns` and `tables` in place, for the models in `folder`."""
-    try:
-        with snapshot.with_tables("turns", *tables).cursor() as con:
-            yield Workspace(con, SqlFolder(folder, SHARED_FRAGMENTS))
-    except Error as error:
-        snapshot.blame_files(error)
-        raise
+    with snapshot.blaming_files(), snapshot.with_tables("turns", *tables).cursor() as con:
+        yield Workspace(con, SqlFolder(folder, SHARED_FRAGMENTS))

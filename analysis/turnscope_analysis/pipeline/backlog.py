@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from turnscope_analysis.store.damaged import Reject
 from turnscope_analysis.store.lock import LOCKS
 from turnscope_ingest.spans.schema import SPANS
-from turnscope_ingest.storage import Entry, Files
+from turnscope_ingest.storage import Entry, Files, layout
 from turnscope_ingest.storage.inbox import DamagedFileError, decode, encode
 
 # Each batch has a fixed cost in planning, and takes about 3 kB a span while it is derived.
@@ -79,6 +79,22 @@ def batch_share(files: Files, waiting: Sequence[Entry]) -> Iterator[float]:
     finally:
         with suppress(OSError):
             files.delete([_ATTEMPTS])
+
+
+def read_inbox(files: Files) -> Iterator[tuple[str, bytes]]:
+    """Files with every span that is waiting now, but for those that reach the tables meanwhile."""
+    waiting = [entry.name for entry in layout.waiting_files(files)]
+    seen: set[str] = set()
+    while waiting:
+        seen.update(waiting)
+        is_complete = True
+        for name, data in read_ahead(files, waiting):
+            if data is None:
+                is_complete = False
+            else:
+                yield name, data
+        merged = [] if is_complete else layout.merged_files(files)
+        waiting = [entry.name for entry in merged if entry.name not in seen]
 
 
 def read_ahead(files: Files, names: Sequence[str]) -> Iterator[tuple[str, bytes | None]]:

@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from turnscope_analysis.pipeline.backlog import read_ahead
+from turnscope_analysis.pipeline.backlog import read_inbox
 from turnscope_analysis.pipeline.maintainer import Maintainer
 from turnscope_analysis.store.directory import Directory
 from turnscope_analysis.store.lock import BusyError
@@ -57,16 +57,6 @@ def _maintain_or_wait(files: Files, backlog: set[str], settings: Settings) -> bo
 
 
 def _copy_inbox(files: Files, folder: Path) -> None:
-    waiting = [entry.name for entry in layout.waiting_files(files)]
-    seen: set[str] = set()
-    while waiting:
-        seen.update(waiting)
-        is_complete = True
-        for name, data in read_ahead(files, waiting):
-            if data is None:
-                is_complete = False
-            else:
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (folder / name).write_bytes(data)
-        merged = [] if is_complete else layout.merged_files(files)
-        waiting = [entry.name for entry in merged if entry.name not in seen]
+    for name, data in read_inbox(files):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from turnscope_analysis.pipeline import forgotten
+from turnscope_analysis.pipeline import forgotten, full_disk
 from turnscope_analysis.pipeline.detect import without_copied_rows
 from turnscope_analysis.pipeline.history import drop_traces, find
 from turnscope_analysis.pipeline.maintainer import Maintainer
@@ -120,13 +120,19 @@ def forget(
                 return manifest.replacing([segment], segments.merge(manifest.new_id(), [segment]))
         return manifest
 
-    with Maintainer(location, settings) as maintainer, maintainer.session():
-        files, segments = maintainer.files, maintainer.segments
-        maintainer.drain()
-        maintainer.commit(remove)
+    def purge() -> None:
         # Every such segment: rows replaced long ago, or by an interrupted run, may be theirs too.
         while any(segment.dropped_id for segment in maintainer.manifest.segments):
-            maintainer.commit(purge_one)
+            full_disk.freeing(maintainer, lambda: maintainer.commit(purge_one))
+
+    with Maintainer(location, settings) as maintainer, maintainer.session():
+        files, segments = maintainer.files, maintainer.segments
+        is_drained = full_disk.fits(maintainer.drain)
+        full_disk.freeing(maintainer, lambda: maintainer.commit(remove))
+        purge()
+        if not is_drained:  # the disk was full. Their spans in the inbox are barred by now.
+            full_disk.drain(maintainer, is_forgetting=True)
+            purge()
         deadline = time.monotonic() + (READER_WAIT_SECONDS if can_see_readers(files) else 0)
         while not now and may_have_readers(files, before=maintainer.manifest.number):
             if time.monotonic() >= deadline:

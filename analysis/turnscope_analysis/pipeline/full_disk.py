@@ -47,19 +47,25 @@ def freeing(maintainer: "Maintainer", step: Step, doomed: Sequence[Segment] = ()
     step()
 
 
-def drain(maintainer: "Maintainer") -> None:
-    """Drains the inbox. If that does not fit, retention and merging go first."""
+def drain(maintainer: "Maintainer", *, is_forgetting: bool = False) -> None:
+    """Drains the inbox. If that does not fit, retention and merging go first.
+
+    `forget` applies no retention, and is not done until the inbox is, so it may use the reserve.
+    """
     if fits(maintainer.drain):
         return
+    reserved = maintainer.space.reserved_bytes
     maintainer.done.deleted_files += maintainer.space.sweep_all()
-    maintainer.expire()
+    if not is_forgetting:
+        maintainer.expire()
     with suppress(DamagedStoreError):  # the round's own merging reports it
         fits(lambda: maintainer.compact(fully=True))
     # The reserve is for steps that give the space back, as draining a large inbox does.
     waiting = sum(entry.size for entry in layout.waiting_files(maintainer.files))
-    maintainer.space.keep_reserve(maintainer.manifest)
-    if waiting >= maintainer.space.reserved_bytes:
+    if waiting >= reserved or is_forgetting:
         maintainer.space.release_reserve()
+    else:
+        maintainer.space.keep_reserve(maintainer.manifest, reserved)
     whole = maintainer.batch_rows
     try:
         for share in _SMALLER_BATCHES:

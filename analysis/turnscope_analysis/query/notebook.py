@@ -1,6 +1,8 @@
 """`turnscope.open`: the tables for a notebook or a script."""
 
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any, Self
 
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
@@ -53,22 +55,29 @@ class Connection:
         self._snapshot.close()
 
     def sql(self, query: str, **options: Any) -> DuckDBPyRelation:
-        return self._ready_for(query).sql(query, **options)
+        with self._ready_for(query) as con:
+            return con.sql(query, **options)
 
     query = from_query = sql
 
     def execute(self, query: str, parameters: object = None) -> DuckDBPyConnection:
-        return self._ready_for(query).execute(query, parameters)
+        with self._ready_for(query) as con:
+            return con.execute(query, parameters)
 
     def table(self, name: str) -> DuckDBPyRelation:
-        return self._ready_for(name).table(name)
+        with self._ready_for(name) as con:
+            return con.table(name)
 
     def cursor(self) -> DuckDBPyConnection:
         return self.connection.cursor()
 
-    def _ready_for(self, sql: str) -> DuckDBPyConnection:
+    @contextmanager
+    def _ready_for(self, sql: str) -> Iterator[DuckDBPyConnection]:
         self._snapshot.require_unexpired()
-        return self._snapshot.prepare(str(sql))
+        with self._snapshot.blaming_files():
+            # A relation reads its files later, where an error is DuckDB's own.
+            self._snapshot.require_files(str(sql))
+            yield self._snapshot.prepare(str(sql))
 
 
 def open(
@@ -79,4 +88,8 @@ def open(
     >>> turnscope.open("traces").sql("select agent, sum(cost_usd) from turns group by all").df()
     """
     settings = Settings.load(os.fspath(config) if config else None)
-    return Connection(open_snapshot(settings.store_location(store), settings))
+    with ExitStack() as on_failure:
+        snapshot = on_failure.enter_context(open_snapshot(settings.store_location(store), settings))
+        connection = Connection(snapshot)
+        on_failure.pop_all()
+    return connection

@@ -46,7 +46,7 @@ def open_parquet(data: bytes) -> pq.ParquetFile:
 def index_of(files: Files, segment: Segment) -> bytes | None:
     """What its index file should hold. None if the table that says so cannot be read."""
     try:
-        data = files.read(table_file("spans" if segment.kind == "spans" else "traces", segment.id))
+        data = files.read(table_file(segment.key_table, segment.id))
     except FileNotFoundError:
         return None
     with suppress(*UNDECODABLE):

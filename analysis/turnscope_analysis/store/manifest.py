@@ -79,6 +79,10 @@ class Segment(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.tables["spans" if self.kind == "spans" else "traces"].rows
 
     @property
+    def key_table(self) -> str:
+        return "spans" if self.kind == "spans" else "traces"
+
+    @property
     def index_file(self) -> str:
         return f"{layout.TABLES}/index/{self.id}.keys"
 

@@ -50,7 +50,7 @@ class Snapshot:
         self.directory, self.manifest = directory, manifest
         self._views: set[str] = set()
         self._used: set[str] = set()  # the stored tables that queries may have read
-        self._checked: set[str] = set()
+        self._verified: set[str] = set()
         self._con = duckdb.connect(config={"python_enable_replacements": False})
         self._con.execute("set global TimeZone = 'UTC'; set enable_progress_bar = false")
         if not directory.store.root:
@@ -146,29 +146,32 @@ class Snapshot:
             for table in catalog.DERIVED_TABLES:
                 stored = stored_select(self.manifest, table, self._url)
                 con.execute(f"create temp view {table} with (defer_binding) as {stored}")
-            try:
+            with self.blaming_files():
                 yield con
-            except duckdb.Error as error:
-                self.blame_files(error)
-                raise
 
     def scan(self, names: Iterable[str]) -> str:
         """SQL that reads these Parquet files of the store."""
         return read_parquet([self._url(name) for name in names])
 
     def execute(self, sql: str, parameters: Parameters = None) -> duckdb.DuckDBPyConnection:
-        try:
+        with self.blaming_files():
             return self.prepare(sql).execute(sql, parameters)
+
+    def rows(self, sql: str, parameters: Parameters = None) -> list[Row]:
+        with self.blaming_files():
+            return rows(self.prepare(sql), sql, parameters)
+
+    @contextmanager
+    def blaming_files(self) -> Iterator[None]:
+        try:
+            yield
         except duckdb.Error as error:
             self.blame_files(error)
             raise
 
-    def rows(self, sql: str, parameters: Parameters = None) -> list[Row]:
-        try:
-            return rows(self.prepare(sql), sql, parameters)
-        except duckdb.Error as error:
-            self.blame_files(error)
-            raise
+    def require_files(self, sql: str) -> None:
+        """Look again at whether the local files of the tables in `sql` have their sizes."""
+        self._check({VIEWS.get(name, name) for name in tables_named(sql, _TABLES)}, 0)
 
     def blame_files(self, error: Exception) -> None:
         """After a query has failed, raises a better error if a file of the store is the cause."""
@@ -200,8 +203,7 @@ class Snapshot:
         missing = names - self._views
         if stored_tables := {VIEWS.get(name, name) for name in missing}:
             self._used |= stored_tables
-            with explained(self.directory.store, "read"):
-                self._check(stored_tables)
+            self._check(stored_tables, _VERIFIED_BYTES * len(stored_tables))
         if "spans" in missing:
             columns = ", ".join(f'"{column.name}"' for column in catalog.table("spans").columns)
             stored = stored_select(self.manifest, "spans", self._url)
@@ -218,20 +220,20 @@ class Snapshot:
         segments = integrity.newest_first(self.manifest)
         return [file for segment in segments for file in integrity.files_of(segment, tables)]
 
-    def _check(self, tables: set[str]) -> None:
+    def _check(self, tables: set[str], most_bytes: int) -> None:
         """Every local file's size, and the checksums of the newest, once for each file."""
-        room, faults = _VERIFIED_BYTES * len(tables), []
-        for file in self._files_of(tables):
-            if file.name in self._checked or not (path := self.directory.local_path(file.name)):
-                continue
-            if file.checksum is not None and (room := room - (file.size or 0)) > 0:
-                fault = integrity.read_fault(self.directory.holder(file.name), file)
-            else:
+        faults = []
+        with explained(self.directory.store, "read"):
+            for file in self._files_of(tables):
+                if not (path := self.directory.local_path(file.name)):
+                    continue
                 fault = integrity.size_fault(file, path.stat().st_size if path.exists() else None)
-            if fault:
-                faults.append(fault)
-            else:
-                self._checked.add(file.name)
+                is_checkable = file.checksum is not None and not fault
+                most_bytes -= (file.size or 0) * is_checkable
+                if is_checkable and most_bytes > 0 and file.name not in self._verified:
+                    fault = integrity.read_fault(self.directory.holder(file.name), file)
+                    self._verified.update(() if fault else [file.name])
+                faults += [fault] if fault else []
         self._refuse(faults)
 
     def _refuse(self, faults: list[Fault]) -> None:

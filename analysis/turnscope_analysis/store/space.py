@@ -59,7 +59,7 @@ class Space:
             return cleanup.clean_up(self._files, grace_seconds=0)
         return 0
 
-    def keep_reserve(self, manifest: Manifest) -> None:
+    def keep_reserve(self, manifest: Manifest, most_bytes: float = math.inf) -> None:
         """Freeing space takes space: the new files and a manifest come before the old ones go."""
         if not self._root:
             return
@@ -69,7 +69,7 @@ class Space:
                 self.release_reserve()
             return
         needed = _PUBLISHING_BYTES + max((each.size for each in manifest.segments), default=0)
-        wanted = int(min(needed, _MOST_OF_DISK * disk.total, 3 / 4 * (disk.free + held)))
+        wanted = int(min(needed, most_bytes, _MOST_OF_DISK * disk.total, (disk.free + held) / 2))
         if held < 3 / 4 * wanted:
             with suppress(OSError), (self._root / RESERVE).open("ab") as file:
                 for start in range(held, wanted, _BLOCK):

@@ -48,8 +48,8 @@ def stranded(
 
 def forgets_more(store: Files, manifest: Manifest, name: str) -> bool:
     """Whether that list of the forgotten names a trace which neither ours nor the inbox has."""
-    trace_ids = _forgotten_traces(store, name)
-    known = [_forgotten_traces(store, manifest.forgotten_file)]
+    trace_ids = forgotten_traces(store, name)
+    known = [forgotten_traces(store, manifest.forgotten_file)]
     known += [rows["trace_id"].combine_chunks() for rows in _waiting(store)]
     return not pc.all(pc.is_in(trace_ids, pa.concat_arrays(known)), min_count=0).as_py()
 
@@ -58,7 +58,7 @@ def _unaccounted(segments: Segments, manifest: Manifest, kind: Kind, rows: pa.Ta
     store = segments.directory.store
     if day := manifest.expired_through.get(kind):
         rows = rows.filter(pc.field("started_at") > datetime.combine(day, time.max))
-    forgotten = _forgotten_traces(store, manifest.forgotten_file)
+    forgotten = forgotten_traces(store, manifest.forgotten_file)
     rows = rows.filter(pc.invert(pc.is_in(rows["trace_id"], forgotten)))
     trace_ids = pc.unique(rows["trace_id"])
 
@@ -103,7 +103,7 @@ def _waiting(store: Files) -> Iterator[pa.Table]:
             yield rows
 
 
-def _forgotten_traces(store: Files, name: str | None) -> pa.Array:
+def forgotten_traces(store: Files, name: str | None) -> pa.Array:
     rows = _read(store, name, ["trace_id"]) if name else None
     if rows is None:
         return pa.array([], pa.string())

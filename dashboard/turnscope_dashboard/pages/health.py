@@ -1,14 +1,21 @@
 """Data health: what limits the analysis of the store, as `turnscope doctor` finds it."""
 
 from turnscope_analysis.doctor import diagnose
+from turnscope_analysis.doctor.store_files import file_findings
 from turnscope_analysis.metrics import Filter, metric_query
 from turnscope_analysis.present.values import when, whole
 from turnscope_dashboard import markup
 from turnscope_dashboard.scope import period_bar
 from turnscope_dashboard.source import Source
 
+_CHECKED_BYTES = 16 << 20  # of the newest files. `turnscope doctor` reads them all.
+
 
 def draw(source: Source) -> None:
+    if damage := file_findings(source.store, _CHECKED_BYTES):
+        markup.heading("Can these numbers be trusted?", "Not until the store is repaired.")
+        markup.show("health", findings=damage)
+        return
     has_turns = source.rows(metric_query("extent"))[0]["turns"]
     chosen = period_bar(source, usual="latest") if has_turns else Filter()
     with source.snapshot() as snapshot:

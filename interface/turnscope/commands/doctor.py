@@ -1,6 +1,7 @@
 """`turnscope doctor`: what limits the analysis, and which setting fixes it."""
 
-from dataclasses import asdict
+from contextlib import nullcontext, suppress
+from dataclasses import asdict, replace
 
 import click
 
@@ -8,7 +9,9 @@ from turnscope.options import reading_store_options
 from turnscope.output import fail_if_any, format_option, print_json
 from turnscope.selection import chosen_zone, timezone_option
 from turnscope_analysis.periods import FORMS, parse_period
+from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
+from turnscope_ingest.storage.layout import RUN_REPAIR
 
 
 @click.command("doctor")
@@ -41,14 +44,15 @@ def command(
 ) -> None:
     """Say what in the instrumentation limits the analysis, and which setting fixes it.
 
-    It first checks every section of the settings file.
+    It first checks every section of the settings file, and every file of the store.
 
     \b
         turnscope doctor --period 2027-01
     """
     from turnscope.settings_check import check_settings
     from turnscope.views.diagnosis import diagnosis_text
-    from turnscope_analysis.doctor import diagnose
+    from turnscope_analysis.doctor import Diagnosis, diagnose
+    from turnscope_analysis.doctor.store_files import file_findings
     from turnscope_analysis.pipeline import open_snapshot
 
     if days and when is not None:
@@ -56,8 +60,12 @@ def command(
     check_settings(settings)
     period = None if when is None else parse_period(when, chosen_zone(timezone, settings))
     since, until = (period.since, period.until) if period else (None, None)
-    with open_snapshot(store, settings) as snapshot:
+    damage, diagnosis = file_findings(store), Diagnosis(0, 0, None, [])
+    # A damaged store may not open, or may not answer every query.
+    tolerance = suppress(TurnscopeError) if damage else nullcontext()
+    with tolerance, open_snapshot(store, settings) as snapshot:
         diagnosis = diagnose(snapshot, days or 7, since=since, until=until)
+    diagnosis = replace(diagnosis, findings=damage + diagnosis.findings)
     if format_ == "json":
         print_json(asdict(diagnosis))
     else:
@@ -65,3 +73,5 @@ def command(
     failing = {"problem", fail_on} if fail_on else set()
     if any(finding.severity in failing for finding in diagnosis.findings):
         fail_if_any([f"--fail-on {fail_on} matches"])
+    if damage:
+        raise TurnscopeError(f"The store {store} is damaged. {RUN_REPAIR}")

@@ -73,10 +73,7 @@ def run_queries(snapshot: Snapshot, queries: Sequence[Query]) -> list[list[Row]]
         with cursor:
             return rows(cursor, query.sql, query.parameters)
 
-    try:
+    with snapshot.blaming_files():
         cursors = [snapshot.prepare(query.sql).cursor() for query in queries]
         with ThreadPoolExecutor() as pool:
             return list(pool.map(answer, cursors, queries))
-    except duckdb.Error as error:
-        snapshot.blame_files(error)
-        raise

@@ -42,6 +42,9 @@ class Files(Protocol):
     def scan(self, folder: str) -> list[Entry]:
         """The files directly in a folder, by name. One that exists throughout is never missed."""
 
+    def walk(self) -> list[Entry]:
+        """Every file, in any folder."""
+
     def delete(self, names: Sequence[str]) -> None:
         """A name that is already gone is no fault."""
 

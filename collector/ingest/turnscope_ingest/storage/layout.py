@@ -15,6 +15,7 @@ from turnscope_ingest.storage.files import Entry, Files
 FORMAT_VERSION = 1
 
 MARKER = "turnscope-store.json"
+MARKER_TEXT = json.dumps({"format": FORMAT_VERSION}).encode() + b"\n"
 FINGERPRINT_KEY = "fingerprint.key"
 KEY_BYTES = 32
 INBOX = "inbox"
@@ -116,7 +117,7 @@ def create_store(files: Files) -> None:
                 f"{files.location} is not a turnscope store, and its folder `{taken[0]}` holds "
                 "other files. Name a new or empty folder as the store."
             )
-        files.create(MARKER, json.dumps({"format": FORMAT_VERSION}).encode() + b"\n")
+        files.create(MARKER, MARKER_TEXT)
     require_store(files)
     require_put_if_absent(files)
 

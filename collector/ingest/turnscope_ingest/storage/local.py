@@ -70,6 +70,11 @@ class LocalFiles:
                         entries.append(Entry(name, status.st_size, status.st_mtime))
         return sorted(entries)
 
+    def walk(self) -> list[Entry]:
+        folders = (Path(path).relative_to(self._root) for path, _, _ in os.walk(self._root))
+        found = (entry for folder in folders for entry in self.scan(folder.as_posix()))
+        return sorted(entry._replace(name=entry.name.removeprefix("./")) for entry in found)
+
     def delete(self, names: Sequence[str]) -> None:
         for name in names:
             (self._root / name).unlink(missing_ok=True)

@@ -3,7 +3,7 @@
 import errno
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
@@ -84,7 +84,11 @@ class ObjectFiles:
     def scan(self, folder: str) -> list[Entry]:
         with _as_os_errors():
             found = obstore.list_with_delimiter(self._client, folder)["objects"]
-        return sorted(Entry(o["path"], o["size"], o["last_modified"].timestamp()) for o in found)
+        return _entries(found)
+
+    def walk(self) -> list[Entry]:
+        with _as_os_errors():
+            return _entries(obstore.list(self._client).collect())
 
     def delete(self, names: Sequence[str]) -> None:
         try:
@@ -113,6 +117,10 @@ class ObjectFiles:
                 },
             )
         return self._clients[os.getpid()]
+
+
+def _entries(found: Iterable["obstore.ObjectMeta"]) -> list[Entry]:
+    return sorted(Entry(o["path"], o["size"], o["last_modified"].timestamp()) for o in found)
 
 
 @contextmanager

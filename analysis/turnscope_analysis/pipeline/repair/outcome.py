@@ -1,0 +1,17 @@
+"""What a repair found, did and could not save."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Repaired:
+    # Each of these is a list of sentences.
+    faults: list[str] = field(default_factory=list)
+    actions: list[str] = field(default_factory=list)
+    losses: list[str] = field(default_factory=list)
+    # What the tables hold afterwards, before the inbox is added.
+    spans: int = 0
+    traces: int = 0
+    lost_spans: int = 0
+    lost_traces: int = 0  # that are in no derived table any more
+    incomplete_traces: int = 0  # that lack their rows of some derived table
