@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from duckdb import DuckDBPyConnection
 
-from turnscope_analysis.incidents.folder import MODELS
+from turnscope_analysis.incidents.folder import MODELS, OUTSIDE_COST
 from turnscope_analysis.sql import Parameters, Row, rows
 
 # Each factor, in the order of the arithmetic, with what it measures.
@@ -15,7 +15,9 @@ FACTORS = {
     "output": "output tokens per pass",
     "cache": "share of input cached",
     "price": "dollars per million tokens",
+    "tools": "tool and callback spending per turn",
 }
+FACTOR_UNITS = {"cache": "share", "price": "usd", "tools": "usd"}  # the others are plain numbers
 
 # A turn whose cost is only partly known would read as a cheap one, so it is left out.
 IS_PRICED = "not is_open and is_priced"
@@ -78,7 +80,8 @@ def split_cost(
                 count(*) as turns,
                 sum(pass_count) as passes,
                 coalesce(sum(columns('^(input|cached_input|output)_(tokens|cost_usd)$')), 0),
-                sum(cost_usd) as cost_usd
+                sum(cost_usd) as cost_usd,
+                sum({OUTSIDE_COST}) as outside_cost_usd
             from (
                 select 'before' as side, * from ({before})
                 union all by name

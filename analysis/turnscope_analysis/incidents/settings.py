@@ -20,6 +20,7 @@ Cause = Literal[
     "output",
     "cache",
     "price",
+    "tools",
     "repeat",
     "cycle",
     "failure",

@@ -64,7 +64,7 @@ def draw(source: Source) -> None:
 def _offending_passes(source: Source, incident: Row, turns: list[Row]) -> dict[str, int | None]:
     with source.snapshot() as snapshot:
         con, kind, cause = (
-            snapshot.with_tables("passes", "tool_calls"),
+            snapshot.with_tables("passes", "tool_calls", "charges"),
             incident["kind"],
             incident["cause"],
         )
@@ -142,7 +142,7 @@ def _charts(source: Source, incident: Row, turns: Filter) -> None:
     with areas[1]:
         if incident["kind"] == "cost_spike":
             markup.heading(
-                "Where the extra dollars came from", "The six factors add up to the excess."
+                "Where the extra dollars came from", "The seven factors add up to the excess."
             )
             steps = {factor: incident[f"{factor}_usd"] for factor in FACTORS}
             first, cause = "usual", incident["cause"]

@@ -6,13 +6,13 @@ from typing import Any
 
 from turnscope_analysis.compare import Comparison
 from turnscope_analysis.compare.tables import changes_table
-from turnscope_analysis.incidents import FACTORS
+from turnscope_analysis.incidents import FACTOR_UNITS, FACTORS
 from turnscope_analysis.present.documents import blocks as doc
 from turnscope_analysis.present.tables import Table
 from turnscope_analysis.present.values import format_value, signed_dollars
 from turnscope_core.text import dollars
 
-_FACTOR_UNITS = {"passes": "ratio", "cache": "share", "price": "usd"}
+_FACTOR_UNITS = FACTOR_UNITS | {"passes": "ratio"}
 
 
 def comparison_document(

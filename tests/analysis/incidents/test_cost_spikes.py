@@ -42,7 +42,7 @@ def store():
     turns.add("late release", 49.5, 72, price=3, release="'2.0'")
     turns.add("rollout", 0, 47).add("rollout", 47, 48, release="if(n % 10 = 0, '2.0', '1.0')")
     turns.add("rollout", 48, 72, price=3, release="'2.0'")
-    turns.add("mended", 0, 48).add("mended", 48, 49, price=9).add("mended", 49, 72, release="'2.0'")
+    turns.add("fixed", 0, 48).add("fixed", 48, 49, price=9).add("fixed", 49, 72, release="'2.0'")
     turns.add("wordier", 0, 24, input=9000).add("wordier", 24, 60, input=9000, output=200)
     turns.add("wordier", 60, 62, input=9000, output=200, price=4)
     turns.add("wordier", 62, 72, input=9000, output=200)
@@ -84,7 +84,7 @@ def test_a_lost_cache_is_an_ongoing_spike(store):
 def test_several_factors_are_charged_one_step_at_a_time(store):
     spike = store.one("mixed", "cost_spike")
     steps = [360 * 0.0019, 480 * 0.0019, 1920 * 0.00055, 0, 1920 * 0.00045, 1920 * 0.00195 / 2]
-    assert [spike[f"{factor}_usd"] for factor in FACTORS] == approx(steps, abs=1e-9)
+    assert [spike[f"{factor}_usd"] for factor in FACTORS] == approx([*steps, 0], abs=1e-9)
     assert spike["baseline_cost_usd"] + sum(steps) == approx(spike["cost_usd"])
 
 
@@ -151,7 +151,7 @@ def test_a_release_after_the_step_is_not_blamed_but_a_rollout_is(store):
 
 
 def test_the_release_that_ends_a_spike_is_not_its_cause(store):
-    spike = store.one("mended", "cost_spike")
+    spike = store.one("fixed", "cost_spike")
     assert (spike["release"], spike["excess_cost_usd"]) == (None, approx(160 * USUAL_COST))
 
 

@@ -2,9 +2,10 @@
 
 from functools import partial
 
-from turnscope_analysis.incidents.cost_split import FACTORS, CostSplit
+from turnscope_analysis.incidents.cost_split import FACTOR_UNITS, FACTORS, CostSplit
 from turnscope_analysis.incidents.definitions import Kind, Measure, Subject, WatchedMetric, Words
 from turnscope_analysis.incidents.evidence import change_evidence
+from turnscope_analysis.incidents.folder import OUTSIDE_COST
 from turnscope_analysis.incidents.sentences import subject_sentence, turns_and_time
 from turnscope_analysis.present.values import format_value
 from turnscope_analysis.sql import Row
@@ -17,8 +18,10 @@ CAUSE_PHRASES = {
     "output": "longer output",
     "cache": "fewer cache hits",
     "price": "a more expensive model or rate",
+    "tools": "spending in tools or callbacks",
 }
-_FACTOR_UNITS = {"cache": "share", "price": "usd"}
+_OF_PASSES = "('pass', 'attempt', 'check', 'agent')"  # the purposes of the other charges
+_SUBJECT_VERBS = {"price": "is the model", "tools": "was spent by"}
 
 # A turn whose cost is partly unknown would read as a cheap one, so it has no say in cost.
 COST = WatchedMetric(
@@ -37,6 +40,7 @@ COST = WatchedMetric(
         "sum(input_tokens) / sum(pass_count) as input_per_pass",
         "sum(output_tokens) / sum(pass_count) as output_per_pass",
         "sum(cached_input_tokens) / sum(input_tokens) as cached_share",
+        f"avg{OUTSIDE_COST} as tools_and_callbacks_per_turn",
     ),
 )
 TRAFFIC = Measure(name="traffic", title="turns per hour", unit="turns")
@@ -65,7 +69,7 @@ _FACTOR_METRICS = (
         name="price",
         title="cost per weighed token",
         unit="usd",
-        amount="cost_usd",
+        amount=f"cost_usd - {OUTSIDE_COST}",
         base=f"{_WEIGHED_INPUT} + 5::double * coalesce(output_tokens, 0)",
         judges_hour="fully_priced_turns >= model_turns",
     ),
@@ -90,7 +94,7 @@ def _words(finding: Row, _: Measure) -> Words:
         f"{turns_and_time(finding, 'priced turn')} cost {dollars(split.cost_usd)} against a usual "
         f"{dollars(split.baseline_cost_usd)}, {dollars(split.excess_cost_usd)} more.",
         f"The {'cause' if len(named) == 1 else 'main cause'} is {cause}: {'; '.join(steps)}.",
-        subject_sentence(finding, "Most of the rise is the model {}."),
+        subject_sentence(finding, f"Most of the rise {_SUBJECT_VERBS.get(cause)} {{}}."),
         f"The true cost may be higher: {counted(unpriced, 'turn')} had no full price."
         if unpriced
         else "",
@@ -98,7 +102,7 @@ def _words(finding: Row, _: Measure) -> Words:
 
 
 def _step(split: CostSplit, factor: str) -> str:
-    unit, part = _FACTOR_UNITS.get(factor, "count"), split.parts[factor]
+    unit, part = FACTOR_UNITS.get(factor, "count"), split.parts[factor]
     before, after = (format_value(side[factor], unit) for side in (split.before, split.after))
     effect = dollars(part) if part > 0 else f"{dollars(-part)} less"
     if factor == "traffic":
@@ -112,12 +116,29 @@ KINDS = (
         measures=(COST, TRAFFIC, *_FACTOR_METRICS),
         words=_words,
         evidence=change_evidence,
-        subjects={"price": Subject("passes", "model", "cost_usd")},
+        subjects={
+            "price": Subject("passes", "model", "cost_usd"),
+            "tools": Subject(
+                "charges",
+                "coalesce(tool, if(purpose = 'summarizer', purpose, 'callback'))",
+                "cost_usd",
+                f"purpose not in {_OF_PASSES}",
+            ),
+        },
         pass_orders={
             "history": "input_tokens desc",
             "output": "output_tokens desc",
             "cache": "input_tokens - coalesce(cached_input_tokens, 0) desc",
             "price": "cost_usd desc",
+            # The pass that called the tool which spent most.
+            "tools": f"""pass_index not in (
+                select coalesce(pass_index, 0) from tool_calls
+                where turn_id = $turn and tool = (
+                    select tool from charges
+                    where turn_id = $turn and purpose not in {_OF_PASSES}
+                    group by tool order by sum(cost_usd) desc limit 1
+                )
+            ), pass_index""",
         },
     ),
 )

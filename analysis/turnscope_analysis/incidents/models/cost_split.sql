@@ -7,6 +7,9 @@ with factors as (
         side,
         turns,
         cost_usd,
+        -- Spending outside passes need not follow them, so it is a factor apart, by the turn.
+        outside_cost_usd / turns as outside_per_turn,
+        cost_usd - outside_cost_usd as pass_cost_usd,
         passes / turns as passes_per_turn,
         input_tokens / passes as input_per_pass,
         output_tokens / passes as output_per_pass,
@@ -15,8 +18,7 @@ with factors as (
         (input_cost_usd - cached_input_cost_usd)
             / nullif(input_tokens - cached_input_tokens, 0) as uncached_rate,
         cached_input_cost_usd / nullif(cached_input_tokens, 0) as cached_rate,
-        output_cost_usd / nullif(output_tokens, 0) as output_rate,
-        (cost_usd - input_cost_usd - output_cost_usd) / passes as fees_per_pass
+        output_cost_usd / nullif(output_tokens, 0) as output_rate
     from totals
     where turns > 0 and passes > 0
 ),
@@ -42,23 +44,25 @@ select
     a.cost_usd as cost_usd,
     a.cost_usd - b.cost_usd as excess_cost_usd,
     (a.turns - b.turns) * b.cost_usd / b.turns as traffic_usd,
-    a.turns * (a.passes_per_turn - b.passes_per_turn) * b.cost_usd
+    a.turns * (a.passes_per_turn - b.passes_per_turn) * b.pass_cost_usd
         / (b.turns * b.passes_per_turn) as passes_usd,
     passes * (a.input_per_pass - b.input_per_pass)
         * (b.cached_share * cached_rate + (1 - b.cached_share) * uncached_rate) as history_usd,
     passes * (a.output_per_pass - b.output_per_pass) * output_rate as output_usd,
     passes * a.input_per_pass * (b.cached_share - a.cached_share)
         * (uncached_rate - cached_rate) as cache_usd,
-    excess_cost_usd - traffic_usd - passes_usd - history_usd - output_usd - cache_usd as price_usd,
+    a.turns * (a.outside_per_turn - b.outside_per_turn) as tools_usd,
+    excess_cost_usd - traffic_usd - passes_usd - history_usd - output_usd - cache_usd - tools_usd
+        as price_usd,
     -- Both prices are of the later tokens, so that a new mix of input and output moves neither.
     {
         'traffic': b.turns, 'passes': b.passes_per_turn, 'history': b.input_per_pass,
         'output': b.output_per_pass, 'cache': b.cached_share,
-        'price': (a.cost_usd - price_usd) / a.million_tokens
+        'price': (a.pass_cost_usd - price_usd) / a.million_tokens, 'tools': b.outside_per_turn
     } as factors_before,
     {
         'traffic': a.turns, 'passes': a.passes_per_turn, 'history': a.input_per_pass,
         'output': a.output_per_pass, 'cache': a.cached_share,
-        'price': a.cost_usd / a.million_tokens
+        'price': a.pass_cost_usd / a.million_tokens, 'tools': a.outside_per_turn
     } as factors_after
 from pairs

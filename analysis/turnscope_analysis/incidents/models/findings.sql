@@ -9,7 +9,7 @@ with found as materialized (
         row_number() over (
             order by
                 is_traffic,
-                excess_cost_usd desc nulls last,
+                round(excess_cost_usd, 9) desc nulls last,  -- so that a sum's last bits break no tie
                 -- Without dollars, a few finished loops come last, and a likely cause comes
                 -- before its symptoms.
                 metric in ('loop', 'long') and turn_count < 10 and running_turns = 0,
@@ -84,7 +84,7 @@ grouped as (
         lead,
         arg_min(incident_id, priority) over (partition by lead) as group_id,
         bool_and(is_traffic) over (partition by lead) as is_traffic_group,
-        sum(excess_cost_usd) over (partition by lead) as group_excess_usd
+        round(sum(excess_cost_usd) over (partition by lead), 9) as group_excess_usd
     from found
     join leads using (priority)
 )

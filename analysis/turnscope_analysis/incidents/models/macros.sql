@@ -13,7 +13,8 @@ create or replace temp macro incident_id_of(identity) as left(md5(to_json(identi
 create or replace temp macro largest_factor(split) as
     list_max([
         (split.price_usd, 'price'), (split.cache_usd, 'cache'), (split.output_usd, 'output'),
-        (split.history_usd, 'history'), (split.passes_usd, 'passes'), (split.traffic_usd, 'traffic')
+        (split.history_usd, 'history'), (split.passes_usd, 'passes'), (split.traffic_usd, 'traffic'),
+        (split.tools_usd, 'tools')
     ])[2];
 
 -- Sessions are counted by the bits that their hashes set ("linear counting"). That is within about

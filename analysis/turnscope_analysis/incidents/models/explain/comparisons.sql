@@ -29,7 +29,7 @@ compared as (
         -- One odd conversation may cost real money, but it is no regression.
         a.sessions >= 10 or a.turns >= 50 as is_widespread,
         -- Chance in the other factors, most of all in the mix of models, can hide much of a real rise.
-        greatest(passes_usd, history_usd, output_usd, cache_usd)
+        greatest(passes_usd, history_usd, output_usd, cache_usd, tools_usd)
             >= ($cost_ratio - 1) * baseline_cost_usd as has_costly_factor,
         -- Passes go first, at the old time per pass; the rest is time per pass, at the new passes.
         {

@@ -26,6 +26,7 @@ with by_class as (
         sum(cached_input_cost_usd) as cached_input_cost_usd,
         sum(output_cost_usd) as output_cost_usd,
         sum(cost_usd) as cost_usd,
+        sum({outside_cost}) as outside_cost_usd,
         sum(duration_ms) as duration_ms,
         sum(model_ms) as model_ms,
         sum(tool_ms) as tool_ms,
@@ -53,7 +54,7 @@ select
         sum(columns('^(model_turns|passes|.*_ms|watched_.*)$')::double) filter (is_settled), 0
     ) as '\0',
     coalesce(sum(columns(
-        '^(turns|passes|(input|cached_input|output)_(tokens|cost_usd)|cost_usd)$'
+        '^(turns|passes|(input|cached_input|output)_(tokens|cost_usd)|(outside_)?cost_usd)$'
     )::double) filter (is_settled and is_priced), 0) as 'priced_\0',
     coalesce(sum(turns - partly_priced_turns) filter (is_settled and is_priced), 0)::double
         as fully_priced_turns
