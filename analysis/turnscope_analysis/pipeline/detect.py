@@ -1,5 +1,6 @@
 """The detection stage: brings the roll-ups up to date, finds the incidents, and stores both."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -23,6 +24,7 @@ class Detection:
 
     def __init__(self, snapshot: Snapshot, con: DuckDBPyConnection) -> None:
         self._snapshot, self._con, now = snapshot, con, utc_now()
+        began = time.monotonic()
         settings = snapshot.settings.section("incidents", IncidentSettings)
         create_macros(con)
         self._rollups = roll_up(snapshot, con, settings, now)
@@ -32,6 +34,7 @@ class Detection:
         self.summaries = Summaries(
             recipes=recipes | {freshness.STAGE: freshness.recipe(snapshot.settings)},
             made_at=now,
+            seconds=round(time.monotonic() - began, 3),
             valid_until=detected.valid_until,
         )
 

@@ -24,16 +24,17 @@ def recipe(settings: Settings) -> str:
 
 def are_current(summaries: Summaries, settings: Settings, now: datetime) -> bool:
     is_valid = summaries.valid_until is None or now < summaries.valid_until
-    return is_valid and not summaries.changed_hours and _are_alike(summaries, settings, now)
+    return is_valid and not summaries.changed_hours and are_alike(summaries, settings, now)
 
 
 def are_about_to_be_replaced(summaries: Summaries, settings: Settings, now: datetime) -> bool:
     """A running maintainer made them a moment ago, and will soon make them again."""
     is_awaited = summaries.next_by is not None and now < summaries.next_by
-    return is_awaited and _are_alike(summaries, settings, now)
+    return is_awaited and are_alike(summaries, settings, now)
 
 
-def _are_alike(summaries: Summaries, settings: Settings, now: datetime) -> bool:
+def are_alike(summaries: Summaries, settings: Settings, now: datetime) -> bool:
+    """They were made by this code with these settings, and not in what is now the future."""
     is_past = summaries.made_at is not None and summaries.made_at <= now + _CLOCK_SKEW
     return is_past and summaries.recipes.get(STAGE) == recipe(settings)
 

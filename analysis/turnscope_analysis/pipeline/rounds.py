@@ -6,6 +6,7 @@ from datetime import UTC, timedelta
 
 import pyarrow.compute as pc
 
+from turnscope_analysis.pipeline import freshness
 from turnscope_analysis.pipeline.counts import Maintained
 from turnscope_analysis.pipeline.maintainer import LOCK_TIMEOUT, Maintainer
 from turnscope_analysis.store import ExpiredError
@@ -25,7 +26,7 @@ _UPKEEP_SECONDS, _BUCKET_UPKEEP_SECONDS = 60, 300
 _BUCKET_IDLE_SECONDS = 9  # between looks at an empty inbox, where each look is a billed request
 # Detection pauses for a multiple of the time that it took, up to a limit in seconds. A change takes
 # half an hour or more to show, so it can wait longer than a loop.
-_ROUTINE_PAUSE, _LOOP_PAUSE = (50, 300), (10, 60)
+_ROUTINE_PAUSE, _LOOP_PAUSE = (100, 300), (10, 60)
 _FAILED_DETECTION_SECONDS = 3  # what one that fails is taken to cost, which spaces the attempts
 _ROUND_SECONDS = 10  # allowed for the round that may be under way when a pause ends
 
@@ -39,7 +40,8 @@ class Rounds:
         self.maintainer, self._files, self._timeout = maintainer, maintainer.files, timeout
         # Whoever asks for rounds more than once a second wants spans stored sooner too.
         self._interval, self._haste = interval, min(interval, 1)
-        self._ran_at = self._detected_at = float("-inf")
+        self._ran_at = float("-inf")
+        self._detected_at: float | None = None
         self._next_look = self._next_upkeep = self._detection_seconds = 0.0
         self._searched: set[str] = set()  # the segments that are known to hold no new loop
         self._has_new_loop = False
@@ -65,7 +67,7 @@ class Rounds:
         began = time.monotonic()
         try:
             with explained(self._files, "maintain"):
-                if not self._is_detection_due(began - self._detected_at):
+                if not self._is_detection_due(began):
                     return None
                 self._detect(began)
         except (BusyError, ExpiredError):
@@ -75,10 +77,19 @@ class Rounds:
         self._detected_at = time.monotonic()
         return self.detection_error
 
-    def _is_detection_due(self, waited: float) -> bool:
+    def _is_detection_due(self, now: float) -> bool:
         if not self.maintainer.has_outdated_incidents():
             self.detection_error = None
             return False
+        if self._detected_at is None:
+            # Keep the pace of whoever detected last, unless that was with other settings.
+            stored = self.maintainer.manifest.summaries
+            settings = self.maintainer.manifest.effective(self.maintainer.settings)
+            if not (stored.made_at and freshness.are_alike(stored, settings, utc_now())):
+                return True
+            self._detection_seconds = stored.seconds
+            self._detected_at = now - (utc_now() - stored.made_at).total_seconds()
+        waited = now - self._detected_at
         if waited >= self._pause(_ROUTINE_PAUSE):
             return True
         return waited >= self._pause(_LOOP_PAUSE) and self._is_any_loop_new()

@@ -19,6 +19,7 @@ from turnscope_analysis.store.manifest import Segment
 Keys = NDArray[np.uint64]
 _KEY = np.dtype("<u8")
 _SIEVE_BITS = 20
+_SMALL_BYTES, _MOST_SMALL = 16 << 10, 1024  # the key files that are kept in memory
 
 
 def trace_keys(trace_ids: Iterable[str]) -> Keys:
@@ -54,11 +55,12 @@ def _is_any_shared(few: Keys, many: Keys) -> bool:
 
 
 class TraceIndex:
-    """Maps the key files rather than loading them, so memory does not grow with the store."""
+    """Maps the large key files rather than loading them, so memory does not grow with the store."""
 
     def __init__(self, directory: Directory, cache: Path) -> None:
         self._directory, self._cache = directory, cache
         self._verified: set[str] = set()
+        self._small: dict[str, Keys] = {}
 
     def holding(self, segments: list[Segment], trace_ids: Iterable[str]) -> list[Segment]:
         wanted = _Wanted(trace_ids)
@@ -70,15 +72,14 @@ class TraceIndex:
     def keep_only(self, segments: Iterable[Segment]) -> None:
         live = {segment.id for segment in segments}
         self._verified &= live
+        self._small = {id_: keys for id_, keys in self._small.items() if id_ in live}
         for copy in self._cache.glob("*.keys"):
             if copy.stem not in live:
                 copy.unlink()
 
     def _holds(self, segment: Segment, wanted: _Wanted) -> bool:
         try:
-            # np.memmap takes five times as long, and a year has hundreds of segments.
-            with self._path(segment).open("rb", buffering=0) as file:
-                keys = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), _KEY)
+            keys = self._keys(segment)
         except (FileNotFoundError, ValueError):
             return True  # without its index, a segment has to be read
         if segment.kind == "derived" and len(keys) != segment.keys:
@@ -88,6 +89,17 @@ class TraceIndex:
                 return True
             self._verified.add(segment.id)
         return wanted.is_any_in(keys)
+
+    def _keys(self, segment: Segment) -> Keys:
+        if segment.id in self._small:
+            return self._small[segment.id]
+        with self._path(segment).open("rb", buffering=0) as file:
+            keys = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), _KEY)
+        # Opening a file costs more than searching it, and a quiet year has hundreds of small ones.
+        is_sound = segment.id in self._verified
+        if is_sound and keys.nbytes <= _SMALL_BYTES and len(self._small) < _MOST_SMALL:
+            self._small[segment.id] = keys.copy()
+        return keys
 
     def _path(self, segment: Segment) -> Path:
         if path := self._directory.local_path(segment.index_file):

@@ -35,6 +35,7 @@ class Summaries(msgspec.Struct, frozen=True, omit_defaults=True):
     recipes: dict[str, str] = {}
     changed_hours: tuple[Hours, ...] = ()  # in which turns were added, replaced or removed since
     made_at: datetime | None = None
+    seconds: float = 0  # that it took to make them
     valid_until: datetime | None = None  # when the clock alone outdates them; None for never
     # When a maintainer that keeps running will have replaced them, if turns keep arriving.
     next_by: datetime | None = None

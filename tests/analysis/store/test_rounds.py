@@ -75,7 +75,7 @@ def test_a_loop_is_detected_sooner_than_other_news(watch):
     watch.wait(1)
     assert watch.detections == 2
     fill("store", turn())
-    watch.wait(60)
+    watch.wait(110)
     assert watch.detections == 3
 
 

@@ -229,8 +229,8 @@ def test_a_notebook_cannot_put_its_own_rows_in_the_store(store):
         assert notebook.sql("select turn_count from incidents").fetchall() == [(2,)]
 
 
-def test_only_a_page_waits_for_a_running_maintainer(store, detections):
-    count = "select turn_count as n from incidents"
+def test_only_a_page_waits_for_a_running_maintainer(detections):
+    store, count = fill("store", turn(calls=LOOP)), "select turn_count as n from incidents"
     with Maintainer(fill(store, turn(START + HOUR, LOOP)), NO_SETTINGS) as maintainer:
         rounds = Rounds(maintainer, interval=1)
         rounds.step()
