@@ -1,4 +1,4 @@
-"""Restates the past when asked: from the spans (a rebuild), or only its costs."""
+"""Backfills the past when asked: from the spans (a rebuild), or only its costs."""
 
 import logging
 from collections.abc import Iterator

@@ -17,7 +17,7 @@ class Maintained:
     expired_spans: int = 0
     expired_traces: int = 0  # whose derived rows went
     expired_files: int = 0  # that had been set aside as damaged
-    restated_traces: int = 0
+    restated_traces: int = 0  # backfilled; the JSON key of 0.1.0
     deleted_files: int = 0
     damaged: list[DamagedFile] = field(default_factory=list)
 

@@ -319,15 +319,15 @@ class Maintainer(SegmentWriter):
 
     def _backfill(self, label: str, kind: Kind, rewrite: Backfill) -> None:
         """Replace each segment in a manifest of its own, so that an interruption loses little."""
-        restated: set[str] = set()
+        backfilled: set[str] = set()
 
         def stale(manifest: Manifest) -> list[Segment]:
-            return [segment for segment in manifest.of_kind(kind) if segment.id not in restated]
+            return [segment for segment in manifest.of_kind(kind) if segment.id not in backfilled]
 
         def change(manifest: Manifest) -> Manifest:
             old = stale(manifest)[:1]
             new = [each for segment in old for each in rewrite(self, manifest, segment)]
-            restated.update(segment.id for segment in new)
+            backfilled.update(segment.id for segment in new)
             return manifest.replacing(old, new).remembering(self.settings)
 
         total = len(stale(self.manifest))

@@ -209,7 +209,7 @@ def test_a_huge_name_is_not_copied_to_every_call():
     assert query("store", "select distinct labels from turns") == [({"tenant": "acme"},)]
 
 
-def test_prices_are_remembered_and_the_past_is_restated_only_when_asked(cli):
+def test_prices_are_remembered_and_the_past_is_backfilled_only_when_asked(cli):
     costs = "select round(cost_usd, 5) from turns order by started_at"
     maintain(fill("store", turn(start=days_ago(3))), NO_SETTINGS)
     Path("own.toml").write_text(DOLLAR_A_PASS)

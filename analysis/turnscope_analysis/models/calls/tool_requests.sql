@@ -4,7 +4,7 @@ with own_tools as not materialized (
 ),
 
 turns_with_content as (
-    select distinct turn from members join piece_turns using (piece) where has_content
+    select distinct turn from members join subtree_turns using (subtree) where has_content
 ),
 
 -- Nothing reliable links a framework's tool span to its pass. It is the latest earlier one in the
@@ -25,7 +25,7 @@ latest_in_scope as (
         union all
         select id, turn, hash(turn, scope_id, text_key(agent)), started_at, null, true
         from members
-        join piece_turns using (piece)
+        join subtree_turns using (subtree)
         where role = 'tool' and not is_tool_copy
     )
     qualify is_tool

@@ -2,7 +2,7 @@
 with framework_calls as (
     select turn, min(members.started_at) as started_at, max(members.ended_at) as ended_at
     from members
-    join (select * from piece_turns where is_own) using (piece)
+    join (select * from subtree_turns where is_own) using (subtree)
     where role = 'model' or role = 'tool'
     group by turn
 ),

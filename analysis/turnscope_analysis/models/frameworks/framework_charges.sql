@@ -4,7 +4,8 @@
 with
 charged as (
     select
-        id, trace, piece, tool_id, is_in_tool, members.role, members.agent, span_id, provider, model,
+        id, trace, subtree, tool_id, is_in_tool, members.role, members.agent, span_id, provider,
+        model,
         span.started_at, input_tokens, cached_input_tokens, cache_write_tokens, thinking_tokens,
         search_queries, columns(billing_details()),
         if(is_retrieval(members.role), coalesce(output_tokens, 0), output_tokens) as output_tokens
@@ -17,7 +18,7 @@ charged as (
 ),
 
 turn_starts as (
-    select trace, turn, started_at from pieces join piece_turns using (piece)
+    select trace, turn, started_at from subtrees join subtree_turns using (subtree)
     union all
     select trace, turn, started_at from own_turns
 ),
@@ -28,18 +29,18 @@ nearest as (
         id,
         arg_min(turn, (abs(ms_between(charged.started_at, turn_starts.started_at)), turn)) as turn
     from charged
-    anti join piece_turns using (piece)
+    anti join subtree_turns using (subtree)
     join turn_starts using (trace)
     group by id
 )
 
 select
-    charged.* exclude (trace, piece, tool_id, is_in_tool, role),
-    coalesce(piece_turns.turn, nearest.turn) as turn,
+    charged.* exclude (trace, subtree, tool_id, is_in_tool, role),
+    coalesce(subtree_turns.turn, nearest.turn) as turn,
     case role when 'run' then 'agent' when 'reranker' then 'rerank' else role end as purpose,
     tools.tool
 from charged
-left join piece_turns using (piece)
+left join subtree_turns using (subtree)
 left join nearest using (id)
 left join (select id as tool_id, tool from trace_spans where role = 'tool') as tools using (tool_id)
 -- The connector has recorded the calls that its own turn's agents sum.

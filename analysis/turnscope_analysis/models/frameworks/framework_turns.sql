@@ -11,7 +11,7 @@ with described as (
         max(if(role = 'model_wrapper' and not is_in_tool, earliest, null)) as last_wrapper,
         max(if(role = 'model_wrapper' and not is_in_tool, started_at, null)) as last_wrapper_at
     from (select *, in_order(started_at, depth, id) as earliest from members)
-    join piece_turns using (piece)
+    join subtree_turns using (subtree)
     where not is_own
     group by turn
 ),
@@ -31,14 +31,14 @@ marked as materialized (
         in_order(started_at, depth, id) as earliest
     from members
     join marked_spans using (id)
-    join piece_turns using (piece)
+    join subtree_turns using (subtree)
 ),
 
 roots as (
     select id as turn, id, duration_ms, is_adk, outcome, error_type, step_limit, step_name
     from members
     left join marked_spans using (id)
-    where id = piece and not is_fragment
+    where id = subtree and not is_fragment
 ),
 
 -- An error inside a tool either reached the root or was handled. A pause or a guardrail's refusal

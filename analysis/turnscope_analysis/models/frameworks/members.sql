@@ -1,6 +1,6 @@
--- One row per framework span that bears on a turn: what it sits inside, and its piece of the trace.
+-- One row per framework span that bears on a turn: what it sits inside, and its subtree.
 --
--- A piece is a finished turn, named by its root span; or a fragment, named by the parent that has
+-- A subtree is a finished turn, named by its root span; or a fragment, named by the parent that has
 -- not arrived. Spans are exported as they end, so a running turn is all fragments.
 with recursive
 nodes as materialized (
@@ -36,7 +36,7 @@ walk as (
         -- The outermost run, agent or step is the root. With none, the app's own top span is.
         can_be_root(role) as has_root,
         expects_parent and not can_be_whole as is_fragment,
-        if(is_fragment, parent_id, id) as piece,
+        if(is_fragment, parent_id, id) as subtree,
         -- The outermost of the nested spans that record one model call.
         if(is_model(role), id, null) as call_id,
         -- The nearest agent, run or tool above: a tool and the pass that asked for it share it.
@@ -64,7 +64,11 @@ walk as (
         parent.missing_id,
         parent.has_root or can_be_root(child.role),
         parent.is_fragment and (parent.has_root or not child.can_be_whole) as stays_fragment,
-        if(parent.has_root or stays_fragment or not can_be_root(child.role), parent.piece, child.id),
+        if(
+            parent.has_root or stays_fragment or not can_be_root(child.role),
+            parent.subtree,
+            child.id
+        ),
         case
             when is_scope(child.role) or is_retrieval(child.role) then null
             when is_model(child.role) then coalesce(parent.call_id, child.id)

@@ -1,7 +1,7 @@
--- One row per piece of a trace that holds a call or an agent.
+-- One row per subtree of a trace that holds a call or an agent.
 select
     trace,
-    piece,
+    subtree,
     bool_and(is_fragment) as is_fragment,
     min(missing_id) as missing_id,
     min(started_at) as started_at,
@@ -11,5 +11,5 @@ select
     min(if(role = 'model' or role = 'tool', in_order(started_at, depth, id), null)) as first_call,
     bool_or(role = 'run' and is_adk) as is_adk_run
 from members
-group by trace, piece
+group by trace, subtree
 having bool_or(is_scope(role) or is_model(role))

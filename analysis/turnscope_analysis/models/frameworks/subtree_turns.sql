@@ -1,15 +1,15 @@
--- One row per piece: the turn that it is part of.
+-- One row per subtree: the turn that it is part of.
 --
--- `turn` is the connector's where the connector saw the turn, and else the name of one piece.
+-- `turn` is the connector's where the connector saw the turn, and else the name of one subtree.
 with
 -- A fragment inside a finished turn's time lost a span on the way, and belongs to that turn.
 enclosed as (
     select
         fragment.trace,
-        fragment.piece,
-        arg_max(whole.piece, (whole.started_at, whole.piece)) as whole_piece
-    from pieces as fragment
-    join pieces as whole
+        fragment.subtree,
+        arg_max(whole.subtree, (whole.started_at, whole.subtree)) as whole_subtree
+    from subtrees as fragment
+    join subtrees as whole
         on
             whole.trace = fragment.trace
             and fragment.started_at between whole.started_at and whole.ended_at
@@ -26,11 +26,11 @@ hosts as (
 
 -- The connector names the host's spans that were current, some of which may not have arrived.
 hosted as (
-    select known.trace, known.piece, arg_min(turn, (hosts.started_at, turn)) as turn
+    select known.trace, known.subtree, arg_min(turn, (hosts.started_at, turn)) as turn
     from (
-        select trace, piece, id from members where role <> ''
+        select trace, subtree, id from members where role <> ''
         union all
-        select trace, piece, piece from pieces where is_fragment
+        select trace, subtree, subtree from subtrees where is_fragment
     ) as known
     join hosts on hosts.host_id = known.id
     group by all
@@ -38,14 +38,14 @@ hosted as (
 
 standing as (
     select
-        pieces.*,
+        subtrees.*,
         hosted.turn as hosting_turn,
         -- Turns that share a parent were started side by side, and none is inside another.
         not is_fragment
         and sum((not is_fragment)::int) over (partition by trace, missing_id) > 1 as has_siblings
-    from pieces
-    anti join enclosed using (trace, piece)
-    left join hosted using (trace, piece)
+    from subtrees
+    anti join enclosed using (trace, subtree)
+    left join hosted using (trace, subtree)
 ),
 
 -- What may be part of a turn that still runs: a fragment, or an agent tool's finished run.
@@ -61,7 +61,7 @@ own_turn_counts as (
 within_own_turn as (
     select
         loose.trace,
-        loose.piece,
+        loose.subtree,
         arg_max(
             own.turn,
             (loose.session_id is not distinct from own.session_id, own.started_at, own.turn)
@@ -88,14 +88,14 @@ unplaced as (
             trace in (select trace from standing where has_siblings), session_id, null
         ) as lane
     from loose
-    anti join within_own_turn using (trace, piece)
+    anti join within_own_turn using (trace, subtree)
 ),
 
 open_turns as (
     select
         trace,
         lane,
-        arg_min(piece, (started_at, piece)) as first_piece,
+        arg_min(subtree, (started_at, subtree)) as first_subtree,
         min(started_at) as started_at,
         max(ended_at) as ended_at
     from unplaced
@@ -105,7 +105,7 @@ open_turns as (
 ),
 
 within_open_turn as (
-    select unplaced.trace, unplaced.piece, open_turns.first_piece
+    select unplaced.trace, unplaced.subtree, open_turns.first_subtree
     from unplaced
     join open_turns
         on open_turns.trace = unplaced.trace
@@ -117,21 +117,21 @@ keyed as (
     select
         standing.*,
         coalesce(hosting_turn, within_own_turn.turn) as own_turn,
-        coalesce(own_turn, first_piece, if(is_fragment, null, piece)) as turn
+        coalesce(own_turn, first_subtree, if(is_fragment, null, subtree)) as turn
     from standing
-    left join within_own_turn using (trace, piece)
-    left join within_open_turn using (trace, piece)
+    left join within_own_turn using (trace, subtree)
+    left join within_open_turn using (trace, subtree)
 ),
 
 with_enclosed as (
-    select trace, piece, turn, own_turn, first_call, is_adk_run from keyed
+    select trace, subtree, turn, own_turn, first_call, is_adk_run from keyed
     union all
-    select trace, enclosed.piece, turn, own_turn, fragment.first_call, false
+    select trace, enclosed.subtree, turn, own_turn, fragment.first_call, false
     from enclosed
-    join pieces as fragment using (trace, piece)
+    join subtrees as fragment using (trace, subtree)
     join (
-        select trace, piece as whole_piece, turn, own_turn from keyed
-    ) using (trace, whole_piece)
+        select trace, subtree as whole_subtree, turn, own_turn from keyed
+    ) using (trace, whole_subtree)
 ),
 
 judged as (
@@ -145,7 +145,7 @@ judged as (
 )
 
 select
-    piece,
+    subtree,
     turn,
     own_turn is not null as is_own,
     -- The first call arrives long before the root, so an id made from it holds while the turn runs.
