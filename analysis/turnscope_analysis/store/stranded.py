@@ -23,6 +23,7 @@ from turnscope_core.text import counted
 from turnscope_ingest.storage import Files, layout
 
 _KEYS: dict[Kind, list[str]] = {"spans": ["trace_id", "span_id"], "derived": ["trace_id"]}
+_NOUNS: dict[Kind, str] = {"spans": "span", "derived": "trace"}
 _ROWS_AT_ONCE = 500_000
 
 
@@ -36,7 +37,7 @@ def stranded(
     names, faults = list(names), []
     with TemporaryDirectory(prefix="turnscope-") as scratch:
         segments = Segments(Directory(store), Path(scratch))
-        for kind, noun in (("spans", "span"), ("derived", "trace")):
+        for kind, noun in _NOUNS.items():
             chosen = [n for n in names if (folder_of(n) == "traces") == (kind == "derived")]
             for rows in _keys_in(holder or store, chosen, kind):
                 left = _unaccounted(segments, manifest, kind, rows)

@@ -83,7 +83,8 @@ class HttpClient:
         pool = self._adapter.get_connection_with_tls_context(request, verify, proxies, cert)
         self._adapter.cert_verify(pool, url, verify, cert)
         target = self._adapter.request_url(request, proxies)
-        return _Route(headers, request, dict(request.headers), pool, target)
+        sent = {name: str(value) for name, value in request.headers.items()}
+        return _Route(headers, request, sent, pool, target)
 
     def _explained(self, error: Exception) -> str:
         """Not the error's own message, which quotes the whole URL, with any secret in it."""
