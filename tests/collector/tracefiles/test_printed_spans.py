@@ -93,6 +93,7 @@ def test_the_dump_of_adk_web(printed, indent):
     "layout",
     [
         "SPANS",
+        "\x1b[32mINFO\x1b[0m SPANS\x1b[0m",
         "Mar 02, 2026 9:00:00 AM io.opentelemetry.logging.Exporter export\nINFO: SPANS",
         "09:00:00.1 INFO [main] App - up {ok}\n09:00:00.2 INFO 7 --- [w-1] i.o.e.l.Otlp : SPANS",
     ],

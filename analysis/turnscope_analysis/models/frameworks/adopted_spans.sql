@@ -4,6 +4,9 @@ orphans as (
     select id, trace, role, agent, started_at, ended_at
     from trace_spans
     where parent_id is null and dialect <> 'turnscope' and (role is not null or may_be_call)
+    -- Only a call with no parent shows that the links were lost.
+    qualify
+        bool_or(coalesce(role not in ('run', 'agent', 'step'), true)) over (partition by trace)
 ),
 
 hosts as (

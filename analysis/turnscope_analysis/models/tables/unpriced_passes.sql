@@ -35,11 +35,19 @@ working_passes as (
 ),
 
 -- ADK asks a model again only after a tool or a run of code, and that leaves no span.
-continued_passes as (
-    select turn, pass_index, true as is_continued
+undecided as (
+    select id, scope, pass_index
     from pass_order
-    semi join (select id from members where is_adk and id = call_id and scope_id is not null) using (id)
-    qualify pass_index < max(pass_index) over (partition by scope)
+    semi join (select id from pass_results where shows_terminal is null and not is_own) using (id)
+    where next_started_at is not null and scope_id is not null
+),
+
+continued_passes as (
+    select distinct later.turn, pass.pass_index, true as is_continued
+    from pass_order as later
+    join (
+        select undecided.* from members join undecided using (id) where is_adk
+    ) as pass on pass.scope = later.scope and pass.pass_index < later.pass_index
 ),
 
 -- Some instrumentors show that tools were asked for, and record none.

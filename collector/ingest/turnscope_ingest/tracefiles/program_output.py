@@ -9,7 +9,7 @@ from turnscope_ingest.tracefiles.streams import Stream
 # Java's logging exporter puts each export after the logger's own prefix.
 _EXPORT = rb'\{"(?:resource|resourceSpans|scopeSpans)":'
 _LOGGED = re.compile(
-    rb'(?m)^[^{\n]{0,400}?\b(?:INFO|FINE|DEBUG|INFORMATION)\b[^\n"]{0,400}?' + _EXPORT
+    rb'(?m)^[^{\n]{0,400}?(?:INFO|FINE|DEBUG)[^\n"]{0,400}?' + _EXPORT
 )
 _EXPORT_START = re.compile(_EXPORT)
 _PRINTED = re.compile(rb'\{\r?\n    "name": [^\n]*\n    "context": \{')
