@@ -78,7 +78,7 @@ def split_cost(
             select
                 side,
                 count(*) as turns,
-                sum(pass_count) as passes,
+                sum(coalesce(pass_count, 1)) as passes,  -- an agent's total stands as one
                 coalesce(sum(columns('^(input|cached_input|output)_(tokens|cost_usd)$')), 0),
                 sum(cost_usd) as cost_usd,
                 sum({OUTSIDE_COST}) as outside_cost_usd

@@ -54,7 +54,8 @@ def _heading(turn: Row) -> Iterator[str]:
         yield "Labels: " + ", ".join(f"{key}={value}" for key, value in turn["labels"].items())
     took = duration(turn["duration_ms"]) if turn["duration_ms"] is not None else "no end seen"
     totals = [f"{turn['started_at']:%Y-%m-%d %H:%M:%S} UTC", took]
-    totals.append(counted(turn["pass_count"], "pass", "passes"))
+    passes = turn["pass_count"]
+    totals.append("passes unknown" if passes is None else counted(passes, "pass", "passes"))
     if turn["tool_call_count"] is not None:
         totals.append(counted(turn["tool_call_count"], "tool call"))
     if turn["history_growth"] is not None:

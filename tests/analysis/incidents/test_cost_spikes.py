@@ -318,3 +318,12 @@ def test_a_weekend_is_judged_in_the_services_own_week():
     turns.build(now=24 * last_sunday + 28)
     assert turns.incidents("calm") == []
     assert turns.one("busy", "cost_spike")["excess_cost_usd"] == approx(360 * USUAL_COST, rel=0.1)
+
+
+def test_a_spike_is_found_in_turns_whose_usage_is_only_an_agents_total():
+    turns = SteadyTurns()
+    turns.with_change("summed", input="4000")
+    turns.con.execute("update turns set pass_count = null, terminal_passes = null")
+    turns.build()
+    spike = turns.one("summed", "cost_spike")
+    assert (spike["cause"], spike["history_usd"]) == ("history", pytest.approx(120 * 0.0033))

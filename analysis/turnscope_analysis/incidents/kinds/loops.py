@@ -14,13 +14,15 @@ _MODELS = ("explain/change_findings", "loops/loop_excess", "loops/loop_findings"
 def _loop_words(finding: Row, _: Measure) -> Words:
     tool, count = name_of(finding["subject"], "a tool"), finding["loop_count"]
     times = f"{'up to ' if finding['turn_count'] > 1 else ''}×{count}"
+    most = finding["most_passes"]  # unknown where model calls have no spans
+    ended = "turns" if most is None else f"up to {most:,} passes"
     title, what = {
         "repeat": (f"Loop on {tool}", f"{tool} {times} with the same result"),
         "cycle": (f"Cycle through {tool}", f"{tool} {times} in a cycle with the same results"),
         "failure": (f"Loop on failing {tool}", f"{tool} {times} with the same failure"),
         "limit": (
             "Turns hitting their limit",
-            f"A limit ended up to {finding['most_passes']:,} passes with no visible progress",
+            f"A limit ended {ended} with no visible progress",
         ),
     }[finding["cause"]]
     if finding["cause"] == "limit" and finding["subject"]:

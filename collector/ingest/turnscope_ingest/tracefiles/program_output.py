@@ -8,9 +8,7 @@ from turnscope_ingest.tracefiles.streams import Stream
 
 # Java's logging exporter puts each export after the logger's own prefix.
 _EXPORT = rb'\{"(?:resource|resourceSpans|scopeSpans)":'
-_LOGGED = re.compile(
-    rb'(?m)^[^{\n]{0,400}?(?:INFO|FINE|DEBUG)[^\n"]{0,400}?' + _EXPORT
-)
+_LOGGED = re.compile(rb'(?m)^[^{\n]{0,400}?(?:INFO|FINE|DEBUG)[^\n"]{0,400}?' + _EXPORT)
 _EXPORT_START = re.compile(_EXPORT)
 _PRINTED = re.compile(rb'\{\r?\n    "name": [^\n]*\n    "context": \{')
 _FIRST_MEMBER, _SECOND_MEMBER = b'    "name": ', b'    "context": {'

@@ -15,9 +15,10 @@ with by_class as (
         session_bits(session_id) as sessions,
         min(started_at) as first_at,
         max(started_at) as last_at,
-        count(nullif(pass_count, 0)) as model_turns,
+        -- Usage that is known only as an agent's total stands as one pass, so its cost is watched.
+        count(nullif(coalesce(pass_count, sign(input_tokens)), 0)) as model_turns,
         count(nullif(partly_priced_passes, 0)) as partly_priced_turns,
-        sum(pass_count::double) as passes,
+        sum(coalesce(pass_count, sign(input_tokens))::double) as passes,
         max(pass_count) as most_passes,
         sum(input_tokens::double) as input_tokens,
         sum(cached_input_tokens::double) as cached_input_tokens,
