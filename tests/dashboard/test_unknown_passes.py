@@ -35,5 +35,5 @@ def test_the_pages_show_them(store):
             with source.snapshot() as snapshot:
                 rows = snapshot.rows(f"select {path}_id as id from {table}")
             pages += [Page(source, path, id=row["id"]) for row in rows]
-    assert [page.text for page in pages if "None" in page.text or "Error" in page.text] == []
+    assert [page.text for page in pages if "None" in page.text or "Start again" in page.text] == []
     assert "get_order" in pages[-1].text

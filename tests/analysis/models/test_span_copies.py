@@ -2,19 +2,11 @@
 
 import pytest
 
+from tests.support.cases import Cases
 from tests.support.traces import ADK, Trace, spans, tables
 
-CASES = {}
-
-
-def case(*expected):
-    """Each turn's passes, input tokens and failed passes."""
-
-    def build(function):
-        function(trace := Trace(service=function.__name__))
-        CASES[function.__name__] = (trace, list(expected))
-
-    return build
+CASES = Cases()
+case = CASES.case  # each turn's passes, input tokens and failed passes
 
 
 def answer(response_id):

@@ -2,19 +2,15 @@
 
 import pytest
 
+from tests.support.cases import Cases
 from tests.support.traces import ADK, MODEL, Trace, tables
 
 KIND = "openinference.span.kind"
-COLUMNS = "pass_count, tool_call_count, input_tokens, output_tokens, outcome"
-CASES = {}
-
-
-def case(*expected):
-    def build(function):
-        function(trace := Trace(service=function.__name__))
-        CASES[function.__name__] = (trace, list(expected))
-
-    return build
+# A turn's own input_tokens leaves out what was spent outside its passes.
+CHARGED_INPUT = "(select sum(input_tokens) from charges where turn_id = turns.turn_id)"
+COLUMNS = f"pass_count, tool_call_count, {CHARGED_INPUT}, output_tokens, outcome"
+CASES = Cases()
+case = CASES.case
 
 
 def used(tokens_in=1000, tokens_out=100, model=MODEL, **more):
