@@ -141,15 +141,21 @@ def is_in_summarizer() -> bool:
     return any(frame.f_code.co_name == _SUMMARIZING_FRAME for frame, _ in frames)
 
 
-def remote_failure(event: LlmResponse) -> str | None:
-    """Return an error code if this event shows that a remote A2A task failed or was rejected."""
+def remote_state(event: LlmResponse) -> str:
+    """Return the state of the A2A task that sent this event, or nothing if no task sent it."""
     task = (event.custom_metadata or {}).get(_REMOTE_RESPONSE)
     status = task.get("status") if isinstance(task, dict) else None
+    state = str(status.get("state")) if isinstance(status, dict) else ""
     # The protocol's versions spell a state `failed` and `TASK_STATE_FAILED`.
-    state = str(status.get("state")).lower() if isinstance(status, dict) else ""
-    if state.endswith("rejected"):
+    return state.lower().removeprefix("task_state_")
+
+
+def remote_failure(event: LlmResponse) -> str | None:
+    """Return an error code if this event shows that a remote A2A task failed or was rejected."""
+    state = remote_state(event)
+    if state == "rejected":
         return "A2A_TASK_REJECTED"
-    has_failed = state.endswith("failed") or event.error_code == _REMOTE_FAILURE
+    has_failed = state == "failed" or event.error_code == _REMOTE_FAILURE
     return _REMOTE_FAILURE if has_failed else None
 
 

@@ -12,7 +12,7 @@ from google.adk.tools.agent_tool import AgentTool
 from google.genai import types
 from mcp.types import CallToolResult
 
-from tests.support.adk import Chat, agent, call, sequence, texts, usage
+from tests.support.adk import ADK_VERSION, Chat, agent, call, sequence, texts, usage
 from turnscope import GuardedBranch
 from turnscope_agent.guards.policy import STOP_REPLY
 
@@ -149,14 +149,18 @@ def remote():
 
 @pytest.mark.parametrize("streams", [False, True])
 @pytest.mark.parametrize("text", ["I cannot do that.", None])
-@pytest.mark.parametrize("state", ["failed", "rejected", "completed"])
-def test_a_turn_whose_remote_task_failed_or_was_rejected_failed(remote, state, text, streams):
+@pytest.mark.parametrize("state", ["failed", "rejected", "canceled", "completed"])
+def test_a_turn_ends_as_its_remote_task_did(remote, state, text, streams):
     transfer = call("transfer_to_agent", agent_name="remote")
     chat = Chat(agent(transfer, sub_agents=[remote(state, text, streams)]))
     chat.say()
     failure = ("failed", f"A2A_TASK_{state.upper()}")
-    expected = ("answered", None) if state == "completed" else failure
-    assert (chat.report.outcome, chat.report.error_type) == expected
+    expected = {"completed": ("answered", None), "canceled": ("cancelled", None)}.get(
+        state, failure
+    )
+    is_dropped_by_adk = streams and not text and ADK_VERSION < (2, 17)
+    found = (chat.report.outcome, chat.report.error_type)
+    assert found == expected or (is_dropped_by_adk and found == ("unknown", None))
 
 
 def test_a_remote_failure_fails_the_tool_or_the_branch_that_ran_it(remote):

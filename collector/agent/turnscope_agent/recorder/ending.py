@@ -6,7 +6,7 @@ from google.adk.events import Event
 from google.adk.sessions import Session
 from google.adk.workflow import BaseNode, FunctionNode, Workflow
 
-from turnscope_agent.adk import node_names
+from turnscope_agent.adk import node_names, remote_state, visible_text
 from turnscope_agent.recorder.charges import status_of
 
 Outcome = tuple[str, str | None]  # with the class of its error
@@ -42,13 +42,19 @@ class Ending:
             return
         self._latest_event_id = event.id
         status, code = status_of(event)
+        task_state = remote_state(event)
         if event.long_running_tool_ids:
             self._waiting.add((event.branch, event.author))
             self.answer = self._so_far = None
         elif status != "ok":
             self.answer = event
             self._so_far = ("refused", None) if status == "refused" else ("failed", code)
-        elif event.content or event.output is not None:
+        elif task_state in ("canceled", "cancelled"):
+            self.answer, self._so_far = event, ("cancelled", None)
+        elif task_state in ("submitted", "working") and not visible_text(event.content):
+            # Older versions of ADK drop a streamed task's last state, unless it has a message.
+            self.answer, self._so_far = None, ("unknown", None)
+        elif event.content or event.output is not None or task_state == "completed":
             self.answer = event if event.is_final_response() else None
             self._so_far = None
 
