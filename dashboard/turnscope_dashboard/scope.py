@@ -1,5 +1,6 @@
 """The filter bar, and the turns that it picks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -14,6 +15,7 @@ from turnscope_analysis.periods import parse_period, time_zone
 from turnscope_analysis.present.values import when
 from turnscope_analysis.sql import Query, Row
 from turnscope_core.errors import TurnscopeError
+from turnscope_core.text import counted
 from turnscope_dashboard import address
 from turnscope_dashboard.markup import notice
 from turnscope_dashboard.source import Source
@@ -43,17 +45,25 @@ class Scope:
     filter: Filter
     start: datetime  # what the charts span
     end: datetime
+    believed: tuple[datetime, datetime]  # the store's extent, without turns from a wrong clock
 
     @property
     def step(self) -> timedelta:
         return step_for(self.end - self.start)
 
     def query(self, name: str, **values: object) -> Query:
+        values["believed_since"], values["believed_until"] = self.believed
         return metric_query(name, self.filter, step=self.step, **values)
 
     def answers(self, page: str) -> Answers:
         found = self.source.rows_of_each([self.query(name) for name in PAGES[page]])
         return dict(zip(PAGES[page], found, strict=True))
+
+    def charted(self, rows: Sequence[Row]) -> list[Row]:
+        """Rows by `period`, less those of a wrong clock that would stretch an open-ended range."""
+        first, last = self.believed
+        since, until = self.filter.since or first, self.filter.until or max(last, self.end)
+        return [row for row in rows if since - self.step < row["period"] <= until]
 
     def sql_link(self, name: str) -> str:
         return address.link("sql", q=self.query(name).text)
@@ -133,6 +143,12 @@ def _choose_period(source: Source, area: DeltaGenerator, usual: str | None = Non
             f"{when(extent['first_at'])} UTC.",
             link=("Show all time", address.here(period="all")),
         )
+    if extent["strays"] and name == "all":
+        notice(
+            f"The clock seems far off in {counted(extent['strays'], 'turn')} of this store. Such "
+            "turns count in the totals, and the charts over time leave them out.",
+            link=("Data health", address.link("health")),
+        )
     return period
 
 
@@ -145,7 +161,8 @@ def _period(source: Source, name: str) -> Scope:
     since, until = _bounds(name, now, last)
     start = since or first
     end = until or max(last, start if name in ("all", "latest", "custom") else now) + _MINUTE
-    return Scope(source, Filter(since=since, until=until), min(start, end - _MINUTE), end)
+    believed = extent["first_at"], extent["last_at"]
+    return Scope(source, Filter(since=since, until=until), min(start, end - _MINUTE), end, believed)
 
 
 def _bounds(name: str, now: datetime, newest: datetime) -> tuple[datetime | None, datetime | None]:
@@ -154,7 +171,7 @@ def _bounds(name: str, now: datetime, newest: datetime) -> tuple[datetime | None
     if name == "custom":
         return address.moment("since"), address.moment("until")
     if name == "latest":
-        # One turn from a clock that runs ahead must not hide the present.
+        # A clock that runs some hours ahead must not shorten the week.
         return min(newest, now) - timedelta(days=7), None
     period = parse_period(name, time_zone("UTC"), now.replace(tzinfo=UTC))
     # `now` is a whole minute, so a period that runs up to it is left open for the newest turns.

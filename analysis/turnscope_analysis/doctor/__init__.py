@@ -12,13 +12,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
+from turnscope_analysis import clocks
 from turnscope_analysis.doctor.switches import SIGN, client_remedy
 from turnscope_analysis.sql import Row, SqlFolder
 from turnscope_analysis.store import Snapshot, damaged_files
 from turnscope_core.text import counted
 
 _FOLDER = Path(__file__).parent
-_QUERIES = SqlFolder(_FOLDER)
+_QUERIES = SqlFolder(_FOLDER, clocks.FRAGMENTS)
 _SEVERITIES = ("problem", "limit", "note")
 _IN_PERIOD = "started_at >= $since and started_at < $until"
 _END_OF_TIME = datetime(2200, 1, 1)

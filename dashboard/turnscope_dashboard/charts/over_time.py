@@ -24,7 +24,7 @@ def lines(
     releases: Sequence[Row],
 ) -> None:
     """Draw lines, which break where there were no turns. `fields` maps a line to its column."""
-    points = []
+    rows, points = scope.charted(rows), []
     for series, field in fields.items():
         run, previous = 0, None
         for row in (row for row in rows if row[field] is not None):
@@ -60,6 +60,7 @@ def stacks(
     series: Callable[[Row], str] = lambda _: "",
     colours: dict[str, str] | None = None,
 ) -> None:
+    rows = scope.charted(rows)
     points: list[Row] = []
     tops: dict[datetime, float] = {}
     for row in sorted((row for row in rows if row[field] is not None), key=series):

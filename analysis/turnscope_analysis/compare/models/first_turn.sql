@@ -1,2 +1,2 @@
 -- One row: where the store's record begins.
-select min(started_at) as started_at from turns
+select first_at as started_at from ({believed_extent: turns})

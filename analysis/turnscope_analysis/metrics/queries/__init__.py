@@ -1,17 +1,22 @@
 """Applies a filter to the SQL files of this folder, and runs them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
+from turnscope_analysis import catalog, clocks
 from turnscope_analysis.metrics.filters import Filter
 from turnscope_analysis.sql import Query, Row, SqlFolder, rows
+from turnscope_analysis.sql.references import tables_named
 from turnscope_analysis.store import Snapshot
+from turnscope_analysis.views import RUNNING_FOR
 
 # The queries of each page of aggregates, so that a benchmark can time just those.
 PAGES = {
@@ -27,9 +32,14 @@ PAGES = {
     "branches": ("branches",),
     "turns": ("turn_list",),
 }
+FILTER_BAR = ("extent", "choices")  # which all pages share
+_PAGE_QUERIES = {"next_stale", *FILTER_BAR, *(name for names in PAGES.values() for name in names)}
 _FOLDER = Path(__file__).parent
 # Files share the columns `{turn_measures}`, so that a page and a report cannot disagree.
-SHARED_FRAGMENTS = {"turn_measures": SqlFolder(_FOLDER.parent).text("turn_measures").strip()}
+SHARED_FRAGMENTS: dict[str, str | Callable[[str], str]] = {
+    "turn_measures": SqlFolder(_FOLDER.parent).text("turn_measures").strip(),
+    **clocks.FRAGMENTS,
+}
 _QUERIES = SqlFolder(_FOLDER, SHARED_FRAGMENTS)
 _DEFAULTS = {
     "step": timedelta(hours=1),
@@ -40,10 +50,20 @@ _DEFAULTS = {
     "direction": -1,
     "page_size": 50,
     "skip": 0,
+    "at": None,
+    "believed_since": None,
+    "believed_until": None,
+    "running_for": RUNNING_FOR,
 }
 
 
-def metric_query(name: str, chosen: Filter | None = None, **values: object) -> Query:
+@dataclass(frozen=True)
+class MetricQuery(Query):
+    # The tables that it reads, if it is a page's query and so needs only their `page_columns`.
+    page_tables: tuple[str, ...] = ()
+
+
+def metric_query(name: str, chosen: Filter | None = None, **values: object) -> MetricQuery:
     """The query in `name`.sql. There, `picked_<table>` is what `chosen` lets through, and
     `{is_picked}` is true for those rows of `turns`.
     """
@@ -63,17 +83,40 @@ def metric_query(name: str, chosen: Filter | None = None, **values: object) -> Q
         )
         rest = f",\n\n{body.removeprefix('with ')}" if body.startswith("with ") else f"\n\n{body}"
         body = "with " + ",\n\n".join(steps) + rest
-    return Query.bind(comment + body, _DEFAULTS | chosen.parameters() | values)
+    query = MetricQuery.bind(comment + body, _DEFAULTS | chosen.parameters() | values)
+    named = tables_named(body, catalog.DERIVED_TABLES) if name in _PAGE_QUERIES else ()
+    return replace(query, page_tables=tuple(sorted(named)))
 
 
-def run_queries(snapshot: Snapshot, queries: Sequence[Query]) -> list[list[Row]]:
+@cache
+def page_columns() -> dict[str, list[str]]:
+    """For each table that the pages read, `turns` first, the columns that their SQL names."""
+    anything: dict[str, Any] = {field.name: ("", "") for field in fields(Filter)}
+    every_filter = Filter(**anything)
+    words: dict[str, set[str]] = {"turns": {"outcome", "last_seen_at"}}  # which its view reads
+    for name in sorted(_PAGE_QUERIES):
+        query = metric_query(name, every_filter)
+        for table in query.page_tables:
+            words.setdefault(table, set()).update(re.findall(r"\w+", query.sql))
+    return {
+        table: [column.name for column in catalog.table(table).columns if column.name in named]
+        for table, named in words.items()
+    }
+
+
+def run_queries(
+    snapshot: Snapshot,
+    queries: Sequence[Query],
+    cursor_for: Callable[[Query], duckdb.DuckDBPyConnection] | None = None,
+) -> list[list[Row]]:
     """Run queries side by side: DuckDB plans each on one core, which is a third of its time."""
+    cursor_for = cursor_for or (lambda query: snapshot.prepare(query.sql).cursor())
 
     def answer(cursor: duckdb.DuckDBPyConnection, query: Query) -> list[Row]:
         with cursor:
             return rows(cursor, query.sql, query.parameters)
 
     with snapshot.blaming_files():
-        cursors = [snapshot.prepare(query.sql).cursor() for query in queries]
+        cursors = [cursor_for(query) for query in queries]
         with ThreadPoolExecutor() as pool:
             return list(pool.map(answer, cursors, queries))

@@ -1,3 +1,2 @@
--- One row: the time that the store's turns cover.
-select count(*) as turns, min(started_at) as first_at, max(started_at) as last_at
-from turns
+-- One row: the time that the store's turns cover, and how many lie outside it by a wrong clock.
+{believed_extent: turns}

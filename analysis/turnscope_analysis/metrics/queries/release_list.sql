@@ -3,7 +3,7 @@ select
     service,
     release,
     count(*) as turns,
-    min(started_at) as first_at,
+    {first_seen_at} as first_at,
     lag(release) over (partition by service order by first_at, release) as previous
 from picked_turns
 where release is not null

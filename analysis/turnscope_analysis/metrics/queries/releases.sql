@@ -3,8 +3,10 @@ with newcomers as (
     select service, release, min(started_at) as first_at
     from turns
     -- Without the week before, every release would seem new at the start of the range.
-    where started_at >= coalesce($since::timestamp - interval 7 day, '-infinity')
-        and started_at < coalesce($until::timestamp, 'infinity')
+    where started_at
+            >= coalesce($since::timestamp - interval 7 day, $believed_since::timestamp, '-infinity')
+        and started_at
+            < coalesce($until::timestamp, $believed_until::timestamp + interval 1 day, 'infinity')
         and (started_at < $since::timestamp or {is_picked})
         and release is not null
     group by service, environment, release
