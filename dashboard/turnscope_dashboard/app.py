@@ -8,7 +8,7 @@ import streamlit as st
 
 from turnscope_analysis.metrics import metric_query
 from turnscope_core.errors import TurnscopeError
-from turnscope_dashboard import markup
+from turnscope_dashboard import live, markup
 from turnscope_dashboard.pages import (
     backtest,
     compare,
@@ -58,10 +58,7 @@ def draw_page(source: Source, path: str) -> None:
     markup.begin()
     markup.show("menu", menu=_MENU, current=under, store=source.store)
     try:
-        # Loading or reloading a page always shows the present; clicks share a recent snapshot.
-        is_new_viewer = not st.session_state.get("has_loaded")
-        source.refresh(if_older_than=0 if is_new_viewer else 0.9 * source.settings.refresh_seconds)
-        st.session_state["has_loaded"] = True
+        live.refresh(source)
         if source.missing_store or not (path in _NEED_NO_TURNS or _has_turns(source)):
             _welcome(source)
         else:
@@ -77,7 +74,7 @@ def _has_turns(source: Source) -> bool:
 
 
 def _welcome(source: Source) -> None:
-    st.set_page_config(run_every=source.settings.refresh_seconds)
+    live.keep_current(source)
     has_spans = False
     if not source.missing_store:
         with source.snapshot() as snapshot:

@@ -4,12 +4,17 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Self
 
-from turnscope_analysis.metrics import run_queries
+from turnscope_analysis.catalog import INCIDENT_TABLES
+from turnscope_analysis.metrics import metric_query, run_queries
+from turnscope_analysis.metrics.history import History
 from turnscope_analysis.pipeline import LiveSnapshot, open_snapshot
 from turnscope_analysis.sql import Query, Row
+from turnscope_analysis.sql.references import tables_named
 from turnscope_core.settings import Settings
+from turnscope_core.times import utc_now
 from turnscope_dashboard.settings import DashboardSettings
 from turnscope_ingest.storage.layout import NoStoreError
 
@@ -21,9 +26,12 @@ class Source:
         self.store, self.store_settings = store, settings
         self.settings = settings.section("dashboard", DashboardSettings)
         self.missing_store: str | None = None  # why there is nothing to read yet
+        self.revision = 0  # rises whenever a page drawn before may be outdated
         self._lock = threading.RLock()
         self._snapshot: LiveSnapshot | None = None
+        self._history: History | None = None
         self._answers: dict[str, list[Row]] = {}
+        self._answered_since = self._refreshed_at = utc_now()
         self._read_at = 0.0
         self.refresh()
 
@@ -34,25 +42,54 @@ class Source:
         with self._lock:
             self._close()
 
-    def refresh(self, *, if_older_than: float = 0) -> None:
+    def refresh(self, *, share_recent: bool = False) -> None:
         """Move on to what the store holds now. It may have been made or replaced meanwhile."""
         with self._lock:
-            is_recent = time.monotonic() - self._read_at < if_older_than
-            if is_recent and self._snapshot and not self._snapshot.is_expired:
+            is_recent = time.monotonic() - self._read_at < 0.9 * self.settings.refresh_seconds
+            if share_recent and is_recent and self._snapshot and not self._snapshot.is_expired:
                 return
-            self._answers.clear()
+            now = utc_now()
             try:
-                if self._snapshot:
-                    self._snapshot.refresh()
-                else:
-                    self._snapshot = open_snapshot(self.store, self.store_settings)
-                    # Viewers share this snapshot, so none should wait for what `serve` will do.
-                    self._snapshot.may_lag = True
+                has_changed = self._move_on(now)
                 self.missing_store = None
             except NoStoreError as error:
+                has_changed = self._snapshot is not None
                 self._close()
                 self.missing_store = str(error)
-            self._read_at = time.monotonic()
+            except Exception:
+                self._start_again(now)  # the snapshot may have moved on before it failed
+                raise
+            if has_changed:
+                self._start_again(now)
+            elif _minute(now) != _minute(self._refreshed_at):
+                # Ranges and ages are in whole minutes. Of the rows, only a silence's end moves.
+                for key in [key for key in self._answers if tables_named(key, INCIDENT_TABLES)]:
+                    del self._answers[key]
+                self.revision += 1
+            self._read_at, self._refreshed_at = time.monotonic(), now
+
+    def _start_again(self, now: datetime) -> None:
+        self._answers.clear()
+        self._answered_since = now
+        self.revision += 1
+
+    def _move_on(self, now: datetime) -> bool:
+        """Return whether the same queries may now give other rows."""
+        if not (snapshot := self._snapshot):
+            snapshot = self._snapshot = open_snapshot(self.store, self.store_settings)
+            # Viewers share this snapshot, so none should wait for what `serve` will do.
+            snapshot.may_lag = True
+            self._history = History(snapshot)
+            return True
+        before, had_incidents = snapshot.manifest, snapshot.incidents.are_loaded
+        snapshot.refresh()
+        if self._history:
+            self._history.follow()
+        if snapshot.manifest != before or snapshot.incidents.are_loaded != had_incidents:
+            return True
+        next_stale = metric_query("next_stale", at=self._answered_since)
+        stale_at = self.rows(next_stale)[0]["stale_at"]
+        return stale_at is not None and stale_at <= now
 
     @contextmanager
     def snapshot(self) -> Iterator[LiveSnapshot]:
@@ -67,15 +104,22 @@ class Source:
         return self.rows_of_each([query])[0]
 
     def rows_of_each(self, queries: Sequence[Query]) -> list[list[Row]]:
-        """Shared among viewers until the next refresh, so do not change them."""
+        """Shared among viewers until the store changes, so do not change them."""
         with self.snapshot() as snapshot:
             if len(self._answers) >= _MOST_ANSWERS:
                 self._answers.clear()
             new = [query for query in queries if repr(query) not in self._answers]
-            self._answers.update(zip(map(repr, new), run_queries(snapshot, new), strict=True))
+            found = run_queries(snapshot, new, self._history.cursor if self._history else None)
+            self._answers.update(zip(map(repr, new), found, strict=True))
             return [self._answers[repr(query)] for query in queries]
 
     def _close(self) -> None:
+        if self._history:
+            self._history.close()
         if self._snapshot:
             self._snapshot.close()
-        self._snapshot = None
+        self._snapshot = self._history = None
+
+
+def _minute(moment: datetime) -> datetime:
+    return moment.replace(second=0, microsecond=0)

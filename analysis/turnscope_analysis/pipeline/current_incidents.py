@@ -41,6 +41,10 @@ class CurrentIncidents:
         self._clock: datetime | None = None  # the present, as the tables have it
 
     @property
+    def are_loaded(self) -> bool:
+        return self._source is not None
+
+    @property
     def lagging_since(self) -> datetime | None:
         """When the loaded incidents were detected, if turns have arrived since."""
         return self._source.made_at if self._source and self._source.changed_hours else None

@@ -1,7 +1,7 @@
 """A fixed view of a store: the tables of one manifest, in DuckDB."""
 
 import glob
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import date
 from typing import Any, Self
@@ -148,6 +148,13 @@ class Snapshot:
                 con.execute(f"create temp view {table} with (defer_binding) as {stored}")
             with self.blaming_files():
                 yield con
+
+    def stored(self, table: str, without: Collection[str] = ()) -> str:
+        """SQL that reads a table as it is stored, but for the segments with these ids."""
+        kept = tuple(segment for segment in self.manifest.segments if segment.id not in without)
+        return stored_select(
+            msgspec.structs.replace(self.manifest, segments=kept), table, self._url
+        )
 
     def scan(self, names: Iterable[str]) -> str:
         """SQL that reads these Parquet files of the store."""

@@ -8,7 +8,7 @@ from turnscope_analysis.present.values import marked_cost, whole
 from turnscope_analysis.report.incident_sections import grouped
 from turnscope_analysis.sql import Row
 from turnscope_core.text import counted
-from turnscope_dashboard import address, markup
+from turnscope_dashboard import address, live, markup
 from turnscope_dashboard.charts.evidence import sparkline
 from turnscope_dashboard.pages import metrics
 from turnscope_dashboard.scope import Scope, filter_bar
@@ -30,7 +30,7 @@ class Card:
 
 
 def draw(source: Source) -> None:
-    st.set_page_config(run_every=source.settings.refresh_seconds)
+    live.keep_current(source)
     scope = filter_bar(source)
     answers = scope.answers("incidents")
     incidents, totals = answers["incidents"], answers["totals"][0]

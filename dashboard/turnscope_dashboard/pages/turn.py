@@ -3,15 +3,13 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-import streamlit as st
-
 from turnscope_analysis.metrics.content import captured
 from turnscope_analysis.present.values import marked_cost, or_unknown, times, whole
 from turnscope_analysis.sql import Row
 from turnscope_analysis.timeline import INCOMPLETE, Step, Timeline, describe_loop, load_timeline
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.text import counted, dollars, duration
-from turnscope_dashboard import address, markup
+from turnscope_dashboard import address, live, markup
 from turnscope_dashboard.source import Source
 
 Bar = tuple[str, float, float]  # its kind, and its left edge and width in percent
@@ -55,7 +53,7 @@ def draw(source: Source) -> None:
         timeline = load_timeline(snapshot, turn_id, fold=address.get("show") != "all")
     turn = timeline.turn
     if turn["outcome"] == "running":
-        st.set_page_config(run_every=source.settings.refresh_seconds)
+        live.keep_current(source)
     selected = _selected_pass(timeline)
     calls = [selected, *selected["tool_calls"]] if selected else []
     call_ids = [call["span_id"] for call in (*calls, *timeline.resumed_calls)]
