@@ -18,6 +18,7 @@ PARTS = (
     "derive",
     "growth",
     "reads",
+    "at_rest",
     "batches",
     "extremes",
     "bucket",

@@ -15,12 +15,13 @@ from benchmarks.results import Row, require_equal
 from benchmarks.stores import Built, store
 from turnscope_analysis.metrics import PAGES, Filter, metric_query, run_queries
 from turnscope_analysis.metrics.filters import step_for
+from turnscope_analysis.metrics.queries import FILTER_BAR
 from turnscope_analysis.pipeline import open_snapshot
 from turnscope_analysis.store import Snapshot
 from turnscope_core.settings import Settings
 
 _WEEK = timedelta(days=7)
-_PAGES = PAGES | {"filter bar": ("extent", "choices")}  # which all pages share
+_PAGES = PAGES | {"filter bar": FILTER_BAR}
 
 
 class Timings(NamedTuple):
