@@ -210,7 +210,8 @@ def test_every_question_can_be_asked_of_an_empty_store(tmp_path):
         for file in (Path(metrics.__file__).parent / "queries").glob("*.sql"):
             query = metric_query(file.stem, Filter(since=START, session="s"), **values)
             rows = empty.rows(query.sql, query.parameters)
-            assert [row["turns"] for row in rows] == [0] * (file.stem in ("totals", "extent"))
+            has_one_row = file.stem in ("totals", "extent", "next_stale")
+            assert [any(row.values()) for row in rows] == [False] * has_one_row
 
 
 def test_content_is_found_by_call(snapshot):
