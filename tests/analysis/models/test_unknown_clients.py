@@ -59,6 +59,46 @@ def a_failed_call_is_known_by_its_twin(trace):
     trace.span("ask", 10, 19, {"acme.model_name": MODEL}, parent=root, error="Overloaded")
 
 
+@case((2, 0, 2000, 200, "answered"))
+def usage_that_is_noted_again_after_each_call(trace):
+    root = trace.agent(0, 9000, attributes=used(2000, 200))
+    for at in (1, 4000):
+        trace.span("ask", at, at + 900, used(), parent=root)
+        trace.span("meter", at + 901, at + 901, used(), parent=root)
+
+
+@case((2, 1, 2100, 200, "unknown"))
+def a_note_of_a_sub_agents_total(trace):
+    root = trace.agent(0, 99)
+    helper = trace.agent(2, 50, "helper", parent=trace.tool(1, 60, parent=root))
+    trace.model(3, 9, parent=helper)
+    trace.model(10, 19, tokens=(1100, 100), parent=helper)
+    trace.span("meter", 55, 55, used(2100, 200), parent=root)
+
+
+@case((1, 0, 1000, 100, "answered"))
+def a_quick_call_under_an_agent_with_the_same_usage(trace):
+    trace.span("ask", 1, 1, used(), parent=trace.agent(0, 99, attributes=used()))
+
+
+@case((1, 0, 1000, 100, "failed"))
+def the_model_and_its_counts_are_only_in_the_response(trace):
+    response = {
+        "modelVersion": MODEL,
+        "candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}],
+        "usageMetadata": {"promptTokenCount": 1000, "candidatesTokenCount": 100},
+    }
+    run = trace.span("acme.agent.run", 0, 99)
+    trace.span("acme.llm.call", 1, 9, {"acme.response": {"raw": response}}, parent=run)
+
+
+@case((1, 0, 1000, 100, "answered"))
+def a_recorded_response_around_an_instrumented_call(trace):
+    response = {"model": MODEL, "usage": {"input": 1000, "output": 100}, "choices": []}
+    step = trace.span("acme.llm", 1, 9, {"acme.output": response}, parent=trace.agent(0, 99))
+    trace.model(2, 8, parent=step)
+
+
 @case()
 def a_model_with_no_counts_and_counts_with_no_model(trace):
     root = trace.span("GET /", 0, 99, {"device.model.name": "Pixel", "max_output_tokens": 9})

@@ -6,6 +6,7 @@ with recursive
 nodes as materialized (
     select
         id, trace, name, scope_name, model, provider, status, outcome, input_tokens,
+        output_tokens, started_at, duration_ms,
         coalesce(adopter_id, parent_id) as parent_id,
         coalesce(role, '') as role,
         coalesce(may_be_call, false) as may_be_call,
@@ -20,13 +21,14 @@ nodes as materialized (
 -- Each record of a call, once for each span above it. The limit ends a cycle of parents.
 beneath as (
     select
-        parent_id as id, role, model, input_tokens, has_usage,
+        parent_id as id, role, model, input_tokens, output_tokens, has_usage,
         1 as depth, false as is_in_tool, false as is_in_agent
     from nodes
     where is_model(role) or (may_be_call and has_usage)
     union all
     select
-        node.parent_id, call.role, call.model, call.input_tokens, call.has_usage,
+        node.parent_id, call.role, call.model, call.input_tokens, call.output_tokens,
+        call.has_usage,
         call.depth + 1, is_in_tool or node.role = 'tool', is_in_agent or is_scope(node.role)
     from beneath as call
     join nodes as node using (id)
@@ -57,6 +59,45 @@ summed as (
     group by span.id
 ),
 
+-- A client may note a call's usage again, or a sub-agent's total, on a span that takes no time.
+receipts as (
+    select note.id
+    from (from nodes where role = '' and has_usage and not has_reply and duration_ms < 100) as note
+    semi join (
+        select trace, name, started_at, input_tokens, output_tokens
+        from nodes
+        where role = 'model' or (role = '' and id not in (select id from beneath where id is not null))
+        union all
+        select trace, name, started_at, total.input_tokens, total.output_tokens
+        from nodes
+        join (
+            select id, sum(input_tokens) as input_tokens, sum(output_tokens) as output_tokens
+            from beneath
+            where role = 'model'
+            group by id
+        ) as total using (id)
+        where nodes.role = 'agent'
+    ) as earlier
+        on earlier.trace = note.trace
+        and earlier.input_tokens = note.input_tokens
+        and earlier.output_tokens = note.output_tokens
+        and earlier.name <> note.name
+        and earlier.started_at < note.started_at
+    anti join beneath on beneath.id = note.id
+),
+
+-- A span may be named as one call and hold the whole loop: several requests, and tools inside them.
+whole_loops as (
+    select outer_span.id, any_value(outer_span.has_usage) and not bool_or(step.has_usage) as is_total
+    from nodes as step
+    join nodes as outer_span on outer_span.id = step.parent_id and outer_span.role = 'model'
+    left join (select distinct parent_id from nodes where role = 'tool') as tools
+        on tools.parent_id = step.id
+    where step.may_be_call and step.role = ''
+    group by outer_span.id
+    having count(*) > 1 and count(tools.parent_id) > 0
+),
+
 judged as (
     select
         id,
@@ -73,11 +114,12 @@ judged as (
                 has_reply
                 or (status = 'error' and provider is not null)
                 or bool_or(has_usage and has_calls is not true)
-                    over (partition by trace, name, scope_name)
+                    over (partition by trace, rtrim(name, '0123456789'), scope_name)
                 then 'model'
         end as verdict
     from nodes
     left join summed using (id)
+    anti join receipts using (id)
     where may_be_call
 ),
 
@@ -107,5 +149,7 @@ helpers as (
 select id, if(verdict = 'model', verdict, null) as new_role, verdict = 'charged' as is_charged
 from judged
 where verdict is not null
+union all
+select id, 'agent', is_total from whole_loops
 union all
 select id, '', false from helpers

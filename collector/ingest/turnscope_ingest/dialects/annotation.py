@@ -45,6 +45,7 @@ _FINGERPRINTED = {"arguments": "args_fingerprint", "result": "result_fingerprint
 _ERROR = 2
 # The columns that `classify` sees, and the keys that stand for them among a span's marks.
 _MARKED_COLUMNS = {name: f"turnscope.{name}" for name in ("model", "stated_type")}
+_NAMES_TOOL = "turnscope.names_tool"
 _BATCH_SPANS = 16_384
 
 
@@ -101,6 +102,8 @@ def _classified(
     if (languages := origins.read(LANGUAGE)) is not None:
         marks[LANGUAGE] = languages
     marks |= {key: plain[name] for name, key in _MARKED_COLUMNS.items() if name in plain}
+    if "tool" in plain:
+        marks[_NAMES_TOOL] = presence(plain["tool"])
     has_usage = np.zeros(len(source), bool)
     for name in plain.keys() & {"input_tokens", "output_tokens"}:
         has_usage |= plain[name] > 0
@@ -119,6 +122,7 @@ def _classified(
         span = Span(name or "", values, scope or "", language, kind, has_failed)
         span.scope_version, span.has_usage = version or "", is_counted
         span.model, span.stated_type = (values.pop(key, "") for key in _MARKED_COLUMNS.values())
+        span.names_tool = values.pop(_NAMES_TOOL, None) is not None
         groups.append(_classify(span))
     return groups, group_of_row
 

@@ -36,7 +36,10 @@ _WHOLES = {
     "total_tokens": "total",
 }
 _MODEL = re.compile(r"(\w+_)?model(_name|_id)?")
-_SPAN_TYPE = re.compile(r"(\w+_)?(span|run|observation)_(type|kind)")
+_SPAN_TYPE = re.compile(r"(\w+_)?(span|run|observation|component)_(type|kind)")
+_TOOL = re.compile(r"([a-z]+_)?tool_name")
+# `thread.id` and `thread_id` can be the operating system's, and a protocol's session is a connection.
+_SESSION = re.compile(r"(?!(db|mcp|http|rpc)\.)(\w+\.)*((session|conversation)(_id|Id)|threadId)")
 _USAGE_OBJECT = re.compile(r"(\w+_)?usage(_details|_metadata|_object)?")
 _PYTHON_SPELLINGS = {"'": '"', "None": "null", "True": "true", "False": "false"}
 _PYTHON_SPELLING = re.compile("|".join(_PYTHON_SPELLINGS))
@@ -45,6 +48,8 @@ _PYTHON_SPELLING = re.compile("|".join(_PYTHON_SPELLINGS))
 @lru_cache(maxsize=8192)
 def column_of(key: str) -> str | None:
     """The column that an attribute of this name fills, going by its words."""
+    if len(key) <= 200 and _SESSION.fullmatch(key):
+        return "session_id"
     words = words_of(key)
     if len(words) > 200 or _OTHER_MEASURE.search(words):
         return None
@@ -61,6 +66,8 @@ def column_of(key: str) -> str | None:
         return "usage_object"
     if _SPAN_TYPE.fullmatch(words):
         return "stated_type"
+    if _TOOL.fullmatch(words):
+        return "tool"
     return "model" if _MODEL.fullmatch(words) else None
 
 
@@ -68,7 +75,11 @@ def usage_counts(text: str) -> dict[str, float]:
     """The counts in a usage object, which is JSON or the repr of a Python dict."""
     if text.startswith("{'"):
         text = _PYTHON_SPELLING.sub(lambda match: _PYTHON_SPELLINGS[match[0]], text)
-    numbers = dict(_numbers(parsed(text, dict[str, Any]) or {}))
+    return counts_of(parsed(text, dict[str, Any]) or {})
+
+
+def counts_of(usage: dict[str, Any]) -> dict[str, float]:
+    numbers = dict(_numbers(usage))
     counts: dict[str, float] = {}
     for path, number in numbers.items():
         if (column := column_of(f"usage.{path}")) and column.endswith("_tokens"):

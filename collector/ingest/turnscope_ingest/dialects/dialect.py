@@ -25,6 +25,7 @@ class Span:
     scope_version: str = ""
     model: str = ""
     has_usage: bool = False
+    names_tool: bool = False
     stated_type: str = ""  # from any attribute whose name ends like `span.type` or `spanKind`
     # These are given to `inspect` alone.
     role: str | None = None

@@ -34,10 +34,21 @@ _LEADING_CLASS = re.compile(r"(?:\w+\.)*([A-Z]\w*(?:Error|Exception|Exceeded|Gro
 def finish_reason(span: Span) -> str | None:
     text = next((span.attributes[key] for key in FINISH_KEYS if key in span.attributes), "")
     reasons = parsed(text, list[str]) if text.startswith("[") else [text]
-    if not reasons:
-        return None
+    return reasons[-1] if reasons and reasons[-1] else None
+
+
+def finished_with(text: str) -> Facts:
+    """A model call's finish reason, and its status where the reason decides it."""
     # Some print the enum, as in `FinishReason.STOP`, or write `tool-calls`.
-    return reasons[-1].rpartition(".")[2].lower().replace("-", "_") or None
+    reason = text.rpartition(".")[2].lower().replace("-", "_")
+    facts: Facts = {"finish_reason": reason or None}
+    if reason in REFUSAL_REASONS:
+        facts["status"] = "refused"
+    elif reason == "error":  # the conventions' word for a generation that broke off
+        facts["status"] = "error"
+    elif reason == "malformed_function_call":
+        facts |= {"status": "error", "error_type": reason.upper()}
+    return facts
 
 
 def plain_ending(span: Span, role: str | None) -> Facts:
@@ -45,13 +56,7 @@ def plain_ending(span: Span, role: str | None) -> Facts:
     failed = span.failed or "error.type" in span.attributes
     facts: Facts = {"status": "error" if failed else "ok"}
     if role in ("model", "model_wrapper"):
-        facts["finish_reason"] = reason = finish_reason(span)
-        if reason in REFUSAL_REASONS:
-            facts["status"] = "refused"
-        elif reason == "error":  # the conventions' word for a generation that broke off
-            facts["status"] = "error"
-        elif reason == "malformed_function_call":
-            facts |= {"status": "error", "error_type": reason.upper()}
+        facts |= finished_with(finish_reason(span) or "")
     return facts
 
 

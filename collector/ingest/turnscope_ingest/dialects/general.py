@@ -5,50 +5,49 @@ Whether such a span only sums the calls beneath it shows in the tree, so here it
 """
 
 import re
-from typing import Any
 
-import msgspec
-
-from turnscope_ingest.dialects.counts import usage_counts
 from turnscope_ingest.dialects.dialect import Dialect, Facts, Span
 from turnscope_ingest.dialects.messages import message_facts
 from turnscope_ingest.dialects.names import name_or_none
-from turnscope_ingest.dialects.payloads import parsed, tool_facts
+from turnscope_ingest.dialects.payloads import tool_facts
+from turnscope_ingest.dialects.responses import response_facts
 
 _OPERATION = "gen_ai.operation.name"
 _CALLS_NO_MODEL = ("create_agent", "retrieval", "invoke_node")
 _ROLE_OF_WORD = {"embedding": re.compile("embed", re.I), "reranker": re.compile("rerank", re.I)}
 _ROLE_OF_TYPE = {"agent": "agent", "agent_run": "agent", "tool": "tool", "tool_call": "tool"}
+# Where no attribute gives a span's type, the end of a dotted name may, as in `acme.step.llm`.
+_TYPE_IN_NAME = re.compile(r"(?:\w+\.)+(llm|agent(?=\.run$))(?:\.run|\.call)?")
+_TYPE_BEFORE_NAME = re.compile(r"^(agent|tool)([. _](run|call|execute))?[.: ]+")
+_REPLY_WORDS = ("output", "response", "body")
 # Such as `mlflow.spanInputs` or `acme.tool.output`, but not a count or a price.
 _PAYLOAD = re.compile(
     r"(?!.*(?i:usage|token|cost|price))(.*[._:][io]|.*[a-z][IO]|[io])(n|ut)puts?$"
 )
 
 
-class _Choice(msgspec.Struct):
-    finish_reason: str | None = None
-
-
-class _Reply(msgspec.Struct):
-    """What a provider's response says of itself."""
-
-    id: Any = None
-    usage: msgspec.Raw = msgspec.Raw()
-    choices: list[_Choice] = []
-    stop_reason: str | None = None
-
-
 def _classify(span: Span) -> Facts | None:
     operation = span.attributes.get(_OPERATION, "")
     if role := _ROLE_OF_TYPE.get(span.stated_type.lower()):
-        return {"role": role, role: name_or_none(span.name)}
-    if "gen_ai.tool.name" in span.attributes and not span.model:
-        return {"role": "tool"} if "tool" in f"{operation} {span.name}".lower() else None
-    if not span.model or (operation in _CALLS_NO_MODEL and not span.has_usage):
+        return {"role": role, role: name_or_none(_TYPE_BEFORE_NAME.sub("", span.name))}
+    if not span.model:
+        return _classify_by_name(span, operation)
+    if operation in _CALLS_NO_MODEL and not span.has_usage:
         return None
     if role := retrieval_role(f"{operation} {span.stated_type} {span.model}"):
         return {"role": role}
     return {"role": None, "may_be_call": True}
+
+
+def _classify_by_name(span: Span, operation: str) -> Facts | None:
+    if span.names_tool:
+        return {"role": "tool"} if "tool" in f"{operation} {span.name}".lower() else None
+    named = _TYPE_IN_NAME.fullmatch(span.name)
+    if named and named[1] == "agent":
+        return {"role": "agent", "agent": span.name.removesuffix(".run")}
+    # Its model and its counts may be in the response that it recorded.
+    is_call = named or span.stated_type.lower() == "llm" or span.stated_type.endswith("Generator")
+    return {"role": None, "may_be_call": True} if is_call else None
 
 
 def retrieval_role(text: str) -> str | None:
@@ -67,30 +66,28 @@ def own_usage(span: Span, role: str | None) -> Facts:
 def _inspect(span: Span) -> Facts:
     if span.dialect != GENERAL.name:
         return {}
-    payloads = {key.lower().removesuffix("s"): text for key, text in span.attributes.items()}
-    sent, received = (
-        next((text for key, text in payloads.items() if key.endswith(side)), None)
-        for side in ("input", "output")
-    )
+    sent, received = (_payloads(span, sides) for sides in (("input",), _REPLY_WORDS))
+    first_sent, first_received = next(iter(sent), None), next(iter(received), None)
     if span.role == "tool":
-        return tool_facts(sent, received)
+        has_failed = any(text == "true" for text in _payloads(span, ("error",)))
+        return tool_facts(first_sent, first_received) | ({"status": "error"} if has_failed else {})
     if not span.may_be_call or span.role == "agent":
         return {}
-    facts = message_facts(sent, received) if span.role == "model" else {}
-    if reply := parsed(received, _Reply):
-        facts |= usage_counts(bytes(reply.usage).decode())
-        if isinstance(reply.id, str):
-            facts["response_id"] = name_or_none(reply.id)
-        if reason := (reply.choices[-1].finish_reason if reply.choices else reply.stop_reason):
-            facts["finish_reason"] = name_or_none(reason.lower())
-    return facts
+    responses = ((text, facts) for text in received if (facts := response_facts(text)))
+    reply, facts = next(responses, (first_received, {}))
+    return (message_facts(first_sent, reply) if span.role == "model" else {}) | facts
+
+
+def _payloads(span: Span, last_words: tuple[str, ...]) -> list[str]:
+    """The attributes whose names end in one of these words, in the order of the words."""
+    named = {key.lower().removesuffix("s"): text for key, text in span.attributes.items()}
+    return [text for word in last_words for key, text in named.items() if key.endswith(word)]
 
 
 GENERAL = Dialect(
     name="general",
     classify=_classify,
-    signs=("gen_ai.tool.name",),
     inspect=_inspect,
-    reads=_PAYLOAD,
+    reads=re.compile(rf"{_PAYLOAD.pattern}|(\w+\.)*(response|body|tool\.error)$"),
     content=_PAYLOAD,
 )

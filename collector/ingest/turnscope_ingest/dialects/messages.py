@@ -9,7 +9,7 @@ from turnscope_ingest.dialects.payloads import parsed, requested_tools
 
 _CALL_TYPES = ("tool_use", "function_call", "tool_call", "tool-call")
 # Where a reply holds its messages, and a message its parts.
-_HOLDERS = ("choices", "generations", "message", "kwargs", "output", "content")
+_HOLDERS = ("choices", "generations", "message", "kwargs", "output", "content", "replies")
 
 
 class _Request(msgspec.Struct):
@@ -42,6 +42,8 @@ def _called(value: Any, depth: int = 0) -> list[object]:
         return [name for item in value for name in _called(item, depth + 1)]
     if isinstance(function := value.get("function"), dict):
         return [function.get("name")]
+    if isinstance(call := value.get("tool_call"), dict):
+        return [call.get("tool_name")]
     if value.get("type") in _CALL_TYPES:
         return [value.get("name")]
     inner = value.get("tool_calls") or [value.get(key) for key in _HOLDERS]
