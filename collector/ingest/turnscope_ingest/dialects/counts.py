@@ -38,7 +38,7 @@ _WHOLES = {
 _MODEL = re.compile(r"(\w+_)?model(_name|_id)?")
 _SPAN_TYPE = re.compile(r"(\w+_)?(span|run|observation|component)_(type|kind)")
 _TOOL = re.compile(r"([a-z]+_)?tool_name")
-# `thread.id` and `thread_id` can be the operating system's, and a protocol's session is a connection.
+# `thread.id` can be the operating system's, and a protocol's session is only a connection.
 _SESSION = re.compile(r"(?!(db|mcp|http|rpc)\.)(\w+\.)*((session|conversation)(_id|Id)|threadId)")
 _USAGE_OBJECT = re.compile(r"(\w+_)?usage(_details|_metadata|_object)?")
 _PYTHON_SPELLINGS = {"'": '"', "None": "null", "True": "true", "False": "false"}
