@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 from tests.support.traces import ADK, Trace, tables
+from tests.support.workers import Worker
 from turnscope_core.settings import Settings
 
 SAME = [("get_order", {"id": 1}, "late")]
@@ -40,6 +41,14 @@ def test_turns_under_a_caller_that_never_exports_are_each_reported():
     assert tables(trace).rows("select outcome, pass_count from turns order by started_at") == [
         ("answered", 2),
         ("answered", 1),
+    ]
+
+
+def test_turns_that_crashed_hours_apart_are_not_one_turn():
+    worker = Worker().crash("ada", 0).crash("ada", 60_000).crash("bob", 7_200_000)
+    assert tables(worker).rows("select session_id, pass_count from turns order by 1") == [
+        ("ada-chat", 2),
+        ("bob-chat", 1),
     ]
 
 

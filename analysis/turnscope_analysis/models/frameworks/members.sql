@@ -36,7 +36,8 @@ walk as (
         -- The outermost run, agent or step is the root. With none, the app's own top span is.
         can_be_root(role) as has_root,
         expects_parent and not can_be_whole as is_fragment,
-        if(is_fragment, parent_id, id) as subtree,
+        -- The app's own spans under one missing parent may be a worker's unrelated messages.
+        if(is_fragment and role <> '', parent_id, id) as subtree,
         -- The outermost of the nested spans that record one model call.
         if(is_model(role), id, null) as call_id,
         -- The nearest agent, run or tool above: a tool and the pass that asked for it share it.

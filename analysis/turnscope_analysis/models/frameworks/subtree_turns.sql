@@ -81,7 +81,7 @@ within_own_turn as (
 
 -- Nothing ties the remaining fragments together but their trace. They make one open turn, or one
 -- a session in a trace that is known to run turns side by side.
-unplaced as (
+laned as (
     select
         loose.*,
         if(
@@ -91,10 +91,29 @@ unplaced as (
     anti join within_own_turn using (trace, subtree)
 ),
 
+-- After a long silence, the earlier turn is no longer running and another has begun.
+unplaced as (
+    select
+        *,
+        count(*) filter (where is_fragment and started_at > quiet_since + running_for())
+            over (partition by trace, lane order by started_at) as silences
+    from (
+        select
+            *,
+            max(if(is_fragment, ended_at, null)) over (
+                partition by trace, lane
+                order by started_at, subtree
+                rows between unbounded preceding and 1 preceding
+            ) as quiet_since
+        from laned
+    )
+),
+
 open_turns as (
     select
         trace,
         lane,
+        silences,
         arg_min(subtree, (started_at, subtree)) as first_subtree,
         min(started_at) as started_at,
         max(ended_at) as ended_at
@@ -110,6 +129,7 @@ within_open_turn as (
     join open_turns
         on open_turns.trace = unplaced.trace
         and open_turns.lane is not distinct from unplaced.lane
+        and open_turns.silences = unplaced.silences
     where unplaced.started_at between open_turns.started_at and open_turns.ended_at + running_for()
 ),
 
