@@ -74,7 +74,8 @@ class IncidentWatch:
         if self._is_still_quiet():
             return
         self._quiet = None
-        with open_snapshot(self.store, self.settings) as snapshot:
+        # In `serve` this shares the maintainer's memory, so it must not repeat its heavy work.
+        with open_snapshot(self.store, self.settings, can_wait=True) as snapshot:
             incidents = snapshot.rows("from incidents order by rank")
             quiet = snapshot.manifest.number, snapshot.incidents.valid_until or datetime.max
         if not self.announce(incidents, utc_now()) and not any(self._unrecorded.values()):

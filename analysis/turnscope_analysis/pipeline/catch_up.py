@@ -20,11 +20,14 @@ PATIENCE_SECONDS = 5.0
 
 
 def catch_up(
-    files: Files, backlog: set[str], settings: Settings, resources: ExitStack
+    files: Files, backlog: set[str], settings: Settings, resources: ExitStack, *, can_wait: bool
 ) -> tuple[Directory, Manifest]:
-    """A manifest with all the spans of `backlog`, readable until `resources` is closed."""
+    """A manifest with all the spans of `backlog`, readable until `resources` is closed.
+
+    A reader that `can_wait` for its next look leaves a busy maintainer's work to that maintainer.
+    """
     with suppress(StorageError):  # a read-only store or a full disk must not stop a read
-        if _maintain_or_wait(files, backlog, settings):
+        if _maintain_or_wait(files, backlog, settings) or can_wait:
             return Directory(files), pin_latest(files, resources)
     folder = Path(resources.enter_context(TemporaryDirectory(prefix="turnscope-")))
     _copy_inbox(files, folder)

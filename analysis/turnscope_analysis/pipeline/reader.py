@@ -27,6 +27,8 @@ class LiveSnapshot(Snapshot):
     may_publish = True
     # Whether to take a running maintainer's incidents, though newer turns have arrived since.
     may_lag = False
+    # Whether to do without the spans that a busy maintainer has yet to store.
+    can_wait = False
 
     def prepare(self, sql: str) -> duckdb.DuckDBPyConnection:
         self.with_tables(*tables_read(self._con, sql, INCIDENT_TABLES))
@@ -50,7 +52,7 @@ class LiveSnapshot(Snapshot):
         before = self.manifest
         with ExitStack() as resources:
             self.directory, self.manifest = _current(
-                self.directory.store, self._given_settings, resources
+                self.directory.store, self._given_settings, resources, can_wait=self.can_wait
             )
             self._resources.close()
             self._resources = resources.pop_all()
@@ -61,8 +63,11 @@ class LiveSnapshot(Snapshot):
             self._with_views(stale)
 
 
-def open_snapshot(location: Location, settings: Settings) -> LiveSnapshot:
+def open_snapshot(
+    location: Location, settings: Settings, *, can_wait: bool = False
+) -> LiveSnapshot:
     snapshot = LiveSnapshot(Directory(open_files(location)), Manifest(), settings)
+    snapshot.can_wait = can_wait
     try:
         snapshot.refresh()
     except BaseException:
@@ -71,7 +76,9 @@ def open_snapshot(location: Location, settings: Settings) -> LiveSnapshot:
     return snapshot
 
 
-def _current(files: Files, settings: Settings, resources: ExitStack) -> tuple[Directory, Manifest]:
+def _current(
+    files: Files, settings: Settings, resources: ExitStack, *, can_wait: bool
+) -> tuple[Directory, Manifest]:
     with explained(files, "read"):
         layout.require_store(files)
         # In this order: a file leaves the inbox only after a manifest holds its spans.
@@ -81,4 +88,4 @@ def _current(files: Files, settings: Settings, resources: ExitStack) -> tuple[Di
 
         from turnscope_analysis.pipeline.catch_up import catch_up
 
-        return catch_up(files, backlog, settings, resources)
+        return catch_up(files, backlog, settings, resources, can_wait=can_wait)
