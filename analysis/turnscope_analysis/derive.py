@@ -1,6 +1,8 @@
 """Runs the SQL models, from the spans of whole traces to the stored tables.
 
 No model looks outside a trace, so the same text serves a batch, a day or a Spark partition.
+A long trace is derived a few turns at a time. A model that looks from one turn to another, other
+than by parent or by overlap in time, needs a link in `pipeline/long_traces/links.py`.
 """
 
 import json
@@ -116,8 +118,11 @@ class Models:
         unwanted = ",".join(name for (name,) in known if name not in _OPTIMIZERS)
         con.execute(f"set disabled_optimizers = '{unwanted}'")
 
-    def derive(self, spans: pa.Table, settings: Settings) -> Tables:
-        """Derive every table from spans that have no duplicates."""
+    def derive(self, spans: pa.Table, settings: Settings, *, with_places: bool = False) -> Tables:
+        """Derive every table from spans that have no duplicates.
+
+        `with_places` adds `span_places`, which says which turn each span is in.
+        """
         self._runner.set(
             loop_repeats=REPEATS,
             polling_tools=list(settings.section("loops", LoopSettings).polling_tools),
@@ -130,7 +135,11 @@ class Models:
         try:
             self._con.register("trace_spans", self._with_keys(spans))
             self._runner.build(_COUNTING)
-            return self._price(settings)
+            tables = self._price(settings)
+            if with_places:
+                places = self._con.sql(self._runner.text("tables/span_places"))
+                tables["span_places"] = places.to_arrow_table()
+            return tables
         finally:
             self._con.unregister("trace_spans")
             self._runner.release()

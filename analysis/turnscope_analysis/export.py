@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from turnscope_analysis import catalog
 from turnscope_analysis.store import Snapshot
+from turnscope_analysis.store.forgotten_record import ForgottenRecord
 from turnscope_core.errors import TurnscopeError
 from turnscope_ingest.storage import Files, open_files
 
@@ -134,19 +135,25 @@ class _Run:
         self._put(part.name, batches, part.checksum)
 
     def _forget(self, table: str, names: set[str]) -> None:
-        """Take forgotten traces out of the files that are not written from the store."""
+        """Take forgotten turns out of the files that are not written from the store."""
         record = self.snapshot.forgotten_record()
         if not record or self.state.forgotten.get(table) == zlib.crc32(record):
             return
-        barred = pq.ParquetFile(pa.BufferReader(record)).read()["trace_id"].drop_null()
-        is_kept = ~pc.field("trace_id").isin(barred)
+        listed = ForgottenRecord.decode(record)
+        is_forgotten = listed.lists_old_spans if table == "spans" else listed.lists
+
+        def kept_of(rows: pa.Table) -> pa.Table:
+            return rows.filter(pc.invert(is_forgotten(rows)))
+
         for name in sorted(filter(self.files.exists, names)):
             file = pq.ParquetFile(pa.BufferReader(self.files.read(name)))
-            rows = file.read(["trace_id"]).filter(is_kept).num_rows
+            keys = {"trace_id", "turn_id", "span_id", "started_at"} & {*file.schema_arrow.names}
+            rows = kept_of(file.read(keys)).num_rows
             if not rows:
                 self._delete(name)
             elif rows < file.metadata.num_rows:
-                kept = (batch.filter(is_kept) for batch in file.iter_batches(_BATCH_ROWS))
+                tables = (kept_of(pa.table(batch)) for batch in file.iter_batches(_BATCH_ROWS))
+                kept = (batch for table in tables for batch in table.to_batches())
                 self._put(name, pa.RecordBatchReader.from_batches(file.schema_arrow, kept), "")
         self.state.forgotten[table] = zlib.crc32(record)
 

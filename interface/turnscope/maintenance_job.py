@@ -1,11 +1,14 @@
 """Maintenance as `serve` runs it. Apart from the command, so that its process loads no server."""
 
+from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from turnscope_analysis.store import discards
 from turnscope_analysis.store.lock import BusyError
+from turnscope_analysis.store.manifest import latest_manifest
 from turnscope_core.settings import Settings
 from turnscope_core.text import printable
 from turnscope_ingest.receiver.background_jobs import report_progress
@@ -29,6 +32,7 @@ class Maintenance:
     store: str
     settings: Settings
     interval: float
+    _logged: Counter[str] = field(default_factory=Counter)  # discarded spans, by reason
 
     @cached_property
     def _rounds(self) -> "Rounds":
@@ -36,7 +40,8 @@ class Maintenance:
         from turnscope_analysis.pipeline.rounds import Rounds
 
         maintainer = Maintainer(self.store, self.settings, batch_rows=_BATCH_ROWS)
-        maintainer.on_commit = report_progress
+        maintainer.on_commit = self._after_commit
+        self._logged = Counter(latest_manifest(maintainer.files).discarded_spans)
         return Rounds(maintainer, self.interval, _LOCK_SECONDS)
 
     def __call__(self) -> JobReport:
@@ -44,7 +49,7 @@ class Maintenance:
         with suppress(BusyError):  # another process is doing the same work
             if done := rounds.step():
                 _log_round(done)
-        report_progress()
+        self._after_commit()
         if error := rounds.detect_if_due():
             log.error(printable(error))
         return JobReport(rounds.maintainer.manifest.discarded_spans, rounds.detection_error)
@@ -53,6 +58,14 @@ class Maintenance:
         """A last round, for the spans that were still being gathered."""
         with suppress(BusyError):
             _log_round(self._rounds.maintainer.run(timeout=_LOCK_SECONDS))
+
+    def _after_commit(self) -> None:
+        """The store's totals also have what a reader discarded, when it took the backlog."""
+        report_progress()
+        totals = Counter(self._rounds.maintainer.manifest.discarded_spans)
+        for sentence in discards.sentences(totals - self._logged):
+            log.warning(sentence)
+        self._logged |= totals
 
 
 def _log_round(done: "Maintained") -> None:

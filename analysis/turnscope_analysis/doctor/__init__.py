@@ -5,6 +5,7 @@ A finding is a query in this folder and its words in findings.toml. Each query r
 """
 
 import tomllib
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -15,7 +16,7 @@ from typing import Any, Literal
 from turnscope_analysis import clocks
 from turnscope_analysis.doctor.switches import SIGN, client_remedy
 from turnscope_analysis.sql import Row, SqlFolder
-from turnscope_analysis.store import Snapshot, damaged_files
+from turnscope_analysis.store import Snapshot, damaged_files, discards
 from turnscope_core.text import counted
 
 _FOLDER = Path(__file__).parent
@@ -23,6 +24,10 @@ _QUERIES = SqlFolder(_FOLDER, clocks.FRAGMENTS)
 _SEVERITIES = ("problem", "limit", "note")
 _IN_PERIOD = "started_at >= $since and started_at < $until"
 _END_OF_TIME = datetime(2200, 1, 1)
+_DISCARDS = {
+    "ignored_spans": set(discards.IGNORED),
+    "set_aside_spans": set(discards.REASONS).difference(discards.IGNORED),
+}
 _MINUTE = timedelta(minutes=1)
 # For the findings that must know which attributes hold content: the keys to ask that of.
 _KEYS_IN_QUESTION = {
@@ -149,8 +154,15 @@ def _query(snapshot: Snapshot, code: str, values: Mapping[str, object]) -> list[
 
 def _faults(snapshot: Snapshot, code: str, bounds: Mapping[str, object]) -> Iterator[Row]:
     if code == "damaged_file":
+        paths = defaultdict(list)
         for file in damaged_files(snapshot.location):
-            yield {"count": 1, "example": file.path, "detail": file.reason}
+            paths[file.reason].append(file.path)
+        for reason, alike in paths.items():
+            yield {"count": len(alike), "example": alike[0], "detail": reason}
+    elif code in _DISCARDS:
+        for reason, spans in snapshot.manifest.discarded_spans.items():
+            if reason in _DISCARDS[code]:
+                yield {"count": spans, "detail": discards.describe(reason, spans)}
     elif code == "empty_store":
         if bounds["since"] is None:
             yield {"count": 0}

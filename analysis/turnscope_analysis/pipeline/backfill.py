@@ -16,6 +16,7 @@ from turnscope_analysis.pipeline.derivation import (
     without_traces,
 )
 from turnscope_analysis.pipeline.history import History
+from turnscope_analysis.pipeline.long_traces.revision import Revision
 from turnscope_analysis.pipeline.segment_writer import SegmentWriter
 from turnscope_analysis.store.manifest import Manifest, Segment
 from turnscope_analysis.store.relations import empty_select
@@ -38,7 +39,7 @@ def decode_again(writer: SegmentWriter, manifest: Manifest, segment: Segment) ->
         ("spans", annotate_again(as_spans([chunk]), key, settings))
         for chunk in segments.read(segment, "spans")
     )
-    return segments.write(manifest.new_id(), "spans", segment.day, decoded)
+    return segments.rewrite(manifest.new_id(), segment, decoded)
 
 
 def annotate_again(stored: pa.Table, key: bytes, settings: Settings) -> pa.Table:
@@ -59,6 +60,8 @@ def annotate_again(stored: pa.Table, key: bytes, settings: Settings) -> pa.Table
 
 def derive_again(writer: SegmentWriter, manifest: Manifest, segment: Segment) -> list[Segment]:
     """The segment's traces from their spans. Frozen traces keep their rows, in a segment apart."""
+    if segment.is_split:
+        return [segment]  # its turns may trade spans with those of others: see `derive_parts_again`
     segments, settings = writer.segments, manifest.effective(writer.settings)
     frozen: list[str] = []
 
@@ -94,6 +97,15 @@ def derive_again(writer: SegmentWriter, manifest: Manifest, segment: Segment) ->
     return written
 
 
+def derive_parts_again(writer: SegmentWriter, manifest: Manifest, segment_id: str) -> Manifest:
+    """What is left of a segment of split traces, from their spans. Frozen parts stay in it."""
+    revision = Revision(writer, manifest)
+    for segment in manifest.segments:
+        if segment.id == segment_id:
+            revision.derive_again(revision.lookup.of_segment(segment))
+    return revision.outcome.manifest
+
+
 def price_again(writer: SegmentWriter, manifest: Manifest, segment: Segment) -> list[Segment]:
     segments, settings = writer.segments, manifest.effective(writer.settings)
     stored: Tables = {"traces": pa.concat_tables(segments.read(segment, "traces"))}
@@ -103,7 +115,7 @@ def price_again(writer: SegmentWriter, manifest: Manifest, segment: Segment) -> 
         stored[name] = pa.concat_tables(chunks, promote_options="permissive")
     writer.release_memory()
     tables = writer.models.reprice(stored, settings)
-    return segments.write(manifest.new_id(), "derived", segment.day, tables.items())
+    return segments.rewrite(manifest.new_id(), segment, tables.items())
 
 
 def _in_batches(segments: Segments, segment: Segment) -> Iterator[pa.Table]:

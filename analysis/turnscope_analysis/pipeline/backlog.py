@@ -1,8 +1,8 @@
 """Reads the inbox in bounded batches, and sets aside what cannot be used."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -10,9 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnscope_analysis.store.damaged import Reject
-from turnscope_analysis.store.lock import LOCKS
 from turnscope_ingest.spans.schema import SPANS
-from turnscope_ingest.storage import Entry, Files, layout
+from turnscope_ingest.storage import Files, layout
 from turnscope_ingest.storage.inbox import DamagedFileError, decode, encode
 
 # Each batch has a fixed cost in planning, and takes about 3 kB a span while it is derived.
@@ -22,9 +21,6 @@ BATCH_FILES = 2_000
 # An Arrow table of one row weighs far more than its row, so tiny ones are joined as they come.
 _JOIN_EVERY = 100
 _PARALLEL_READS = 16
-_ATTEMPTS = f"{LOCKS}/attempts"  # a byte for each one that began and did not end
-_RISKY_BYTES = 1 << 20
-_MOST_HALVINGS = 4
 
 
 @dataclass
@@ -33,6 +29,7 @@ class Batch:
     read: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)  # consumed, or merged into another file
     rejects: list[Reject] = field(default_factory=list)
+    discarded: Counter[str] = field(default_factory=Counter)  # the spans of those, by reason
 
 
 def read_batch(
@@ -52,6 +49,7 @@ def read_batch(
             loose.append(decode(data, name))
         except DamagedFileError as error:
             batch.rejects.append(Reject(name.rpartition("/")[2], data, str(error)))
+            batch.discarded["unreadable"] += 1  # it held at least one
             continue
         rows += loose[-1].num_rows
         size += loose[-1].get_total_buffer_size()
@@ -62,23 +60,6 @@ def read_batch(
     batch.spans = as_spans([*joined, *loose])
     _reject_unplaceable(batch)
     return batch
-
-
-@contextmanager
-def batch_share(files: Files, waiting: Sequence[Entry]) -> Iterator[float]:
-    """Half as much after each attempt that was killed, as happens when memory runs out."""
-    if sum(entry.size for entry in waiting) < _RISKY_BYTES:
-        yield 1
-        return
-    killed = b""
-    with suppress(FileNotFoundError):
-        killed = files.read(_ATTEMPTS)[:_MOST_HALVINGS]
-    files.write(_ATTEMPTS, killed + b".")
-    try:
-        yield 0.5 ** len(killed)
-    finally:
-        with suppress(OSError):
-            files.delete([_ATTEMPTS])
 
 
 def read_inbox(files: Files) -> Iterator[tuple[str, bytes]]:
@@ -137,3 +118,4 @@ def _reject_unplaceable(batch: Batch) -> None:
         reason = "its spans lack a trace id, a span id or a possible start time"
         batch.rejects.append(Reject.of_spans(encode(spans.filter(~is_placeable)), reason))
         batch.spans = spans.filter(is_placeable)
+        batch.discarded["invalid"] += spans.num_rows - batch.spans.num_rows

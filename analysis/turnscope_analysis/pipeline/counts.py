@@ -1,5 +1,6 @@
 """What maintenance did."""
 
+from collections import Counter
 from dataclasses import dataclass, field, fields
 
 from turnscope_analysis.store.damaged import DamagedFile
@@ -12,7 +13,7 @@ class Maintained:
     new_spans: int = 0
     traces: int = 0  # that the store did not have
     turns: int = 0  # how many more the store has
-    ignored_spans: int = 0  # of traces that were forgotten, or frozen by retention
+    ignored_spans: int = 0  # of turns that were forgotten, or frozen by retention
     merged_segments: int = 0
     expired_spans: int = 0
     expired_traces: int = 0  # whose derived rows went
@@ -20,7 +21,14 @@ class Maintained:
     restated_traces: int = 0  # backfilled; the JSON key of 0.1.0
     deleted_files: int = 0
     damaged: list[DamagedFile] = field(default_factory=list)
+    discarded_spans: dict[str, int] = field(default_factory=dict)  # ignored or set aside, by reason
 
     def add(self, more: "Maintained") -> None:
         for each in fields(self):
-            setattr(self, each.name, getattr(self, each.name) + getattr(more, each.name))
+            ours, theirs = getattr(self, each.name), getattr(more, each.name)
+            is_tally = isinstance(ours, dict)
+            setattr(
+                self,
+                each.name,
+                dict(Counter(ours) + Counter(theirs)) if is_tally else ours + theirs,
+            )

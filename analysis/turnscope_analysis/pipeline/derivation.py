@@ -1,6 +1,6 @@
 """Runs the SQL models on whole traces."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 
 import duckdb
 import msgspec
@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from turnscope_analysis.derive import Models, Tables
 from turnscope_analysis.store.damaged import first_line
+from turnscope_analysis.store.segments import has_key
 from turnscope_core.fingerprints import fingerprint
 from turnscope_core.halving import isolate_failures
 from turnscope_core.settings import Settings
@@ -28,6 +29,11 @@ _NAMES = [f.name for f in MODEL_INPUT if f.type == pa.string() and f.name != "re
 def derive_tables(models: Models, spans: pa.Table, settings: Settings) -> Tables:
     tables = models.derive(_with_short_names(spans.select(MODEL_INPUT.names)), settings)
     return tables | {"traces": _traces(spans, tables["turns"])}
+
+
+def derive_with_places(models: Models, spans: pa.Table, settings: Settings) -> Tables:
+    """The public tables and `span_places`, for spans that may be a part of their traces."""
+    return models.derive(_with_short_names(spans), settings, with_places=True)
 
 
 def underivable_traces(attempt: Callable[[pa.Table], object], spans: pa.Table) -> dict[str, str]:
@@ -52,6 +58,15 @@ def without_traces(rows: pa.Table, trace_ids: pa.Array) -> pa.Table:
     if not len(trace_ids):
         return rows
     return rows.filter(pc.invert(pc.is_in(rows["trace_id"], trace_ids)))
+
+
+def of_keys(rows: pa.Table, column: str, keys: Iterable[tuple[str, str]]) -> pa.Table:
+    """The rows whose trace id and `column` are among `keys`."""
+    return rows.filter(has_key(rows, column, keys))
+
+
+def without_keys(rows: pa.Table, column: str, keys: Collection[tuple[str, str]]) -> pa.Table:
+    return rows.filter(pc.invert(has_key(rows, column, keys))) if keys else rows
 
 
 def _short_name(name: str) -> str:

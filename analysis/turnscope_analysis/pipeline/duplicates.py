@@ -5,7 +5,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from turnscope_analysis.store.segments import row_keys
+from turnscope_analysis.store.segments import is_among, row_keys
 from turnscope_ingest.spans.schema import SOURCE, TYPED
 
 
@@ -33,6 +33,17 @@ def best_positions(con: duckdb.DuckDBPyConnection, spans: pa.Table) -> pa.Array:
         return con.sql(_BEST_COPIES).to_arrow_table()["position"].combine_chunks()
     finally:
         con.unregister("copies")
+
+
+def new_or_better(con: duckdb.DuckDBPyConnection, spans: pa.Table, stored: pa.Table) -> pa.Table:
+    """The spans that have no stored copy, or that outdo it."""
+    if not stored.num_rows:
+        return spans
+    is_stored = is_among(spans, stored)
+    rivals = spans.filter(is_stored)
+    best = best_positions(con, pa.concat_tables([stored, rivals]))
+    better = pc.subtract(best.filter(pc.greater_equal(best, stored.num_rows)), stored.num_rows)
+    return pa.concat_tables([spans.filter(pc.invert(is_stored)), rivals.take(better)])
 
 
 def distinct_spans(con: duckdb.DuckDBPyConnection, spans: pa.Table) -> pa.Table:

@@ -1,26 +1,31 @@
-"""Removes the traces of a user, a session or a label from every file of a store."""
+"""Removes the turns of a user, a session or a label from every file of a store."""
 
 import time
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from tempfile import TemporaryDirectory
 from typing import Any
 
-import pyarrow as pa
+import pyarrow.compute as pc
 
 from turnscope_analysis.pipeline import forgotten, full_disk
+from turnscope_analysis.pipeline.derivation import of_keys
 from turnscope_analysis.pipeline.detect import without_copied_rows
-from turnscope_analysis.pipeline.history import drop_traces, find
+from turnscope_analysis.pipeline.erasing import Eraser
+from turnscope_analysis.pipeline.long_traces.revision import Revision
 from turnscope_analysis.pipeline.maintainer import Maintainer
 from turnscope_analysis.pipeline.reader import open_snapshot
+from turnscope_analysis.pipeline.segment_writer import SegmentWriter
+from turnscope_analysis.pipeline.subjects import subject
 from turnscope_analysis.store import cleanup
-from turnscope_analysis.store.damaged import damaged_files
+from turnscope_analysis.store.damaged import damaged_files, set_aside
 from turnscope_analysis.store.directory import Directory
 from turnscope_analysis.store.manifest import Manifest
 from turnscope_analysis.store.pins import can_see_readers, may_have_readers
 from turnscope_analysis.store.snapshot import Snapshot
 from turnscope_core.settings import Settings
 from turnscope_core.times import utc_now
-from turnscope_ingest.storage import Location
+from turnscope_ingest.storage import Location, open_files
 
 READER_WAIT_SECONDS = 10.0
 _LIVE_DRAFT_SECONDS = 60
@@ -31,9 +36,10 @@ _MATCHING = """
         select unnest($label_keys::varchar[]) as key, unnest($label_values::varchar[]) as value
     ),
     named as (
-        select trace_id, user_id, session_id, to_json(labels)::varchar as labels from turns
+        select trace_id, user_id, session_id, to_json(labels)::varchar as labels, true as is_turn
+        from turns
         union all
-        select trace_id, user_id, session_id, labels from spans
+        select trace_id, user_id, session_id, labels, false from spans
     ),
     matching_labels as (
         select labels
@@ -43,27 +49,36 @@ _MATCHING = """
             where try(seen.labels::json::map(varchar, varchar))[key] = value
         )
     )
-    select distinct trace_id from named
-    where user_id in (select unnest($users::varchar[]))
-        or session_id in (select unnest($sessions::varchar[]))
-        or trace_id in (select unnest($traces::varchar[]))
-        or labels in (from matching_labels)
-"""
-_EXTENT = """
-    with chosen as (select unnest($1::varchar[]) as trace_id)
     select
-        count(*) as turns,
-        (select count(*) from spans semi join chosen using (trace_id)) as spans,
-        min(started_at) as first_turn_at,
-        max(started_at) as last_turn_at,
-        coalesce(list(distinct service order by service) filter (service is not null), []) services
-    from turns semi join chosen using (trace_id)
+        trace_id,
+        bool_and(is_match) filter (where is_turn) is not false as has_no_others
+    from (
+        select
+            *,
+            coalesce(
+                user_id in (select unnest($users::varchar[]))
+                or session_id in (select unnest($sessions::varchar[]))
+                or trace_id in (select unnest($traces::varchar[]))
+                or labels in (from matching_labels),
+                false
+            ) as is_match
+        from named
+    )
+    where is_match or is_turn
+    group by trace_id
+    having bool_or(is_match)
+"""
+_TURNS = """
+    select trace_id, turn_id, user_id, session_id, labels, service, started_at, last_seen_at,
+        outcome, source, pass_count, tool_call_count
+    from turns
+    where trace_id in (select unnest($1::varchar[]))
 """
 
 
 @dataclass(frozen=True)
 class Subjects:
-    """A trace is chosen if it has any one of these."""
+    """A turn is chosen if it, or one of its spans, has any one of these."""
 
     users: tuple[str, ...] = ()
     sessions: tuple[str, ...] = ()
@@ -72,9 +87,9 @@ class Subjects:
 
     def hashed(self) -> list[str]:
         return [
-            *(forgotten.subject("user_id", user) for user in self.users),
-            *(forgotten.subject("session_id", session) for session in self.sessions),
-            *(forgotten.subject("labels", *label) for label in self.labels),
+            *(subject("user_id", user) for user in self.users),
+            *(subject("session_id", session) for session in self.sessions),
+            *(subject("labels", *label) for label in self.labels),
         ]
 
 
@@ -86,14 +101,21 @@ class Forgotten:
     first_turn_at: datetime | None = None
     last_turn_at: datetime | None = None
     services: list[str] = field(default_factory=list)
+    shared_traces: int = 0  # of `traces`, those that keep the turns of others
     is_erased: bool = False  # the files that held them have been deleted too
     unsearched_files: list[str] = field(default_factory=list)  # those set aside as damaged
 
 
 def preview(location: Location, settings: Settings, subjects: Subjects) -> Forgotten:
     """What `forget` would remove."""
-    with open_snapshot(location, settings) as snapshot:
-        return _search(snapshot, subjects)[1]
+    # It does all the work, in a folder that is then thrown away.
+    with (
+        open_snapshot(location, settings) as snapshot,
+        TemporaryDirectory(prefix="turnscope-") as scratch,
+    ):
+        overlay = snapshot.directory.overlay or open_files(scratch)
+        with SegmentWriter(location, settings, overlay) as writer:
+            return _remove(writer, snapshot, subjects)[1]
 
 
 def forget(
@@ -105,13 +127,7 @@ def forget(
     def remove(manifest: Manifest) -> Manifest:
         nonlocal found
         with Snapshot(Directory(files), manifest, settings) as snapshot:
-            trace_ids, found = _search(snapshot, subjects)
-        wanted = pa.array(trace_ids, pa.string())
-        for kind in ("spans", "derived"):
-            rows = list(find(segments, manifest, kind, wanted, ["trace_id", "span_id"]))
-            manifest = drop_traces(segments, manifest, rows, wanted)
-        until = dict.fromkeys(subjects.hashed(), utc_now())
-        manifest = forgotten.record(segments, manifest, {*trace_ids, *subjects.traces}, until)
+            manifest, found = _remove(maintainer, snapshot, subjects)
         return without_copied_rows(manifest)  # the next detection makes them again
 
     def purge_one(manifest: Manifest) -> Manifest:
@@ -144,7 +160,10 @@ def forget(
     return replace(found, is_erased=True)
 
 
-def _search(snapshot: Snapshot, subjects: Subjects) -> tuple[list[str], Forgotten]:
+def _remove(
+    writer: SegmentWriter, snapshot: Snapshot, subjects: Subjects
+) -> tuple[Manifest, Forgotten]:
+    """A trace goes whole unless it has others' turns. Only `--trace` bars its id for good."""
     parameters: dict[str, Any] = {
         "users": list(subjects.users),
         "sessions": list(subjects.sessions),
@@ -152,7 +171,29 @@ def _search(snapshot: Snapshot, subjects: Subjects) -> tuple[list[str], Forgotte
         "label_keys": [key for key, _ in subjects.labels],
         "label_values": [value for _, value in subjects.labels],
     }
-    trace_ids = [row["trace_id"] for row in snapshot.rows(_MATCHING, parameters)]
-    [extent] = snapshot.rows(_EXTENT, [trace_ids])
-    unsearched = [file.path for file in damaged_files(snapshot.location)]
-    return trace_ids, Forgotten(traces=len(trace_ids), unsearched_files=unsearched, **extent)
+    matches = {r["trace_id"]: r["has_no_others"] for r in snapshot.rows(_MATCHING, parameters)}
+    turns = snapshot.prepare(_TURNS).sql(_TURNS, params=[list(matches)]).to_arrow_table()
+    eraser = Eraser(Revision(writer, snapshot.manifest), now := utc_now())
+    eraser.erase_traces([id_ for id_, is_theirs in matches.items() if is_theirs], turns)
+    eraser.erase_turns(
+        [id_ for id_, is_theirs in matches.items() if not is_theirs], subjects.hashed()
+    )
+
+    outcome = eraser.revision.outcome
+    for reject in outcome.rejects:
+        set_aside(writer.segments.directory.writable, reject)
+    erasures = [each for each in eraser.erasures if each.in_trace_id not in subjects.traces]
+    until = dict.fromkeys(subjects.hashed(), now)
+    manifest = forgotten.record(writer.segments, outcome.manifest, subjects.traces, until, erasures)
+    keys = ((each.in_trace_id, id_) for each in eraser.erasures for id_ in each.turn_ids)
+    gone = of_keys(turns, "turn_id", keys)
+    return manifest, Forgotten(
+        traces=len(matches),
+        turns=gone.num_rows,
+        spans=eraser.spans,
+        first_turn_at=pc.min(gone["started_at"]).as_py(),
+        last_turn_at=pc.max(gone["started_at"]).as_py(),
+        services=sorted(pc.unique(gone["service"]).drop_null().to_pylist()),
+        shared_traces=list(matches.values()).count(False),
+        unsearched_files=[file.path for file in damaged_files(snapshot.location)],
+    )

@@ -1,13 +1,13 @@
 """What the store already holds of some traces."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnscope_analysis.pipeline.backlog import as_spans
-from turnscope_analysis.pipeline.derivation import MODEL_INPUT
+from turnscope_analysis.pipeline.derivation import MODEL_INPUT, of_traces
 from turnscope_analysis.store.manifest import Kind, Manifest, Segment
 from turnscope_analysis.store.segments import Segments, is_among
 
@@ -20,11 +20,17 @@ class History:
     spans: Found  # their spans, without the large columns
 
     @classmethod
-    def of(cls, segments: Segments, manifest: Manifest, traces: Found) -> "History":
+    def of(
+        cls,
+        segments: Segments,
+        manifest: Manifest,
+        traces: Found,
+        columns: Sequence[str] = tuple(MODEL_INPUT.names),
+    ) -> "History":
         if not traces:
             return cls([], [])
         known = pa.concat_tables(rows for _, rows in traces)["trace_id"].combine_chunks()
-        return cls(traces, list(find(segments, manifest, "spans", known, MODEL_INPUT.names)))
+        return cls(traces, list(find(segments, manifest, "spans", known, columns)))
 
     def all_spans(self) -> pa.Table:
         return as_spans((rows for _, rows in self.spans), MODEL_INPUT)
@@ -49,11 +55,14 @@ def find(
     manifest: Manifest,
     kind: Kind,
     trace_ids: pa.Array,
-    columns: list[str] | None = None,
+    columns: Sequence[str] | None = None,
+    *,
+    with_split: bool = False,
 ) -> Iterator[tuple[Segment, pa.Table]]:
     """The live rows of `spans` or `traces` for these traces, segment by segment."""
     table = "spans" if kind == "spans" else "traces"
-    for segment in segments.index.holding(manifest.of_kind(kind), trace_ids.to_pylist()):
+    searched = [each for each in manifest.of_kind(kind) if with_split or not each.is_split]
+    for segment in segments.index.holding(searched, trace_ids.to_pylist()):
         if chunks := list(segments.read(segment, table, columns, where=("trace_id", trace_ids))):
             yield segment, pa.concat_tables(chunks)
 
@@ -72,8 +81,12 @@ def stored_copies(segments: Segments, history: History, spans: pa.Table) -> pa.T
 def drop_traces(
     segments: Segments, manifest: Manifest, found: Found, trace_ids: pa.Array
 ) -> Manifest:
+    doomed = [(segment, of_traces(rows, trace_ids)) for segment, rows in found]
+    return drop_rows(segments, manifest, doomed)
+
+
+def drop_rows(segments: Segments, manifest: Manifest, found: Found) -> Manifest:
     for segment, rows in found:
-        doomed = rows.filter(pc.is_in(rows["trace_id"], trace_ids))
-        if doomed.num_rows:
-            manifest = segments.drop(manifest, segment, doomed)
+        if rows.num_rows:
+            manifest = segments.drop(manifest, segment, rows)
     return manifest

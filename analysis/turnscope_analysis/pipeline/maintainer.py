@@ -4,24 +4,26 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import duckdb
 
 from turnscope_analysis.incidents.settings import IncidentSettings
 from turnscope_analysis.pipeline import backfill, full_disk, summary_files
+from turnscope_analysis.pipeline.attempts import Attempt, attempting
 from turnscope_analysis.pipeline.backlog import (
     BATCH_FILES,
     BATCH_ROWS,
     Batch,
-    batch_share,
     read_batch,
 )
 from turnscope_analysis.pipeline.counts import Maintained
 from turnscope_analysis.pipeline.detect import Detection, detecting
 from turnscope_analysis.pipeline.freshness import are_current
+from turnscope_analysis.pipeline.outcome import Outcome
 from turnscope_analysis.pipeline.segment_writer import SegmentWriter
-from turnscope_analysis.pipeline.upsert import Upserted, upsert
+from turnscope_analysis.pipeline.upsert import upsert
 from turnscope_analysis.store import Snapshot, cleanup, compaction, damaged
 from turnscope_analysis.store.continuity import current_manifest
 from turnscope_analysis.store.damaged import first_line, set_aside
@@ -154,12 +156,12 @@ class Maintainer(SegmentWriter):
         inbox = self.segments.directory.writable
         entries = layout.waiting_files(inbox)
         waiting, taken = dict.fromkeys(entry.name for entry in entries), 0
-        with batch_share(inbox, entries) as share:
+        with attempting(inbox, entries) as attempt:
             while waiting:
                 self.progress("Reading the inbox", taken, taken + len(waiting))
                 names = list(islice(waiting, BATCH_FILES))
-                batch = read_batch(inbox, names, self.batch_rows, share)
-                self._upsert(inbox, batch)
+                batch = read_batch(inbox, names, self.batch_rows, attempt.share)
+                self._upsert(inbox, batch, attempt)
                 taken += len(batch.read)
                 for name in batch.read + batch.missing:
                     del waiting[name]
@@ -180,7 +182,7 @@ class Maintainer(SegmentWriter):
             self._next_damaged_expiry = time.monotonic() + _DAMAGED_EXPIRY_SECONDS
             self.done.expired_files += damaged.expire(self.files, self.retention)
         self.done.expired_spans += live_keys(expired, "spans")
-        self.done.expired_traces += live_keys(expired, "derived")
+        self.done.expired_traces += self.segments.count_traces(expired)
 
     def compact(self, *, fully: bool = False) -> None:
         """Segments that are damaged, or that the disk has no room to merge, are left as they are.
@@ -288,11 +290,14 @@ class Maintainer(SegmentWriter):
     def rebuild(self) -> None:
         self._backfill("Decoding spans", "spans", backfill.decode_again)
         self._backfill("Deriving turns", "derived", backfill.derive_again)
-        self.done.restated_traces = live_keys(self.manifest.segments, "derived")
+        for segment in self.manifest.of_kind("derived"):
+            if segment.is_split:
+                self.commit(partial(backfill.derive_parts_again, self, segment_id=segment.id))
+        self.done.restated_traces = self.segments.count_traces(self.manifest.segments)
 
     def reprice(self) -> None:
         self._backfill("Pricing turns", "derived", backfill.price_again)
-        self.done.restated_traces = live_keys(self.manifest.segments, "derived")
+        self.done.restated_traces = self.segments.count_traces(self.manifest.segments)
 
     def _is_damaged_expiry_due(self) -> bool:
         return time.monotonic() >= self._next_damaged_expiry
@@ -301,15 +306,19 @@ class Maintainer(SegmentWriter):
         with suppress(TurnscopeError):  # a damaged file, which `detect` names in its own time
             full_disk.fits(self.detect)
 
-    def _upsert(self, inbox: Files, batch: Batch) -> None:
-        result = Upserted(self.manifest)
+    def _upsert(self, inbox: Files, batch: Batch, attempt: Attempt) -> None:
+        result = Outcome(self.manifest)
 
         def change(manifest: Manifest) -> Manifest:
             nonlocal result
-            result = upsert(self, manifest, batch.spans)
+            result = Outcome(manifest)
+            for reason, spans in batch.discarded.items():
+                result.discard(reason, spans)
+            if batch.spans.num_rows:
+                result.then(upsert(self, result.manifest, batch.spans, attempt))
             return result.manifest
 
-        if batch.spans.num_rows:
+        if batch.spans.num_rows or batch.discarded:
             self.commit(change)
         self.done.damaged += [set_aside(inbox, each) for each in batch.rejects + result.rejects]
         # A crash before this line leaves files whose spans are stored: they change nothing.

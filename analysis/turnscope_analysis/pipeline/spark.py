@@ -112,12 +112,15 @@ class SparkMaintainer(Maintainer):
             rows = by_trace.mapInArrow(
                 lambda batches: _upsert(location, settings, base, batches), "result binary"
             ).collect()
-        counts, parts = Maintained(files=len(names), damaged=list(damaged.value.values())), []
+        counts, parts = Maintained(files=len(names)), []
+        for unread in damaged.value.values():
+            counts.add(unread)
         for row in rows:
             part, part_counts = pickle.loads(row.result)
             parts.append(part)
             counts.add(part_counts)
-        return _combined(self.segments, base, parts).remembering(settings), counts
+        combined = _combined(self.segments, base, parts).discarding(counts.discarded_spans)
+        return combined.remembering(settings), counts
 
     @cached_property
     def _spark(self) -> Any:
@@ -173,7 +176,10 @@ def _read(
     names = [name for rows in listing for name in rows["name"].to_pylist()]
     while names:
         batch = read_batch(files, names)
-        damaged.add({reject.name: set_aside(files, reject) for reject in batch.rejects})
+        if aside := [set_aside(files, reject) for reject in batch.rejects]:
+            damaged.add(
+                {names[0]: Maintained(damaged=aside, discarded_spans=dict(batch.discarded))}
+            )
         names = names[len(batch.read) + len(batch.missing) :]
         yield from batch.spans.combine_chunks().to_batches()
 

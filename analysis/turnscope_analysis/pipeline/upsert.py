@@ -1,7 +1,6 @@
 """Adds a batch of spans to the tables. Upserting the same spans again changes nothing."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
 from datetime import date
 
 import duckdb
@@ -9,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnscope_analysis.derive import Models, Tables
-from turnscope_analysis.pipeline import forgotten
+from turnscope_analysis.pipeline.attempts import RISKY_SPANS, Attempt
 from turnscope_analysis.pipeline.backlog import as_spans
 from turnscope_analysis.pipeline.counts import Maintained
 from turnscope_analysis.pipeline.derivation import (
@@ -20,97 +19,118 @@ from turnscope_analysis.pipeline.derivation import (
     underivable_traces,
     without_traces,
 )
-from turnscope_analysis.pipeline.duplicates import best_positions, distinct_spans
-from turnscope_analysis.pipeline.history import History, drop_traces, find, stored_copies
+from turnscope_analysis.pipeline.duplicates import distinct_spans, new_or_better
+from turnscope_analysis.pipeline.forgotten import Bars
+from turnscope_analysis.pipeline.history import (
+    Found,
+    History,
+    drop_rows,
+    drop_traces,
+    find,
+    stored_copies,
+)
+from turnscope_analysis.pipeline.long_traces.revision import Revision
+from turnscope_analysis.pipeline.long_traces.splitting import long_among, split
+from turnscope_analysis.pipeline.long_traces.working_set import TooLargeError, step_size
+from turnscope_analysis.pipeline.outcome import Outcome, not_enough_memory
 from turnscope_analysis.pipeline.segment_writer import SegmentWriter
-from turnscope_analysis.store.damaged import Reject
 from turnscope_analysis.store.manifest import Manifest
 from turnscope_analysis.store.segments import DamagedSegmentError, is_among
-from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
-from turnscope_ingest.storage.inbox import encode
 
-# Derived at once. That takes about 600 MB, however the traces were cut into batches.
-MOST_SPANS = 250_000
+# A trace this large is split before it is derived, whatever its turns turn out to be.
+_LARGEST_WHOLE_TRACE = 20_000
 _SORTED_BYTES = 6 << 20
 
 
-@dataclass(frozen=True)
-class Upserted:
-    manifest: Manifest
-    counts: Maintained = field(default_factory=Maintained)
-    rejects: list[Reject] = field(default_factory=list)
-
-
-class _TooLargeError(Exception):
-    """The traces of a batch have too many spans, with those stored already."""
-
-
-def upsert(writer: SegmentWriter, manifest: Manifest, arrived: pa.Table) -> Upserted:
+def upsert(
+    writer: SegmentWriter, manifest: Manifest, arrived: pa.Table, attempt: Attempt | None = None
+) -> Outcome:
     """Traces that cannot be taken become rejects, and never hold up the others."""
-    trace_ids = pc.unique(arrived["trace_id"])
+    trace_ids, attempt, outcome = (
+        pc.unique(arrived["trace_id"]),
+        attempt or Attempt(),
+        Outcome(manifest),
+    )
     try:
-        return _upsert(writer, manifest, arrived)
+        return _upsert(writer, manifest, arrived, attempt)
     except DamagedSegmentError as error:
-        held = writer.segments.index.held(error.segment, trace_ids.to_pylist())
-        chosen, reason = pa.array(held, pa.string()), f"their traces are stored, but {error.fault}"
-        if not held:
+        if not (held := writer.segments.index.held(error.segment, trace_ids.to_pylist())):
             raise
-    except (_TooLargeError, MemoryError, duckdb.OutOfMemoryException) as error:
-        chosen, reason = trace_ids[: len(trace_ids) // 2], None
-        if len(trace_ids) == 1 and isinstance(error, _TooLargeError):
-            chosen, reason = trace_ids, f"trace {trace_ids[0]} has over {MOST_SPANS:,} spans"
-        elif not len(chosen):
-            raise TurnscopeError(
-                f"There is not enough memory to analyse trace {trace_ids[0]}. Nothing was lost. "
-                "Run `turnscope maintain` with more."
-            ) from None
-    some, rest = of_traces(arrived, chosen), without_traces(arrived, chosen)
-    first = (
-        Upserted(manifest, rejects=[Reject.of_spans(encode(some), reason)])
-        if reason
-        else upsert(writer, manifest, some)
-    )
-    if not rest.num_rows:
-        return first
-    second = upsert(writer, first.manifest, rest)
-    second.counts.add(first.counts)
-    return replace(second, rejects=first.rejects + second.rejects)
+        explanation = f"their traces are stored, but {error.fault}"
+        outcome.set_aside(of_traces(arrived, pa.array(held)), "damaged_store", explanation)
+        shares = [trace_ids.filter(pc.invert(pc.is_in(trace_ids, pa.array(held))))]
+    except (TooLargeError, MemoryError, duckdb.OutOfMemoryException):
+        if len(trace_ids) == 1 and not attempt.halve():
+            raise not_enough_memory(trace_ids[0].as_py()) from None
+        shares = [trace_ids[: len(trace_ids) // 2], trace_ids[len(trace_ids) // 2 :]]
+    for share in filter(len, shares):
+        outcome.then(upsert(writer, outcome.manifest, of_traces(arrived, share), attempt))
+    return outcome
 
 
-def _upsert(writer: SegmentWriter, manifest: Manifest, arrived: pa.Table) -> Upserted:
-    con, segments, settings = (
-        writer.connection,
-        writer.segments,
-        manifest.effective(writer.settings),
-    )
-    arrived = distinct_spans(con, arrived)
-    trace_ids = pc.unique(arrived["trace_id"])
+def _upsert(
+    writer: SegmentWriter, manifest: Manifest, arrived: pa.Table, attempt: Attempt
+) -> Outcome:
+    """Most traces are derived whole. The others are split, or have been."""
+    revision = Revision(writer, manifest, attempt)
+    segments, outcome = writer.segments, revision.outcome
+    arrived = distinct_spans(writer.connection, arrived)
+    bars = Bars(segments, manifest, arrived)
+    wanted = bars.without_known(arrived)
+    outcome.discard("forgotten", arrived.num_rows - wanted.num_rows)
+
+    stored = set(revision.lookup.split_among(pc.unique(wanted["trace_id"])))
+    trace_ids = pc.unique(without_traces(wanted, _ids(stored))["trace_id"])
     known = list(find(segments, manifest, "derived", trace_ids))
-    room = MOST_SPANS - sum(pc.sum(rows["span_count"]).as_py() for _, rows in known)
-    # A lone trace is judged below, without its resent and forgotten spans.
-    if len(trace_ids) > 1 and arrived.num_rows > room:
-        raise _TooLargeError
-    history = History.of(segments, manifest, known)
-    manifest, erased = forgotten.exclude(segments, manifest, history, arrived)
-    wanted = without_traces(arrived, pa.concat_arrays([erased, history.frozen_traces()]))
-    ignored = arrived.num_rows - wanted.num_rows
-    stored = stored_copies(segments, history, wanted)
-    spans = _news(con, wanted, stored)
+    long = stored | bars.suspects(wanted) | _large(wanted, known, attempt)
+    for trace_id in _giant_turns(known, attempt):
+        giant = _ids({trace_id})
+        outcome.set_aside(
+            of_traces(wanted, giant), "too_large", f"trace {trace_id} {attempt.limit}"
+        )
+        wanted, long = without_traces(wanted, giant), long - {trace_id}
+
+    short = without_traces(wanted, _ids(long))
+    if short.num_rows:
+        short_ids = pc.unique(short["trace_id"])
+        found = [(s, kept) for s, rows in known if (kept := of_traces(rows, short_ids)).num_rows]
+        long |= _upsert_whole(writer, outcome, short, found, attempt)
+    if long:
+        split(revision, _ids(long - stored), [of_traces(wanted, _ids(long))])
+        stored.update(id_ for _, rows in known for id_ in rows["trace_id"].to_pylist())
+        outcome.counts.traces += len(revision.written_traces - stored)
+    return outcome
+
+
+def _upsert_whole(
+    writer: SegmentWriter, outcome: Outcome, arrived: pa.Table, known: Found, attempt: Attempt
+) -> set[str]:
+    """Returns the traces that it left alone, because they should be split."""
+    segments, settings = writer.segments, outcome.manifest.effective(writer.settings)
+    size = arrived.num_rows + sum(pc.sum(rows["span_count"]).as_py() for _, rows in known)
+    if size > attempt.most_spans:
+        raise TooLargeError
+    if size >= RISKY_SPANS:
+        attempt.before_risk()
+    history = History.of(segments, outcome.manifest, known)
+    frozen = history.frozen_traces()
+    long = _going_on(of_traces(arrived, frozen), known) if len(frozen) else set()
+    wanted = without_traces(arrived, frozen)
+    outcome.discard("expired", without_traces(arrived, _ids(long)).num_rows - wanted.num_rows)
+    spans = new_or_better(writer.connection, wanted, stored_copies(segments, history, wanted))
     if not spans.num_rows:
-        return Upserted(manifest, Maintained(ignored_spans=ignored))
-    if wanted.num_rows - stored.num_rows > room:
-        raise _TooLargeError
+        return long
 
     writer.release_memory()
-    spans, tables, rejects = _derive(writer.models, spans, history, settings)
+    spans, tables = _derive(writer.models, outcome, spans, history, settings)
     writer.release_memory()
+    if grown := long_among(tables, [spans, *(rows for _, rows in history.spans)]):
+        spans = without_traces(spans, _ids(grown))
+        tables = {name: without_traces(rows, _ids(grown)) for name, rows in tables.items()}
     touched = pc.unique(spans["trace_id"])
-    replaced_spans = 0
-    for segment, rows in history.spans:
-        if (outdone := rows.filter(is_among(rows, spans))).num_rows:
-            manifest = segments.drop(manifest, segment, outdone)
-            replaced_spans += outdone.num_rows
+    outdone = [(segment, rows.filter(is_among(rows, spans))) for segment, rows in history.spans]
+    manifest = drop_rows(segments, outcome.manifest, outdone)
     manifest = drop_traces(segments, manifest, history.traces, touched)
     for day, rows in _by_day({**tables, "spans": spans}, history):
         written = segments.write(manifest.new_id(), "spans", day, _by_trace(rows.pop("spans")))
@@ -119,29 +139,45 @@ def _upsert(writer: SegmentWriter, manifest: Manifest, arrived: pa.Table) -> Ups
 
     before = [of_traces(rows, touched) for _, rows in history.traces]
     counts = Maintained(
-        new_spans=spans.num_rows - replaced_spans,
+        new_spans=spans.num_rows - sum(rows.num_rows for _, rows in outdone),
         traces=len(touched) - sum(rows.num_rows for rows in before),
         turns=tables["turns"].num_rows - sum(sum(r["turn_count"].to_pylist()) for r in before),
-        ignored_spans=ignored,
     )
-    return Upserted(manifest.remembering(settings), counts, rejects)
+    outcome.then(Outcome(manifest.remembering(settings), counts))
+    return long | grown
 
 
-def _news(con: duckdb.DuckDBPyConnection, spans: pa.Table, stored: pa.Table) -> pa.Table:
-    """The spans that have no stored copy, or that outdo it."""
-    if not stored.num_rows:
-        return spans
-    is_stored = is_among(spans, stored)
-    rivals = spans.filter(is_stored)
-    best = best_positions(con, pa.concat_tables([stored, rivals]))
-    better = pc.subtract(best.filter(pc.greater_equal(best, stored.num_rows)), stored.num_rows)
-    return pa.concat_tables([spans.filter(pc.invert(is_stored)), rivals.take(better)])
+def _ids(trace_ids: set[str]) -> pa.Array:
+    return pa.array(sorted(trace_ids), pa.string())
+
+
+def _large(arrived: pa.Table, known: Found, attempt: Attempt) -> set[str]:
+    counted = pa.table(pc.value_counts(arrived["trace_id"]).flatten(), ["trace_id", "span_count"])
+    counts = pa.concat_tables([counted, *(rows.select(counted.column_names) for _, rows in known)])
+    sizes = counts.group_by("trace_id", use_threads=False).aggregate([("span_count", "sum")])
+    most = min(_LARGEST_WHOLE_TRACE, step_size(attempt.most_spans))
+    return set(sizes["trace_id"].filter(pc.greater(sizes["span_count_sum"], most)).to_pylist())
+
+
+def _giant_turns(known: Found, attempt: Attempt) -> Iterator[str]:
+    """Whole traces of one turn that is too large for this maintainer even to split."""
+    for _, rows in known:
+        is_giant = pc.greater_equal(rows["span_count"], attempt.most_spans)
+        is_single = pc.equal(rows["turn_count"], 1)
+        yield from rows["trace_id"].filter(pc.and_(is_giant, is_single)).to_pylist()
+
+
+def _going_on(arrived: pa.Table, known: Found) -> set[str]:
+    """Of these frozen traces, those with a span that starts after all that they had."""
+    latest = pa.concat_tables(rows.select(["trace_id", "started_at"]) for _, rows in known)
+    before = latest["started_at"].take(pc.index_in(arrived["trace_id"], latest["trace_id"]))
+    return set(arrived["trace_id"].filter(pc.greater(arrived["started_at"], before)).to_pylist())
 
 
 def _derive(
-    models: Models, spans: pa.Table, history: History, settings: Settings
-) -> tuple[pa.Table, Tables, list[Reject]]:
-    """The spans that can be derived, their traces' rows, and the spans that cannot."""
+    models: Models, outcome: Outcome, spans: pa.Table, history: History, settings: Settings
+) -> tuple[pa.Table, Tables]:
+    """The spans that can be derived, and their traces' rows. The others are set aside."""
     earlier = history.all_spans()
 
     def attempt(new: pa.Table) -> Tables:
@@ -151,19 +187,15 @@ def _derive(
         return derive_tables(models, whole, settings)
 
     try:
-        return spans, attempt(spans), []
+        return spans, attempt(spans)
     except DATA_ERRORS:
         attempt(spans.slice(0, 0))  # if this fails too, the fault is not in the spans
     faults = underivable_traces(attempt, spans)
-    rejects = [
-        Reject.of_spans(
-            encode(of_traces(spans, pa.array([trace_id]))),
-            f"trace {trace_id} cannot be analysed: {fault}",
-        )
-        for trace_id, fault in faults.items()
-    ]
+    for trace_id, fault in faults.items():
+        explanation = f"trace {trace_id} cannot be analysed: {fault}"
+        outcome.set_aside(of_traces(spans, _ids({trace_id})), "unanalysable", explanation)
     sound = without_traces(spans, pa.array(faults, pa.string()))
-    return sound, attempt(sound), rejects
+    return sound, attempt(sound)
 
 
 def _by_trace(spans: pa.Table) -> Iterator[tuple[str, pa.Table]]:

@@ -20,7 +20,7 @@ def next_merge(manifest: Manifest, *, fully: bool = False) -> list[Segment]:
     """Segments that should become one, oldest first. Empty when there is nothing to gain."""
     days = defaultdict(list)
     for segment in manifest.segments:
-        days[segment.kind, segment.day].append(segment)
+        days[segment.kind, segment.day, segment.is_split].append(segment)
     for segments in days.values():
         if len(segments) == 1 and not segments[0].dropped_id:
             continue  # as on nearly every past day

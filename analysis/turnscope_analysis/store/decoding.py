@@ -7,10 +7,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from turnscope_analysis.store.damaged import first_line
-from turnscope_analysis.store.index import trace_keys
+from turnscope_analysis.store.index import index_keys, trace_keys
 from turnscope_analysis.store.inventory import folder_of
 from turnscope_analysis.store.manifest import Segment, table_file
-from turnscope_analysis.store.segments import SEGMENT_COLUMN, shape_of
+from turnscope_analysis.store.segments import SEGMENT_COLUMN, link_keys, shape_of
 from turnscope_ingest.storage import Files
 
 # What Arrow raises for bytes in memory that are not the Parquet which they claim to be.
@@ -50,6 +50,8 @@ def index_of(files: Files, segment: Segment) -> bytes | None:
     except FileNotFoundError:
         return None
     with suppress(*UNDECODABLE):
-        trace_ids = pc.unique(open_parquet(data).read(["trace_id"])["trace_id"])
-        return trace_keys(trace_ids.to_pylist()).tobytes()
+        linked = ["span_id", "links"] if segment.is_split else []
+        rows = open_parquet(data).read(["trace_id", *linked])
+        links = [trace_keys(link_keys(rows).to_pylist())] if linked else []
+        return index_keys(pc.unique(rows["trace_id"]).to_pylist(), links).tobytes()
     return None

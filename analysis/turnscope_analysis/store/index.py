@@ -1,6 +1,7 @@
 """The trace index: for each segment, the sorted 64-bit hashes of its trace ids.
 
-A match only says where to look. The rows are then chosen by their full trace id.
+A segment of split traces also has a key for each link, such as a span's id, within its trace.
+A match only says where to look. The rows are then chosen by their full ids.
 """
 
 import mmap
@@ -25,6 +26,16 @@ _SMALL_BYTES, _MOST_SMALL = 16 << 10, 1024  # the key files that are kept in mem
 def trace_keys(trace_ids: Iterable[str]) -> Keys:
     digests = b"".join(blake2b(id_.encode(), digest_size=8).digest() for id_ in trace_ids)
     return np.sort(np.frombuffer(digests, _KEY))
+
+
+def index_keys(trace_ids: Iterable[str], links: list[Keys]) -> Keys:
+    """A segment's index. Only one of split traces has `links`."""
+    keys = trace_keys(trace_ids)
+    return np.unique(np.concatenate([keys, *links])) if links else keys
+
+
+def link_key(trace_id: str, link: str) -> str:
+    return f"{trace_id}/{link}"
 
 
 class _Wanted:
@@ -82,7 +93,8 @@ class TraceIndex:
             keys = self._keys(segment)
         except (FileNotFoundError, ValueError):
             return True  # without its index, a segment has to be read
-        if segment.kind == "derived" and len(keys) != segment.keys:
+        is_counted = segment.kind == "derived" and not segment.is_split
+        if (written := segment.keys if is_counted else segment.index_keys) and written != len(keys):
             return True
         if segment.id not in self._verified:
             if segment.index_checksum not in (None, zlib.crc32(keys.data)):

@@ -60,6 +60,9 @@ class Segment(msgspec.Struct, frozen=True, omit_defaults=True):
     dropped_keys: int = 0
     dropped_checksum: int | None = None
     index_checksum: int | None = None
+    # It holds traces that are stored turn by turn, and its index has so many keys.
+    is_split: bool = False
+    index_keys: int = 0
 
     @property
     def rows(self) -> int:
@@ -71,11 +74,13 @@ class Segment(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def key_columns(self) -> list[str]:
-        return ["trace_id", "span_id"] if self.kind == "spans" else ["trace_id"]
+        if self.kind == "spans":
+            return ["trace_id", "span_id"]
+        return ["trace_id", "turn_id"] if self.is_split else ["trace_id"]
 
     @property
     def keys(self) -> int:
-        """How many spans or traces it was written with."""
+        """How many spans, traces or parts of split traces it was written with."""
         return self.tables["spans" if self.kind == "spans" else "traces"].rows
 
     @property

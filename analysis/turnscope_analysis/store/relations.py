@@ -21,7 +21,8 @@ def stored_select(manifest: Manifest, table: str, url: Callable[[str], str]) -> 
     for position, segment in enumerate(holders):
         newer = len(holders) - 1 - position
         age = (min(newer, most - 1) // _NEWEST_FILES).bit_length() + newer // most
-        branches[age, segment.tables[table].shape, segment.dropped_id is None].append(segment)
+        dropped_by = tuple(segment.key_columns) if segment.dropped_id else ()
+        branches[age, segment.tables[table].shape, dropped_by].append(segment)
     # Matching by name lets files from a release with fewer columns read as NULL there.
     selects = (_branch(segments, table, url) for segments in branches.values())
     return "\nunion all by name\n".join([empty_select(table), *selects])

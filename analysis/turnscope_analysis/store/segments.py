@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -17,13 +18,14 @@ import pyarrow.parquet as pq
 from turnscope_analysis.store.damaged import first_line
 from turnscope_analysis.store.directory import Directory, RangedFile
 from turnscope_analysis.store.faults import DamagedStoreError
-from turnscope_analysis.store.index import TraceIndex, trace_keys
+from turnscope_analysis.store.index import TraceIndex, index_keys, trace_keys
 from turnscope_analysis.store.manifest import (
     Kind,
     Manifest,
     Segment,
     TableFile,
     latest_manifest,
+    live_keys,
     table_file,
 )
 from turnscope_ingest.storage.layout import RUN_REPAIR
@@ -89,11 +91,12 @@ class Segments:
         with self.blaming(name, damaged), self._open(name, segment.tables[table].size) as file:
             present = [c for c in file.schema_arrow.names if c != SEGMENT_COLUMN]
             chosen = present if columns is None else [c for c in columns if c in present]
+            needed = list(dict.fromkeys([*chosen, *segment.key_columns]))
             for group in range(file.num_row_groups):
-                rows = _read_group(file, group, chosen, where)
+                rows = _read_group(file, group, chosen if dropped is None else needed, where)
                 if rows is not None and dropped is not None:
                     keys = row_keys(rows, segment.key_columns)
-                    rows = rows.filter(pc.invert(pc.is_in(keys, dropped)))
+                    rows = rows.filter(pc.invert(pc.is_in(keys, dropped))).select(chosen)
                 if rows is not None and rows.num_rows:
                     yield rows
 
@@ -115,11 +118,18 @@ class Segments:
         return manifest.replacing([segment], [changed])
 
     def write(
-        self, segment_id: str, kind: Kind, day: date, rows: Iterable[tuple[str, pa.Table]]
+        self,
+        segment_id: str,
+        kind: Kind,
+        day: date,
+        rows: Iterable[tuple[str, pa.Table]],
+        *,
+        is_split: bool = False,
     ) -> list[Segment]:
         """One segment from a stream of (table name, rows), or none if the stream is empty."""
         writers: dict[str, _TableWriter] = {}
         trace_ids: set[str] = set()
+        links = []
         try:
             for table, chunk in rows:
                 if not chunk.num_rows:
@@ -130,7 +140,10 @@ class Segments:
                 writers[table].add(chunk)
                 if table in ("spans", "traces"):
                     trace_ids.update(pc.unique(chunk["trace_id"]).to_pylist())
-            footer = msgspec.json.encode({"day": day, "tables": list(writers)})
+                    if is_split:
+                        links.append(trace_keys(link_keys(chunk).to_pylist()))
+            described = {"day": day, "tables": list(writers)}
+            footer = msgspec.json.encode(described | {"is_split": True} if is_split else described)
             tables = {table: writer.finish(footer) for table, writer in writers.items()}
             for table, writer in writers.items():
                 self.directory.writable.adopt(table_file(table, segment_id), writer.path)
@@ -139,18 +152,38 @@ class Segments:
                 writer.discard()
         if not tables:
             return []
-        keys = trace_keys(trace_ids).tobytes()
+        keys = index_keys(trace_ids, links)
         segment = Segment(
-            segment_id, kind, day, time.time(), tables, index_checksum=zlib.crc32(keys)
+            segment_id, kind, day, time.time(), tables, index_checksum=zlib.crc32(keys.tobytes())
         )
-        self.directory.writable.write(segment.index_file, keys)
+        if is_split:
+            segment = msgspec.structs.replace(segment, is_split=True, index_keys=len(keys))
+        self.directory.writable.write(segment.index_file, keys.tobytes())
         return [segment]
+
+    def rewrite(
+        self, segment_id: str, old: Segment, rows: Iterable[tuple[str, pa.Table]]
+    ) -> list[Segment]:
+        """A segment of these rows that can take the place of `old`."""
+        return self.write(segment_id, old.kind, old.day, rows, is_split=old.is_split)
+
+    def count_traces(self, segments: Iterable[Segment]) -> int:
+        """How many traces have derived rows in them. A split trace may be in many."""
+        derived = [segment for segment in segments if segment.kind == "derived"]
+        split: set[str] = set()
+        for segment in derived:
+            try:
+                for rows in self.read(segment, "traces", ["trace_id"]) if segment.is_split else ():
+                    split.update(pc.unique(rows["trace_id"]).to_pylist())
+            except (DamagedSegmentError, FileNotFoundError):
+                split.add(segment.id)  # it held at least one
+        return len(split) + live_keys((each for each in derived if not each.is_split), "derived")
 
     def merge(self, segment_id: str, sources: list[Segment]) -> list[Segment]:
         """One segment with the live rows of `sources`, in their order."""
         tables = sorted({table for source in sources for table in source.tables})
         rows = ((t, chunk) for t in tables for source in sources for chunk in self.read(source, t))
-        merged = self.write(segment_id, sources[0].kind, sources[0].day, rows)
+        merged = self.rewrite(segment_id, sources[0], rows)
         # A merge is no news. Else a quiet day would have to settle again after each one.
         written_at = max(source.written_at for source in sources)
         return [msgspec.structs.replace(segment, written_at=written_at) for segment in merged]
@@ -200,6 +233,28 @@ class Segments:
 
 def row_keys(rows: pa.Table, columns: Sequence[str] = _SPAN_KEY) -> pa.Array:
     return pc.binary_join_element_wise(*(rows[name] for name in columns), "/").combine_chunks()
+
+
+def link_keys(rows: pa.Table) -> pa.Array:
+    """`link_key` of each of these spans, or of every link of these parts of split traces."""
+    if "links" not in rows.column_names:
+        return pc.binary_join_element_wise(rows["trace_id"], rows["span_id"], "/span:")
+    links = rows["links"].combine_chunks()
+    trace_ids = rows["trace_id"].take(pc.list_parent_indices(links))
+    return pc.binary_join_element_wise(trace_ids, pc.list_flatten(links), "/")
+
+
+def has_link(parts: pa.Table, keys: pa.Array) -> pa.Array:
+    """Which of these parts have a link with one of these keys."""
+    owners = pc.list_parent_indices(parts["links"].combine_chunks())
+    linked = owners.filter(pc.is_in(link_keys(parts), keys))
+    return pc.is_in(pa.array(np.arange(parts.num_rows)), linked)
+
+
+def has_key(rows: pa.Table, column: str, keys: Iterable[tuple[str, str]]) -> pa.Array:
+    """Which rows have their trace id and `column` among `keys`."""
+    wanted = pa.array(map("/".join, keys), pa.string())
+    return pc.is_in(row_keys(rows, ("trace_id", column)), wanted)
 
 
 def is_among(spans: pa.Table, others: pa.Table) -> pa.Array:
@@ -261,6 +316,8 @@ class _TableWriter:
         self._waiting_bytes += rows.nbytes
         times = rows["started_at"]
         self._times += [None] if times.null_count else pc.min_max(times).as_py().values()
+        if "links" in rows.column_names:  # parts are looked up by all the time that they cover
+            self._times.append(pc.max(rows["ended_at"]).as_py())
         if self._waiting_rows >= _GROUP_ROWS / 2 or self._waiting_bytes >= _GROUP_BYTES / 2:
             self._flush()
 

@@ -110,7 +110,7 @@ class Snapshot:
         return self.manifest.expired_through.get("spans" if table == "spans" else "derived")
 
     def forgotten_record(self) -> bytes | None:
-        """A Parquet file whose `trace_id` column lists every trace that was forgotten."""
+        """The Parquet file that lists what was forgotten."""
         if not (name := self.manifest.forgotten_file):
             return None
         with explained(self.directory.store, "read"):

@@ -14,8 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from turnscope_analysis.store.decoding import UNDECODABLE
 from turnscope_analysis.store.directory import Directory
 from turnscope_analysis.store.faults import Fault
+from turnscope_analysis.store.forgotten_record import ForgottenRecord
 from turnscope_analysis.store.inventory import folder_of
 from turnscope_analysis.store.manifest import Kind, Manifest
 from turnscope_analysis.store.segments import DamagedSegmentError, Segments, row_keys
@@ -48,19 +50,22 @@ def stranded(
 
 
 def forgets_more(store: Files, manifest: Manifest, name: str) -> bool:
-    """Whether that list of the forgotten names a trace which neither ours nor the inbox has."""
-    trace_ids = forgotten_traces(store, name)
-    known = [forgotten_traces(store, manifest.forgotten_file)]
-    known += [rows["trace_id"].combine_chunks() for rows in _waiting(store)]
-    return not pc.all(pc.is_in(trace_ids, pa.concat_arrays(known)), min_count=0).as_py()
+    """Whether that list of the forgotten has more than ours of a trace that the inbox lacks."""
+    trace_ids = forgotten(store, name).traces_beyond(forgotten(store, manifest.forgotten_file))
+    waiting = pa.chunked_array(
+        [r["trace_id"].combine_chunks() for r in _waiting(store)], pa.string()
+    )
+    return not pc.all(pc.is_in(trace_ids, waiting.combine_chunks()), min_count=0).as_py()
 
 
 def _unaccounted(segments: Segments, manifest: Manifest, kind: Kind, rows: pa.Table) -> pa.Table:
     store = segments.directory.store
     if day := manifest.expired_through.get(kind):
         rows = rows.filter(pc.field("started_at") > datetime.combine(day, time.max))
-    forgotten = forgotten_traces(store, manifest.forgotten_file)
-    rows = rows.filter(pc.invert(pc.is_in(rows["trace_id"], forgotten)))
+    record = forgotten(store, manifest.forgotten_file)
+    rows = rows.filter(
+        pc.invert(record.lists(rows) if kind == "spans" else record.lists_traces(rows))
+    )
     trace_ids = pc.unique(rows["trace_id"])
 
     def copies() -> Iterator[pa.Table]:
@@ -104,11 +109,15 @@ def _waiting(store: Files) -> Iterator[pa.Table]:
             yield rows
 
 
-def forgotten_traces(store: Files, name: str | None) -> pa.Array:
-    rows = _read(store, name, ["trace_id"]) if name else None
-    if rows is None:
-        return pa.array([], pa.string())
-    return rows["trace_id"].combine_chunks().drop_null()
+def forgotten(store: Files, name: str | None) -> ForgottenRecord:
+    """An empty record if the file has gone or is damaged."""
+    try:
+        data = store.read(name) if name else b""
+    except FileNotFoundError:
+        data = b""
+    with suppress(*UNDECODABLE):
+        return ForgottenRecord.decode(data)
+    return ForgottenRecord()
 
 
 def _read(files: Files, name: str, columns: list[str]) -> pa.Table | None:
@@ -117,6 +126,6 @@ def _read(files: Files, name: str, columns: list[str]) -> pa.Table | None:
         data = pa.BufferReader(files.read(name))
     except FileNotFoundError:
         return None
-    with suppress(pa.ArrowException, OSError, KeyError, ValueError):
+    with suppress(*UNDECODABLE):
         return pq.ParquetFile(data, page_checksum_verification=True).read(columns).select(columns)
     return None

@@ -1,4 +1,4 @@
-"""`turnscope forget`: deletes someone's traces."""
+"""`turnscope forget`: deletes someone's turns."""
 
 import re
 from dataclasses import asdict
@@ -37,7 +37,7 @@ def command(
     now: bool,
     format_: str,
 ) -> None:
-    """Remove, for good, every trace that has any of the given users, sessions or labels.
+    """Remove, for good, the turns and spans of the given users, sessions, labels or traces.
 
     \b
         turnscope forget --user u-1042 --dry-run
@@ -79,8 +79,9 @@ def command(
 def _summary(found: "Forgotten", dry_run: bool) -> str:
     if not found.traces:
         return "No stored trace matches. An id that the connector hashes must be given as its hash."
+    traces = f"{'their part of ' if found.shared_traces else ''}{counted(found.traces, 'trace')}"
     text = (
-        f"{'Would remove' if dry_run else 'Removed'} {counted(found.traces, 'trace')}: "
+        f"{'Would remove' if dry_run else 'Removed'} {traces}: "
         f"{counted(found.turns, 'turn')} and {counted(found.spans, 'span')}"
     )
     if found.first_turn_at and found.last_turn_at:

@@ -176,13 +176,12 @@ def _report(done: "Maintained", format_: str) -> None:
 
 
 def _sentences(done: "Maintained") -> list[str]:
+    from turnscope_analysis.store import discards
+
     news = f"{counted(done.new_spans, 'new span')} and {counted(max(0, done.turns), 'new turn')}"
     parts = [
         (done.files, f"Read {counted(done.files, 'inbox file')}: {news}."),
-        (
-            done.ignored_spans,
-            f"Ignored {counted(done.ignored_spans, 'span')} of forgotten or expired traces.",
-        ),
+        *((1, sentence) for sentence in discards.sentences(done.discarded_spans)),
         (done.expired_spans, f"Expired {counted(done.expired_spans, 'span')}."),
         (done.expired_traces, f"Expired the turns of {counted(done.expired_traces, 'trace')}."),
         (done.expired_files, f"Expired {counted(done.expired_files, 'damaged file')}."),

@@ -13,9 +13,11 @@ import pytest
 
 from tests.support.stores import LOOKUP, NO_SETTINGS, contents
 from tests.support.traces import MODEL, Tables, Trace, spans
+from tests.support.workers import DAY, Worker
 from turnscope_analysis.catalog import DERIVED_TABLES, INCIDENT_TABLES
 from turnscope_analysis.incidents.rollups import ROLLUPS
-from turnscope_analysis.pipeline import Maintainer
+from turnscope_analysis.pipeline import Maintainer, attempts
+from turnscope_analysis.pipeline.long_traces import splitting
 from turnscope_analysis.store import compaction
 from turnscope_ingest.storage.inbox import Inbox
 
@@ -120,3 +122,58 @@ def test_copies_that_tie_on_length_resolve_the_same_way_in_either_order():
             Inbox(store).put(copy)
             assert len(contents(store, ["spans"])["spans"]) == 1
     assert contents("forward", ["spans"]) == contents("backward", ["spans"])
+
+
+def random_worker(chance):
+    """Turns that overlap, follow each other or are days apart, with crashes and lost spans."""
+    worker = Worker(
+        has_messages=chance.random() < 0.5,
+        has_connector=(has_connector := chance.random() < 0.5),
+        has_adk=not has_connector or chance.random() < 0.6,
+    )
+    at = 10
+    for _ in range(chance.randint(5, 9)):
+        at += chance.choice([30, 400, 400, 600_000, 3_600_000, DAY])
+        user, kind = chance.choice(["ada", "bob", "cy"]), chance.random()
+        if kind < 0.15:
+            worker.crash(user, at)
+        elif kind < 0.3:
+            worker.embed(at - 9).turn(user, at)
+        else:
+            worker.turn(user, at, [LOOKUP] * chance.randint(0, 2) + [[]])
+    lost = chance.choice([0, 0.08])
+    worker.spans = [span for span in worker.spans if chance.random() >= lost]
+    return worker.root(chance.choice([1, at + 1000])) if chance.random() < 0.6 else worker
+
+
+@pytest.mark.parametrize(
+    "seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 20))]
+)
+def test_long_traces_in_any_order_have_the_rows_of_one_derivation(seed, monkeypatch):
+    chance = random.Random(seed)
+    monkeypatch.setattr(splitting, "LONG_SPANS", chance.choice([5, 25]))
+    monkeypatch.setattr(attempts, "MOST_SPANS", chance.choice([1500, 250_000]))
+    monkeypatch.setattr(compaction, "FAN_IN", chance.choice([3, 8]))
+    best = spans(*(random_worker(chance) for _ in range(12)))
+    worse = [span | {"duration_ms": span["duration_ms"] / 2} for span in best.to_pylist()[::9]]
+    everything = pa.concat_tables([best, pa.Table.from_pylist(worse, best.schema)])
+    # Each trace's spans are spread over the batches. Some of them, or all, are out of order.
+    batches, disorder = [[] for _ in range(7)], chance.choice([0.15, 1])
+    trace_ids = everything["trace_id"].to_pylist()
+    for trace_id in dict.fromkeys(trace_ids):
+        own = [row for row, each in enumerate(trace_ids) if each == trace_id]
+        for place, row in enumerate(own + chance.choices(own, k=5)):
+            is_orderly = place < len(own) and chance.random() > disorder
+            batches[7 * place // len(own) if is_orderly else chance.randrange(7)].append(row)
+    with Maintainer("store", NO_SETTINGS) as maintainer:
+        for rows in batches:
+            Inbox("store").put(everything.take(rows))
+            with maintainer.session():
+                maintainer.drain()
+                maintainer.compact(fully=chance.random() < 0.2)
+    assert any(segment.is_split for segment in maintainer.manifest.segments)
+    stored, direct = contents("store"), Tables(best)
+    for name in DERIVED_TABLES:
+        rows = [tuple(row.values()) for row in stored[name]]
+        assert rows == direct.rows(f"from {name} order by all"), name
+    assert len(stored["spans"]) == len(best)

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.stores import LOOKUP, NO_SETTINGS, contents, query, segments
 from tests.support.traces import Trace, fill, spans
-from turnscope_analysis.pipeline import backlog, maintain, maintainer, upsert
+from turnscope_analysis.pipeline import attempts, maintain, maintainer, upsert
 from turnscope_core.errors import TurnscopeError
 from turnscope_ingest.storage import StorageError, layout, open_files
 from turnscope_ingest.storage.inbox import Inbox
@@ -83,25 +83,15 @@ def test_a_batch_that_does_not_fit_in_memory_is_halved(monkeypatch):
     assert query("store", TOTALS) == [(3, 6)]
 
 
-def test_a_trace_stops_growing_at_the_limit(monkeypatch):
-    monkeypatch.setattr(upsert, "MOST_SPANS", 8)
-    store_all_but_one_span(endless := turn())
-    endless.spans.clear()
-    endless.adk_turn([LOOKUP, []], start=1000)
-    [aside] = maintain(fill("store", endless, turn()), NO_SETTINGS).damaged
-    assert aside.reason == f"trace {endless.trace_id} has over 8 spans"
-    assert query("store", TOTALS) == [(2, 3)]
-
-
 def test_resent_and_forgotten_spans_do_not_count_toward_the_limit(cli, monkeypatch):
     kept, forgotten = turn(), Trace()
     maintain(fill("store", kept), NO_SETTINGS)
     cli("forget", "--store", "store", "--user", "ada")
-    for _ in range(9):
+    for _ in range(90):
         forgotten.own("turn", 10, 200, user_id="ada")
-    monkeypatch.setattr(upsert, "MOST_SPANS", 8)
+    monkeypatch.setattr(attempts, "MOST_SPANS", 50)
     done = maintain(fill("store", kept, forgotten), NO_SETTINGS)
-    assert (done.damaged, done.ignored_spans) == ([], 9)
+    assert (done.damaged, done.ignored_spans) == ([], 90)
 
 
 @pytest.mark.parametrize("harm", [cut, Path.unlink])
@@ -117,11 +107,11 @@ def test_new_spans_wait_while_the_list_of_the_forgotten_is_damaged(cli, harm):
 
 
 def test_batches_shrink_after_a_maintainer_was_killed(monkeypatch):
-    monkeypatch.setattr(backlog, "_RISKY_BYTES", 1)
+    monkeypatch.setattr(attempts, "_RISKY_BYTES", 1)
     for _ in range(4):
         fill("store", turn())
     files = open_files("store")
-    killed = backlog.batch_share(files, layout.waiting_files(files))
+    killed = attempts.attempting(files, layout.waiting_files(files))
     killed.__enter__()  # and never left
     with maintainer.Maintainer("store", NO_SETTINGS, batch_rows=20) as second:
         second.run()

@@ -276,7 +276,7 @@ def test_a_rebuild_keeps_the_rows_of_a_trace_that_lost_only_some_spans(cli):
     fill("store", long, turn(start=days_ago(1)))
     Path("turnscope.toml").write_text("[retention]\nspan_days = 7\n")
     cli("maintain", "--store", "store", "--rebuild")
-    assert [segment.keys for segment in segments("store", "spans")] == [6]
+    assert [segment.keys for segment in segments("store", "spans")] == [3, 3]
     assert query("store", "select count(*), sum(pass_count) from turns") == [(3, 4)]
 
 

@@ -11,13 +11,17 @@ import pyarrow.compute as pc
 
 from turnscope_analysis.pipeline.backlog import BATCH_ROWS, as_spans
 from turnscope_analysis.pipeline.history import drop_traces, find
+from turnscope_analysis.pipeline.long_traces.cutting import frozen_parts
+from turnscope_analysis.pipeline.long_traces.parts import as_rows
+from turnscope_analysis.pipeline.repair import split_traces
 from turnscope_analysis.pipeline.repair.survivors import Survivor, readable_spans
 from turnscope_analysis.pipeline.segment_writer import SegmentWriter
 from turnscope_analysis.pipeline.upsert import upsert
 from turnscope_analysis.store.damaged import Reject
 from turnscope_analysis.store.decoding import index_of
+from turnscope_analysis.store.forgotten_record import ForgottenRecord
 from turnscope_analysis.store.manifest import Kind, Manifest, Segment, table_file
-from turnscope_analysis.store.segments import row_keys
+from turnscope_analysis.store.segments import has_link, link_keys, row_keys
 
 _COUNTS = pa.schema([("trace_id", pa.string()), ("spans", pa.int64())])
 # A trace with fewer spans than its rows were made from has lost some, so its rows must stay.
@@ -33,7 +37,9 @@ _TO_DERIVE = """
 class Assembly:
     """Segments are added in order of trust, and each keeps only the rows that are still lacking."""
 
-    def __init__(self, writer: SegmentWriter, manifest: Manifest, forgotten: pa.Array) -> None:
+    def __init__(
+        self, writer: SegmentWriter, manifest: Manifest, forgotten: ForgottenRecord
+    ) -> None:
         self._writer, self._segments, self.manifest = writer, writer.segments, manifest
         self._forgotten = forgotten
         self._doubted: set[str] = set()  # traces whose rows may be incomplete or out of date
@@ -55,10 +61,10 @@ class Assembly:
         """Returns how many spans or traces it gave. Add all spans before any derived rows."""
         if not (segment := self._usable(survivor)):
             return 0
-        rows = pa.concat_tables(
-            self._segments.read(segment, segment.key_table, segment.key_columns)
-        )
-        is_forgotten = pc.is_in(rows["trace_id"], self._forgotten).combine_chunks()
+        columns = [*segment.key_columns, "started_at", "links"]
+        rows = pa.concat_tables(self._segments.read(segment, segment.key_table, columns))
+        is_whole = segment.key_columns == ["trace_id"]
+        is_forgotten = (self._forgotten.lists_traces if is_whole else self._forgotten.lists)(rows)
         is_unwanted = pc.or_(is_forgotten, self._is_taken(segment, rows))
         kept = rows.filter(pc.invert(is_unwanted))
         if survivor.is_exact:
@@ -90,6 +96,12 @@ class Assembly:
 
     def derive_what_is_lacking(self) -> None:
         """Sends the spans of such traces through the pipeline again, a batch at a time."""
+        outcome, trace_ids = split_traces.reconcile(self._writer, self.manifest, self._doubted)
+        self.manifest = outcome.manifest
+        self.rejects += outcome.rejects
+        self.derived_traces += len(trace_ids)
+        for trace_id in trace_ids:
+            self._lacking.pop(trace_id, None)
         con = self._writer.connection
         con.register("stored_counts", self._counts("spans"))
         con.register("derived_counts", self._counts("derived"))
@@ -117,15 +129,22 @@ class Assembly:
             groups = readable_spans(self._segments.directory.store, survivor)
             rows = (("spans", group) for group in groups)
         elif "traces" in survivor.lacking and "turns" in segment.tables:
+            expired = self.manifest.expired_through.get("spans")
+            if segment.is_split and not (expired and segment.day <= expired):
+                return None  # its spans will be derived again
             others = (
                 (t, chunk) for t in segment.tables for chunk in self._segments.read(segment, t)
             )
             rows = chain(self._traces_from_turns(segment), others)
         else:
             return None if "traces" in survivor.lacking else segment
-        return next(iter(self._segments.write(new_id, segment.kind, segment.day, rows)), None)
+        return next(iter(self._segments.rewrite(new_id, segment, rows)), None)
 
     def _traces_from_turns(self, segment: Segment) -> Iterator[tuple[str, pa.Table]]:
+        if segment.is_split:
+            for turns in self._segments.read(segment, "turns"):
+                yield "traces", as_rows(frozen_parts(turns))
+            return
         columns = ["trace_id", "started_at"]
         if not (chunks := list(self._segments.read(segment, "turns", columns))):
             return
@@ -156,16 +175,24 @@ class Assembly:
 
     def _is_taken(self, segment: Segment, rows: pa.Table) -> pa.Array:
         """Which of its keys an earlier choice has already."""
-        keys, trace_ids = segment.key_columns, pc.unique(rows["trace_id"])
-        found = find(self._segments, self.manifest, segment.kind, trace_ids, keys)
-        taken = pa.chunked_array([row_keys(others, keys) for _, others in found], pa.string())
-        return pc.is_in(row_keys(rows, keys), taken.combine_chunks())
+        trace_ids, is_taken = pc.unique(rows["trace_id"]), pa.repeat(False, rows.num_rows)
+        columns = [*segment.key_columns, "links"]
+        for other, taken in find(
+            self._segments, self.manifest, segment.kind, trace_ids, columns, with_split=True
+        ):
+            keys = min(segment.key_columns, other.key_columns, key=len)
+            is_taken = pc.or_(is_taken, pc.is_in(row_keys(rows, keys), row_keys(taken, keys)))
+            if "turn_id" in keys:  # an earlier part may have had the same spans under another name
+                links = link_keys(taken)
+                spans = links.filter(pc.match_substring_regex(links, "^[^/]*/span:"))
+                is_taken = pc.or_(is_taken, has_link(rows, spans))
+        return is_taken
 
     def _counts(self, kind: Kind) -> pa.RecordBatchReader:
         """For each trace, the spans that a segment holds, or that its rows were made from."""
 
         def batches() -> Iterator[pa.RecordBatch]:
-            for segment in self.manifest.of_kind(kind):
+            for segment in (each for each in self.manifest.of_kind(kind) if not each.is_split):
                 if kind == "derived":
                     for rows in self._segments.read(segment, "traces", ["trace_id", "span_count"]):
                         yield from rows.rename_columns(_COUNTS.names).cast(_COUNTS).to_batches()

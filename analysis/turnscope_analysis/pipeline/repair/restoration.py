@@ -182,7 +182,7 @@ class _Restoration:
     def _restore_tables(self, manifest: Manifest, faults: set[str]) -> Manifest:
         directory, done = self._maintainer.segments.directory, self._done
         name = manifest.forgotten_file
-        barred = stranded.forgotten_traces(directory.holder(name or ""), name)
+        barred = stranded.forgotten(directory.holder(name or ""), name)
         assembly = Assembly(self._maintainer, manifest, barred)
         listed = [survivors.of_listed(segment, faults) for segment in self._base.segments]
         if self._is_current:

@@ -31,6 +31,7 @@ _COUNTED_IN_TURNS = {
 class _Footer(msgspec.Struct):
     day: date | None = None
     tables: list[str] = []
+    is_split: bool = False
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def readable_spans(files: Files, survivor: Survivor) -> Iterator[pa.Table]:
 
 def _described(files: Files, segment_id: str, found: list[str], faults: list[Fault]) -> Survivor:
     tables: dict[str, TableFile] = {}
-    expected, day = set(found), None
+    expected, day, is_split = set(found), None, False
     for table in found:
         name = table_file(table, segment_id)
         try:
@@ -103,11 +104,14 @@ def _described(files: Files, segment_id: str, found: list[str], faults: list[Fau
             faults.append(Fault(name, "is damaged"))
         else:
             expected, day = expected | set(footer.tables), footer.day or day
+            is_split |= footer.is_split
     kind: Kind = "spans" if "spans" in found else "derived"
     expected.add("spans" if kind == "spans" else "traces")
     faults += [Fault(table_file(t, segment_id), integrity.MISSING) for t in expected - set(found)]
     latest = max((file.latest for file in tables.values() if file.latest), default=datetime.max)
-    segment = Segment(segment_id, kind, day or latest.date(), time.time(), tables)
+    segment = Segment(
+        segment_id, kind, day or latest.date(), time.time(), tables, is_split=is_split
+    )
     return Survivor(segment, dict.fromkeys(expected - tables.keys()))
 
 
@@ -119,6 +123,8 @@ def _table_file(table: str, data: bytes) -> tuple[TableFile, _Footer]:
     for group in range(file.num_row_groups):
         rows = file.read_row_group(group)
         times += pc.min_max(rows["started_at"], skip_nulls=False).as_py().values()
+        if "links" in rows.column_names:  # as `Segments.write` has it
+            times.append(pc.max(rows["ended_at"]).as_py())
         if not written and table == "turns":
             footer.tables += [t for t, c in _COUNTED_IN_TURNS.items() if pc.sum(rows[c]).as_py()]
         elif not written and table == "traces" and pc.sum(rows["turn_count"]).as_py():
