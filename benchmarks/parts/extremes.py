@@ -1,9 +1,12 @@
-"""A 5,000-pass turn, and a store left with 20,000 tiny inbox files."""
+"""A 5,000-pass turn, a trace of 10,000 turns, and a store left with 20,000 tiny inbox files."""
 
 import json
 import time
 from collections.abc import Iterator
 from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from benchmarks.load.traffic import ADK_SERVICES, DAY, Traffic, as_stored
 from benchmarks.plan import Plan, progress
@@ -16,11 +19,15 @@ from turnscope_ingest.storage.inbox import Inbox, encode
 
 LONG_TURN_PASSES = 5_000
 TINY_FILES = 20_000
+LONG_TRACE_TURNS = (1_000, 10_000)
+_ADDED_TURNS = 16  # one a round, so that the rounds include their share of merges
 _TOTALS = "select count(*) turns, sum(pass_count)::int passes, min(turn_id) id from turns"
 
 
 def run(plan: Plan) -> Iterator[Row]:
     yield from _long_turn(plan, plan.scaled(LONG_TURN_PASSES, at_least=2))
+    for turns in LONG_TRACE_TURNS:
+        yield _long_trace(plan, plan.scaled(turns, at_least=2))
     yield _tiny_files(plan, plan.scaled(TINY_FILES, at_least=4))
 
 
@@ -39,6 +46,38 @@ def _long_turn(plan: Plan, passes: int) -> Iterator[Row]:
     detail = f"it arrives in {len(rounds)} batches, each maintained; all take {sum(rounds):.1f} s"
     yield Row(f"The last batch of a {count(passes)}-pass turn", rounds[-1], " s", detail)
     yield Row("`turnscope show` of that turn", showing.seconds, " s", str(showing))
+
+
+def _long_trace(plan: Plan, turns: int) -> Row:
+    """A worker whose turns all have the same trace id and the same remote parent."""
+    progress(f"A trace of {turns:,} turns")
+    total = turns + _ADDED_TURNS
+    requests = list(
+        Traffic(total, time.time() - 2 * total, 2 * total, services=ADK_SERVICES[:1]).requests()
+    )
+    spans = as_stored(requests)
+    numbers = spans["trace_id"].combine_chunks().dictionary_encode().indices
+    spans = spans.set_column(0, "trace_id", pa.repeat("7" * 32, len(spans)))
+    spans = spans.set_column(2, "parent_span_id", spans["parent_span_id"].fill_null("7" * 16))
+    rounds = []
+    with plan.scratch() as folder, Maintainer(folder / "store", Settings()) as maintainer:
+        Inbox(folder / "store").put(spans.filter(pc.less(numbers, turns)))
+        maintainer.run()
+        for number in range(turns, total):
+            Inbox(folder / "store").put(spans.filter(pc.equal(numbers, number)))
+            before = _spent()
+            maintainer.run()
+            rounds.append([now - then for now, then in zip(_spent(), before, strict=True)])
+        _read_totals(folder / "store", total, sum(each.passes for each in requests))
+    read, written, cpu = (sum(each) / _ADDED_TURNS for each in zip(*rounds, strict=True))
+    detail = f"{read / 1e3:.0f} kB read and {cpu * 1e3:.0f} ms of CPU; the mean of {_ADDED_TURNS}"
+    return Row(f"Written to add a turn to a trace of {count(turns)}", written / 1e3, " kB", detail)
+
+
+def _spent() -> tuple[float, float, float]:
+    """The bytes that this process has read and written, and its CPU time."""
+    io = dict(line.split(": ") for line in Path("/proc/self/io").read_text().splitlines())
+    return int(io["rchar"]), int(io["wchar"]), time.process_time()
 
 
 def _tiny_files(plan: Plan, files: int) -> Row:
