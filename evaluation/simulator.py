@@ -16,7 +16,7 @@ from evaluation.worlds import Fault, World
 
 MONDAY = datetime(2026, 3, 2)
 TENANTS = 20
-# Dollars per token of the usual model: input, cached input, output. The dear one costs 4×.
+# Dollars per token of the usual model: input, cached input, output. The expensive one costs 4×.
 RATES = (0.3e-6, 0.03e-6, 2.5e-6)
 
 Array = NDArray[np.float64]

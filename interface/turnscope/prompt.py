@@ -30,7 +30,7 @@ End a query with a semicolon. Tab completes names, and Ctrl+R searches the histo
 .cookbook [NAME]  list the ready-made queries, or show and run one
 .format FORMAT    table, csv, json or jsonl
 .quit             or Ctrl+D"""
-# Incidents are dear to compute, so a burst of queries shares one snapshot.
+# Opening a snapshot may detect incidents, so a burst of queries shares one snapshot.
 _FRESH_SECONDS = 5
 
 

@@ -212,8 +212,8 @@ def test_an_empty_store_has_empty_tables():
 
 
 def test_services_whose_names_share_a_plain_hash_are_judged_apart():
-    steady, dearer = f"{0:016x}{6:016x}", f"{1:016x}{9:016x}"
-    turns = SteadyTurns().add(steady, 0, 72).with_change(dearer, price=3).build()
+    steady, costlier = f"{0:016x}{6:016x}", f"{1:016x}{9:016x}"
+    turns = SteadyTurns().add(steady, 0, 72).with_change(costlier, price=3).build()
     assert turns.rows("select service, turn_count from incidents") == [
-        {"service": dearer, "turn_count": 120}
+        {"service": costlier, "turn_count": 120}
     ]

@@ -15,7 +15,7 @@ from turnscope_ingest.storage.inbox import Inbox
 HOUR = timedelta(hours=1)
 ODD = "o'hara $until %_ ;--"
 LOOKUP = [("get_order", {"id": 1}, "late")]
-QUESTIONS = sorted({name for names in PAGES.values() for name in names})
+QUERIES = sorted({name for names in PAGES.values() for name in names})
 # At $0.30 in and $2.50 out per million tokens. Each pass sends 100 tokens more, and gets 100.
 ONE_PASS, TWO_PASSES = 1000 * 0.3e-6 + 250e-6, 2100 * 0.3e-6 + 500e-6
 
@@ -196,7 +196,7 @@ def test_names_are_offered_and_matched_as_text(ask):
     assert ask("totals", "turns", service="' or true --") == [(0,)]
 
 
-@pytest.mark.parametrize("name", QUESTIONS)
+@pytest.mark.parametrize("name", QUERIES)
 def test_the_text_of_a_query_gives_the_same_rows(snapshot, name):
     chosen = Filter(since=START, until=START + 9 * HOUR, service=ODD, agent="support", release="1")
     query = metric_query(name, chosen)

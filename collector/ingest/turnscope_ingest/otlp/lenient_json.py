@@ -39,7 +39,7 @@ def parse(body: bytes, decoder: msgspec.json.Decoder[T]) -> T:
 
 
 def repair(body: bytes) -> bytes:
-    """Mend invalid UTF-8, halves of surrogate pairs, bare NaN, a BOM and snake_case keys."""
+    """Fix invalid UTF-8, halves of surrogate pairs, bare NaN, a BOM and snake_case keys."""
     text = body.decode("utf-8-sig", errors="replace")
     try:
         value = json.loads(text, parse_constant=str, object_pairs_hook=_camel_case, strict=False)
