@@ -11,6 +11,7 @@ from pathlib import Path
 
 import grimp
 import pytest
+from google.adk.agents import BaseAgent
 from google.adk.agents.invocation_context import InvocationContext
 from google.adk.models import LlmResponse
 from google.genai import types
@@ -25,6 +26,7 @@ from turnscope import (
     PatternCheck,
     TurnscopeError,
 )
+from turnscope_agent import adk
 from turnscope_agent.guards.policy import STOP_REPLY
 from turnscope_agent.recorder import calls, charges, passes, tool_calls, wrappers
 from turnscope_agent.recorder.turn import Turn
@@ -77,6 +79,17 @@ def rename(name, refused, missed=None, *, pattern=None, within=(), marks=pytest.
         rename("LiteLlm", NO_GUARD, "provider"),
         rename("AnthropicLlm", NO_GUARD, "provider"),
         rename("Claude", NO_GUARD, "provider"),
+        rename("OpenAILlm", NO_GUARD, "provider"),
+        rename("OpenAIResponsesLlm", NO_GUARD, "provider"),
+        rename("AzureOpenAIResponsesLlm", NO_GUARD, "provider"),
+        rename("_additional_args", NO_GUARD, "service tier"),
+        rename(
+            "plugin_manager",
+            SPENDING,
+            "summarizer spend",
+            pattern=r"(?<=self\.)plugin_manager\b|(?<=  )plugin_manager(?=:)",
+            within=["google.adk.runners"],
+        ),
         rename("FallbackModel", NO_GUARD, "fallback"),
         rename(
             "cache_creation",
@@ -214,7 +227,7 @@ def test_a_model_that_cannot_be_wrapped_passes_no_guard_in_silence(monkeypatch, 
         Chat(helper, output_checks=[PatternCheck("SECRET")]).say()
 
 
-def test_only_one_module_uses_names_that_belong_to_others():
+def test_only_one_package_uses_names_that_belong_to_others():
     package = Path(turnscope_agent.__file__).parent
     nodes = [
         (file.name, node)
@@ -224,6 +237,7 @@ def test_only_one_module_uses_names_that_belong_to_others():
     ]
     functions = ast.FunctionDef | ast.AsyncFunctionDef
     own = {"_turnscope", *(node.name for _, node in nodes if isinstance(node, functions))}
+    own |= vars(adk.CustomAgent).keys() - dir(BaseAgent)
     for _, node in nodes:
         if isinstance(getattr(node, "ctx", None), ast.Store):
             own.add(getattr(node, "attr", None) or getattr(node, "id", None))

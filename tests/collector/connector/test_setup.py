@@ -21,7 +21,7 @@ from google.genai import types
 from tests.support.adk import Chat, Script, agent, call, lookup, texts
 from tests.support.otlp_servers import HttpReceiver, wait_until
 from turnscope import ExportConfig, GuardedConnector, ObserverPlugin, TurnscopeError
-from turnscope_agent import adk
+from turnscope_agent.adk import checks as adk_checks
 from turnscope_agent.recorder import open_runs, wrappers
 from turnscope_agent.recorder.turn import Turn
 
@@ -191,7 +191,7 @@ def test_a_bad_argument_is_explained(build, message):
 
 
 def test_a_newer_adk_gets_one_warning(monkeypatch, caplog):
-    monkeypatch.setattr(adk, "installed_version", "3.0.0rc1")
+    monkeypatch.setattr(adk_checks, "installed_version", "3.0.0rc1")
     GuardedConnector()
     assert texts(Chat(worker()).say()) == ["done"]
     [warning] = warnings_in(caplog)

@@ -16,6 +16,7 @@ from google.adk.workflow import BaseNode, FunctionNode, node
 
 from turnscope_agent import adk
 from turnscope_agent.adk import Events
+from turnscope_agent.adk import checks as adk_checks
 from turnscope_agent.branches import state
 from turnscope_agent.branches.clock import Clock
 from turnscope_agent.branches.progress import Ending, Progress
@@ -54,8 +55,8 @@ class GuardedBranch(adk.CustomAgent):
         on_escalate: Literal["contain", "propagate"] = "contain",
         name: str | None = None,
     ) -> None:
-        if unmet := adk.missing(lambda each: each.ability is adk.Ability.RUN_BRANCHES):
-            raise TurnscopeError(f"GuardedBranch cannot run: {adk.explain(unmet)}. {adk.advice()}.")
+        if unmet := adk_checks.missing(lambda each: each.ability is adk.Ability.RUN_BRANCHES):
+            raise TurnscopeError(f"GuardedBranch cannot run: {adk_checks.explain(unmet)}")
         inner = node(agent) if callable(agent) and not isinstance(agent, BaseNode) else agent
         if not isinstance(inner, BaseAgent | FunctionNode):
             raise TurnscopeError(
@@ -102,16 +103,16 @@ class GuardedBranch(adk.CustomAgent):
     def _inner(self) -> BaseNode:
         return self._function or self.sub_agents[0]
 
-    async def run_as_agent(self, ctx: InvocationContext) -> Events:
+    async def _run_as_agent(self, ctx: InvocationContext) -> Events:
         async with aclosing(self._guard(ctx, self.sub_agents[0].run_async(ctx))) as events:
             async for event in events:
                 yield event
         if ctx.is_resumable and state.current_status(ctx, self.output_key) != state.PAUSED:
             # Else a sibling's resume would clear this result and run the branch again.
             ctx.set_agent_state(self.name, end_of_agent=True)
-            yield self.agent_state_event(ctx)
+            yield self._agent_state_event(ctx)
 
-    async def run_as_node(self, ctx: Context, node_input: Any) -> Events:
+    async def _run_as_node(self, ctx: Context, node_input: Any) -> Events:
         """Run as a Workflow's node: hand on the input, and give the result as the output."""
         inner = _as_node(self._inner).run(ctx=ctx, node_input=node_input)
         async with aclosing(self._guard(ctx.get_invocation_context(), inner)) as events:

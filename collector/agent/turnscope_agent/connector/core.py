@@ -3,6 +3,7 @@
 from typing import Self
 
 from turnscope_agent import adk
+from turnscope_agent.adk import checks as adk_checks
 from turnscope_agent.faults import warn_once
 from turnscope_agent.guards.policy import Policy
 from turnscope_agent.guards.requirements import require_adk_support
@@ -15,7 +16,7 @@ from turnscope_agent.recorder.wrappers import wrap_every_model_class
 
 class Core:
     def __init__(self, options: Options, policy: Policy) -> None:
-        adk.warn_if_untested()
+        adk_checks.warn_if_untested()
         self._given = options, policy
         self.has_guards_in_code = bool(policy.guard_settings)
         self.can_follow_turns = True
@@ -29,12 +30,10 @@ class Core:
             require_adk_support(self.policy)
         elif not self.recorder.exporter:
             return
-        unmet = adk.missing(lambda each: each.blind_spot)
+        unmet = adk_checks.missing(lambda each: each.blind_spot)
         self.can_follow_turns = all(each.ability is not adk.Ability.FOLLOW_TURNS for each in unmet)
         for each in unmet:
-            warn_once(
-                f"turnscope will miss {each.blind_spot}: {adk.explain([each])}. {adk.advice()}."
-            )
+            warn_once(f"turnscope will miss {each.blind_spot}: {adk_checks.explain([each])}")
         if self.can_follow_turns:
             scope_runs()
             self.wrap_models()

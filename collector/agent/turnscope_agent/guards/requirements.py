@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from turnscope_agent import adk
 from turnscope_agent.adk import Ability
+from turnscope_agent.adk import checks as adk_checks
 from turnscope_agent.guards.policy import Policy
 from turnscope_core.errors import TurnscopeError
 
@@ -42,10 +42,10 @@ def guards_needing(abilities: Collection[Ability | None], policy: Policy) -> lis
 
 def require_adk_support(policy: Policy) -> None:
     """Refuse the guards that cannot apply on the installed version of ADK."""
-    if unmet := adk.missing(lambda each: guards_needing([each.ability], policy)):
+    if unmet := adk_checks.missing(lambda each: guards_needing([each.ability], policy)):
         guards = guards_needing([each.ability for each in unmet], policy)
         settings = " and ".join(guard.setting for guard in guards)
         raise TurnscopeError(
-            f"turnscope cannot enforce {settings}: {adk.explain(unmet)}. {adk.advice()}. To run "
+            f"turnscope cannot enforce {settings}: {adk_checks.explain(unmet)} To run "
             f"unguarded instead, remove {settings} from the code and the TURNSCOPE_ variables."
         )

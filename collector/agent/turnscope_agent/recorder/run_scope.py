@@ -44,8 +44,8 @@ def claim_scope(turn: Turn, tool: str | None) -> RunScope | None:
 def _wrap_run(original: Any) -> Any:
     def run_async(runner: Runner, *args: Any, **kwargs: Any) -> Events:
         events: Events = original(runner, *args, **kwargs)
-        plugins = getattr(getattr(runner, "plugin_manager", None), "plugins", ())
-        return _scoped(events) if any(isinstance(x, Observer) for x in plugins) else events
+        is_observed = any(isinstance(each, Observer) for each in adk.plugins_of(runner))
+        return _scoped(events) if is_observed else events
 
     return run_async
 
