@@ -6,13 +6,23 @@ import time
 from datetime import timedelta
 from functools import partial
 from statistics import median
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from benchmarks.processes import peak_megabytes
-from turnscope_analysis.metrics import PAGES, metric_query, run_queries
-from turnscope_analysis.pipeline import open_snapshot
-from turnscope_core.settings import Settings
+from turnscope_analysis.metrics import PAGES
+
+if TYPE_CHECKING or __name__ != "__main__":
+    from turnscope_analysis.metrics import metric_query, run_queries
+    from turnscope_analysis.pipeline import open_snapshot
+    from turnscope_core.settings import Settings
+else:  # as the release names them
+    from turnscope_collector.settings import Settings
+
+    from turnscope_analysis.metrics import answer_all as run_queries
+    from turnscope_analysis.metrics import question as metric_query
+    from turnscope_analysis.store import open_snapshot
 
 
 class PageTimes(msgspec.Struct):
