@@ -1,17 +1,21 @@
 """An open page is drawn again when it would look different, and a long history is copied."""
 
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
 import time_machine
 
 from tests.dashboard.test_pages import Page, opened
+from tests.support.faults import delete, newest
 from tests.support.traces import START, Trace, fill
 from tests.support.turn_rows import LOOP, steady, turn
 from turnscope_analysis.metrics import PAGES, Filter, metric_query, run_queries
 from turnscope_analysis.metrics.history import History
 from turnscope_analysis.metrics.queries import FILTER_BAR
 from turnscope_analysis.pipeline import open_snapshot
+from turnscope_analysis.pipeline.repair import repair
+from turnscope_analysis.store.faults import DamagedStoreError
 from turnscope_core.settings import Settings
 from turnscope_core.times import utc_now
 from turnscope_dashboard import source as source_module
@@ -118,3 +122,16 @@ def test_the_copied_history_gives_the_stores_rows_and_follows_it(tmp_path, chose
         history.wait()
         require_same_rows()
         history.close()
+
+
+@pytest.mark.parametrize("folder", ["manifests", "tables/turns"])
+def test_an_open_page_names_a_damaged_file_and_recovers_after_the_repair(tmp_path, folder):
+    with opened(fill(tmp_path, turn())) as source:
+        delete(file := newest(tmp_path, folder))
+        with suppress(DamagedStoreError):
+            source.refresh()
+        said = Page(source, "turns").text
+        assert file.name in said and "turnscope repair" in said
+        repair(tmp_path, Settings())
+        source.refresh()
+        assert "of 1 turn" in Page(source, "").text

@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from mcp import Client, StdioServerParameters
 
+from tests.support.faults import cut, newest
 from tests.support.traces import START, fill
 from tests.support.turn_rows import LOOP, turn
 
@@ -55,5 +56,10 @@ def test_a_coding_agent_finds_the_loop_and_cannot_write(tmp_path):
             assert large["is_truncated"]
             assert large["rows"][0]["x"].endswith("(5,000 characters in all)")
             assert "read-only" in await text("sql", is_error=True, query="drop view turns")
+
+            cut(file := newest(store, "tables/turns"))
+            for tool, values in (("turns", {}), ("sql", {"query": "from turns"})):
+                said = await text(tool, is_error=True, **values)
+                assert file.name in said and "`turnscope repair`" in said
 
     asyncio.run(session())

@@ -28,7 +28,8 @@ def file_findings(location: Location, most_bytes: float = math.inf) -> list[Find
             ]
     findings = [_finding(fault.sentence(files.location), 1) for fault in faults[:_MOST_NAMED]]
     if more := len(faults[_MOST_NAMED:]):
-        effect = f"{more:,} more files have faults. `turnscope repair --dry-run` lists them all."
+        command = "`turnscope repair --dry-run --format json`"
+        effect = f"{more:,} more files have faults. {command} lists them all."
         findings.append(_finding(effect, more))
     return findings
 

@@ -114,7 +114,7 @@ class _Backup:
             for name in self._present
             if layout.is_parquet(name)
             and name not in listed
-            and (_top(name) == layout.INBOX or _is_key_table(name))
+            and (_top(name) == layout.INBOX or inventory.is_key_table(name))
         ]
         for _ in range(_ATTEMPTS):
             if not (faults := stranded(source, manifest, names, self._copy)):
@@ -212,10 +212,6 @@ class _Backup:
 
 def _top(name: str) -> str:
     return name.partition("/")[0]
-
-
-def _is_key_table(name: str) -> bool:
-    return _top(name) == layout.TABLES and inventory.folder_of(name) in inventory.KEY_TABLES
 
 
 def _require_apart(source: Files, copy: Files) -> None:

@@ -24,7 +24,8 @@ def require_sound(maintainer: "Maintainer") -> None:
     files = maintainer.files
     most_bytes = _FOLDER_BYTES if files.root else _BUCKET_BYTES
     _record_checksums(maintainer, most_bytes)
-    if faults := table_faults(files, maintainer.manifest, most_bytes):
+    faults = table_faults(files, maintainer.manifest, most_bytes)
+    if faults := faults + other_faults(files, maintainer.manifest):
         raise damage_error(files.location, faults)
 
 

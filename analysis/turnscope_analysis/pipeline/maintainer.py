@@ -10,7 +10,7 @@ from itertools import islice
 import duckdb
 
 from turnscope_analysis.incidents.settings import IncidentSettings
-from turnscope_analysis.pipeline import backfill, full_disk, summary_files
+from turnscope_analysis.pipeline import backfill, checkup, full_disk, summary_files
 from turnscope_analysis.pipeline.attempts import Attempt, attempting
 from turnscope_analysis.pipeline.backlog import (
     BATCH_FILES,
@@ -24,11 +24,11 @@ from turnscope_analysis.pipeline.freshness import are_current
 from turnscope_analysis.pipeline.outcome import Outcome
 from turnscope_analysis.pipeline.segment_writer import SegmentWriter
 from turnscope_analysis.pipeline.upsert import upsert
-from turnscope_analysis.store import Snapshot, cleanup, compaction, damaged
+from turnscope_analysis.store import Snapshot, cleanup, compaction, damaged, expiry_notes
 from turnscope_analysis.store.continuity import current_manifest
 from turnscope_analysis.store.damaged import first_line, set_aside
 from turnscope_analysis.store.directory import Directory
-from turnscope_analysis.store.faults import DamagedStoreError
+from turnscope_analysis.store.faults import DamagedStoreError, damage_error
 from turnscope_analysis.store.lock import maintainer_lock
 from turnscope_analysis.store.manifest import (
     MANIFEST_FORMAT,
@@ -174,7 +174,10 @@ class Maintainer(SegmentWriter):
 
         def change(manifest: Manifest) -> Manifest:
             expired[:] = expired_segments(manifest, self.retention)
-            return expire(manifest, expired)
+            changed = expire(manifest, expired)
+            if expired:
+                expiry_notes.write(self.segments.directory.writable, changed)
+            return changed
 
         doomed = expired_segments(self.manifest, self.retention)
         full_disk.freeing(self, lambda: self.commit(change), doomed)
@@ -288,6 +291,8 @@ class Maintainer(SegmentWriter):
         return {name for name in before | after if before.get(name) != after.get(name)}
 
     def rebuild(self) -> None:
+        if faults := checkup.other_faults(self.files, self.manifest):  # it needs the store's key
+            raise damage_error(self.files.location, faults)
         self._backfill("Decoding spans", "spans", backfill.decode_again)
         self._backfill("Deriving turns", "derived", backfill.derive_again)
         for segment in self.manifest.of_kind("derived"):

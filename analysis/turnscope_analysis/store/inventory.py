@@ -13,7 +13,9 @@ from turnscope_ingest.storage import Files, layout
 SEGMENT_TABLES = ("spans", "traces", *DERIVED_TABLES)
 # The tables with one row for each key of a segment.
 KEY_TABLES = ("spans", "traces")
-_FOLDERS = (*SEGMENT_TABLES, "index", "dropped", "forgotten", summaries.FOLDER, BASES)
+EXPIRY_NOTES = "expired"
+# Clean-up deletes in this order, so a note outlasts the files that it speaks of.
+_FOLDERS = (*SEGMENT_TABLES, "index", "dropped", "forgotten", summaries.FOLDER, BASES, EXPIRY_NOTES)
 _TABLE_FILE = re.compile(r".*/\d{12}-[0-9a-f]{12}\.(?:parquet|keys|json)")
 
 
@@ -29,6 +31,11 @@ def table_files(files: Files, folders: Iterable[str] = _FOLDERS) -> dict[str, in
 
 def folder_of(name: str) -> str:
     return name.split("/")[-2]
+
+
+def is_key_table(name: str) -> bool:
+    """It takes the name of any file in the store."""
+    return name.startswith(tuple(f"{layout.TABLES}/{table}/" for table in KEY_TABLES))
 
 
 def id_of(name: str) -> str:

@@ -13,6 +13,8 @@ from turnscope_core.text import counted, printable
 if TYPE_CHECKING:
     from turnscope_analysis.pipeline.repair import Repaired
 
+_MOST_LISTED = 30
+
 
 @click.command("repair")
 @click.option("--dry-run", is_flag=True, help="Say what would be done, and change nothing.")
@@ -37,9 +39,10 @@ def command(store: str, settings: Settings, dry_run: bool, format_: str) -> None
 
 def _lines(done: "Repaired", dry_run: bool) -> list[str]:
     sections = {
-        "Found:": done.faults,
-        "In this dry run, which changed nothing:" if dry_run else "Done:": done.actions,
+        "Found:": _shortened(done.faults),
+        "In this dry run, which changed nothing:" if dry_run else "Done:": _shortened(done.actions),
         "Would not be saved:" if dry_run else "Could not be saved:": done.losses,
+        "Could not be checked:": done.doubts,
     }
     lines = [
         line
@@ -50,5 +53,13 @@ def _lines(done: "Repaired", dry_run: bool) -> list[str]:
     held = f"{counted(done.spans, 'span')} of {counted(done.traces, 'trace')}"
     if not done.faults:
         return [*lines, f"Nothing needs repair. The tables hold {held}."]
-    loss = "" if done.losses else f"Nothing {'would be' if dry_run else 'was'} lost. "
+    is_whole = not (done.losses or done.doubts)
+    loss = f"Nothing {'would be' if dry_run else 'was'} lost. " if is_whole else ""
     return [*lines, f"{loss}The tables {'would' if dry_run else 'now'} hold {held}."]
+
+
+def _shortened(sentences: list[str]) -> list[str]:
+    """A lost folder has a file for every day, which would push the losses off the screen."""
+    if more := len(sentences[_MOST_LISTED:]):
+        return [*sentences[:_MOST_LISTED], f"And {more:,} more, which --format json lists."]
+    return sentences

@@ -137,13 +137,32 @@ def test_without_any_manifest_nothing_forgotten_or_expired_returns(cli, store, o
     assert contents(store) == original[1]
 
 
-def test_without_a_receipt_either_the_settings_say_what_has_expired(cli, store, original):
+@pytest.mark.parametrize("has_note", [True, False])
+def test_without_a_receipt_either_a_note_or_the_settings_say_what_has_expired(
+    cli, store, original, has_note
+):
     shutil.rmtree(store / "manifests")
     shutil.rmtree(store / "published")
-    Path("turnscope.toml").write_text("[retention]\ndays = 30\n")
-    assert "No record of the store's last totals" in cli("repair", "--store", store).stdout
+    if not has_note:  # as in a store of release 0.1.0
+        shutil.rmtree(store / "tables/expired")
+        assert "If you use [retention]" in cli("repair", "--store", store, "--dry-run").stdout
+        Path("turnscope.toml").write_text("[retention]\ndays = 30\n")
+    said = cli("repair", "--store", store).stdout
+    assert "No record of the store's last totals" in said and "If you use" not in said
     assert (contents(store), query(store, INCIDENTS)) == original[1:]
     assert cli("maintain", "--store", store, "--grace-minutes", 0).exit_code == 0
+    assert not list(store.glob("tables/expired/*"))
+
+
+def test_a_cut_key_is_named_and_never_used(cli, store, caplog):
+    (store / "fingerprint.key").write_bytes(b"")
+    assert len(Inbox(store).fingerprint_key()) == 32 and "`turnscope repair`" in caplog.text
+    for flags in ((), ("--rebuild",)):
+        result = cli("maintain", "--store", store, *flags)
+        assert result.exit_code == 1 and "fingerprint.key" in result.stderr
+        assert "Backfilled" not in result.output
+    assert "The fingerprint key" in cli("repair", "--store", store).stdout
+    assert Inbox(store).fingerprint_key() == (store / "fingerprint.key").read_bytes()
 
 
 COMMANDS = [
@@ -153,6 +172,7 @@ COMMANDS = [
     ("forget", "--session", "bob-chat"),
     ("show", "0123456789abcdef"),
     ("compare", "2020-01", "2020-02"),
+    ("backtest", "--max-passes", 3),
     ("export", "out"),
     ("backup", "copy"),
 ]

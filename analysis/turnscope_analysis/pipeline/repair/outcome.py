@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+UNREADABLE = "it was a table file, and `turnscope repair` could not read all of it"
+RESEND = "Send them again if you can, which counts nothing twice."
+
 
 @dataclass
 class Repaired:
@@ -9,6 +12,7 @@ class Repaired:
     faults: list[str] = field(default_factory=list)
     actions: list[str] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # what could not be checked
     # What the tables hold afterwards, before the inbox is added.
     spans: int = 0
     traces: int = 0

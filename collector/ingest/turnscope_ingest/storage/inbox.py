@@ -1,5 +1,6 @@
 """The inbox: writers drop whole Parquet files here, and never wait for each other."""
 
+import logging
 import os
 from contextlib import suppress
 
@@ -54,7 +55,17 @@ class Inbox:
         with explained(self.files, "write to"):
             if not self.files.exists(layout.FINGERPRINT_KEY):
                 self.files.create(layout.FINGERPRINT_KEY, os.urandom(layout.KEY_BYTES))
-            return self.files.read(layout.FINGERPRINT_KEY)
+            key = self.files.read(layout.FINGERPRINT_KEY)
+        if len(key) == layout.KEY_BYTES:
+            return key
+        # What is left of a key may be short enough to guess, and refusing spans would lose them.
+        logging.getLogger("turnscope").warning(
+            "%s/%s is damaged, so this process uses a key of its own. %s",
+            self.files.location,
+            layout.FINGERPRINT_KEY,
+            layout.RUN_REPAIR,
+        )
+        return os.urandom(layout.KEY_BYTES)
 
     def _write(self, tier: int, spans: pa.Table) -> str:
         name = f"{layout.INBOX_TIERS[tier]}/{layout.unique_name()}.parquet"

@@ -1,0 +1,95 @@
+"""Says what the restored tables lack, and keeps the damaged files that may still hold it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from turnscope_analysis.pipeline.repair.assembly import Assembly
+from turnscope_analysis.pipeline.repair.case import Case
+from turnscope_analysis.pipeline.repair.outcome import RESEND, UNREADABLE
+from turnscope_analysis.pipeline.repair.survivors import Survivor
+from turnscope_analysis.store import inventory
+from turnscope_analysis.store.damaged import Reject, set_aside
+from turnscope_analysis.store.manifest import (
+    Segment,
+    live_keys,
+)
+from turnscope_core.text import counted
+from turnscope_ingest.storage import layout
+
+
+def state_losses(case: Case, assembly: Assembly, damaged: list[Survivor]) -> None:
+    done, segments = case.done, assembly.manifest.segments
+    done.spans, done.traces = live_keys(segments, "spans"), live_keys(segments, "derived")
+    # A receipt's totals are without what was forgotten, but an earlier manifest's are not.
+    gone = Counter[str]() if case.has_totals else assembly.forgotten_rows
+    done.lost_spans = max(0, case.expected["spans"] - gone["spans"] - done.spans)
+    done.lost_traces = max(0, case.expected["derived"] - gone["derived"] - done.traces)
+    done.incomplete_traces = len(assembly.incomplete)
+    spans_days, derived_days = (
+        _days([each.segment for each in damaged if each.segment.kind == kind])
+        for kind in ("spans", "derived")
+    )
+    if done.lost_spans:
+        done.losses.append(
+            f"{counted(done.lost_spans, 'span')}{spans_days}, with their attributes. Turns "
+            "that were made from them stay, unless they are named below."
+        )
+    if done.lost_traces:
+        traces = counted(done.lost_traces, "trace")
+        done.losses.append(f"{traces}{derived_days}, with all their turns. {RESEND}")
+    lacking = Counter(", ".join(sorted(tables)) for tables in assembly.incomplete.values())
+    done.losses += [
+        f"The rows of {counted(count, 'trace')}{derived_days} in {tables}, as their spans are gone."
+        for tables, count in lacking.items()
+    ]
+    if not case.has_totals:
+        done.losses += [
+            f"The spans in {name}, unless a later file had replaced it."
+            for each in damaged
+            for name in each.lost_files
+            if each.segment.kind == "spans" and name in case.sizes and not done.lost_spans
+        ]
+        done.doubts += _doubts(case, segments)
+    for reject in assembly.rejects:
+        done.losses.append(f"Spans that are now in {layout.DAMAGED}/, as {reject.reason}.")
+    kept = _files_to_keep(case, damaged) if done.losses else []
+    for reject in [] if case.is_dry else assembly.rejects + kept:
+        set_aside(case.files, reject)
+
+
+def _doubts(case: Case, segments: Sequence[Segment]) -> Iterator[str]:
+    yield (
+        "No record of the store's last totals is left, so a table file that was lost with the "
+        "manifests cannot be noticed. Compare the totals below with what you expect."
+    )
+    retention = case.maintainer.retention
+    is_noted = (case.last.expired_in or 0) > case.base.number
+    if segments and not (retention.days or retention.span_days or is_noted):
+        yield (
+            f"The tables now begin on {min(segment.day for segment in segments)}. Release 0.1.0 "
+            "recorded retention only in its manifests, so a day that it had just expired may be "
+            "among them. If you use [retention], run `turnscope maintain` with your settings file."
+        )
+
+
+def _files_to_keep(case: Case, damaged: list[Survivor]) -> list[Reject]:
+    """A damaged file may still hold part of what was lost, so clean-up must not take it."""
+    is_short = {"spans": case.done.lost_spans or not case.has_totals}
+    is_short["derived"] = case.done.lost_traces or case.done.incomplete_traces
+    return [
+        Reject(
+            f"{inventory.folder_of(name)}-{name.rpartition('/')[2]}",
+            case.files.read(name),
+            UNREADABLE,
+        )
+        for each in damaged
+        for name in each.lost_files
+        if is_short[each.segment.kind] and case.sizes.get(name)
+    ]
+
+
+def _days(segments: list[Segment]) -> str:
+    days = sorted({segment.day for segment in segments if segment.day.year < 9000})
+    if len(days) > 1:
+        return f" from between {days[0]} and {days[-1]}"
+    return f" from {days[0]}" if days else ""
