@@ -18,8 +18,9 @@ from turnscope_ingest.storage import Entry, layout
 from turnscope_ingest.storage.files import explained
 
 # A round costs about the same for one turn as for hundreds, so light traffic is gathered. A reader
-# does not wait for that: it takes the backlog itself.
-_GATHER_SECONDS = 7.5
+# does not wait for that: it takes the backlog itself. The time counts from the oldest file's
+# arrival, and is shorter where rounds are slow, so that the round ends within the second limit.
+_GATHER_SECONDS, _MOST_WAIT_SECONDS = 8.3, 9.5
 _GATHERED_BYTES, _GATHERED_FILES = 500_000, 50
 # Between looks for what is due with no new spans: retention, merges and clean-up.
 _UPKEEP_SECONDS, _BUCKET_UPKEEP_SECONDS = 60, 300
@@ -41,6 +42,8 @@ class Rounds:
         # Whoever asks for rounds more than once a second wants spans stored sooner too.
         self._interval, self._haste = interval, min(interval, 1)
         self._ran_at = float("-inf")
+        self._round_seconds = 0.0
+        self._round_at: float | None = None  # when the files that are being gathered are due
         self._detected_at: float | None = None
         self._next_look = self._next_upkeep = self._detection_seconds = 0.0
         self._searched: set[str] = set()  # the segments that are known to hold no new loop
@@ -54,7 +57,9 @@ class Rounds:
             if not (self._is_round_owed or self._is_round_due()):
                 return None
             self._is_round_owed, self._ran_at = True, time.monotonic()
+            self._round_at = None
             done = self.maintainer.run(timeout=self._timeout)
+        self._round_seconds = time.monotonic() - self._ran_at
         # Its merges leave files to clean up.
         self._is_round_owed, self._next_upkeep = False, self._ran_at + _GATHER_SECONDS * self._haste
         return done
@@ -81,6 +86,8 @@ class Rounds:
         if not self.maintainer.has_outdated_incidents():
             self.detection_error = None
             return False
+        if self._round_at is not None and now + self._detection_seconds > self._round_at:
+            return False  # it would hold up that round, and is better done after it
         if self._detected_at is None:
             # Keep the pace of whoever detected last, unless that was with other settings.
             stored = self.maintainer.manifest.summaries
@@ -116,15 +123,29 @@ class Rounds:
         waiting = layout.waiting_files(self._files)
         since_round = now - self._ran_at
         if waiting:
-            return since_round + self._interval > _GATHER_SECONDS * self._haste or _is_large(
-                waiting
-            )
+            return _is_large(waiting) or self._has_gathered(waiting, now)
+        self._round_at = None
         if not self._files.root and since_round > _BUCKET_IDLE_SECONDS:
             self._next_look = now + _BUCKET_IDLE_SECONDS * self._haste
         if now < self._next_upkeep and not self._has_rival_published():
             return False
         self._next_upkeep = now + (_UPKEEP_SECONDS if self._files.root else _BUCKET_UPKEEP_SECONDS)
         return self.maintainer.has_upkeep_due()
+
+    def _has_gathered(self, waiting: Sequence[Entry], now: float) -> bool:
+        """If that is less than an interval away, it waits for the moment."""
+        if self._round_at is None:
+            seconds = min(_GATHER_SECONDS, _MOST_WAIT_SECONDS - 2 * self._round_seconds)
+            seconds = max(seconds, _GATHER_SECONDS / 2) * self._haste
+            if now - self._ran_at > seconds:
+                return True  # after a quiet spell there may be nothing more to gather
+            # The file came after the last round began, whatever a bucket's clock says.
+            age = time.time() - min(entry.modified for entry in waiting)
+            self._round_at = max(now - max(age, 0), self._ran_at) + seconds
+        if now + self._interval <= self._round_at:
+            return False
+        time.sleep(max(0, self._round_at - now))
+        return True
 
     def _has_rival_published(self) -> bool:
         """Such as a reader that took the backlog. In a bucket, the next upkeep finds that out."""

@@ -1,5 +1,6 @@
 """A maintainer that keeps running: prompt with news, and nearly free at rest."""
 
+import time
 from datetime import timedelta
 from pathlib import Path
 
@@ -35,6 +36,12 @@ class Watch:
     def monotonic(self):
         return self.now
 
+    def time(self):
+        return time.time()
+
+    def sleep(self, seconds):
+        self.now += seconds
+
     def wait(self, seconds):
         for _ in range(seconds):
             self.rounds.step()
@@ -55,15 +62,26 @@ def watch(monkeypatch):
 def test_light_traffic_is_gathered_and_a_first_turn_or_a_flood_is_not(watch, monkeypatch):
     watch.wait(20)
     backlogs = []
-    for _ in range(4):
+    for _ in range(6):
         fill("store", turn())
         watch.wait(2)
         backlogs.append(watch.backlog)
-    assert backlogs == [0, 1, 2, 0]
+    assert backlogs == [0, 1, 2, 3, 4, 0]
     monkeypatch.setattr(rounds, "_GATHERED_FILES", 2)
     fill(fill("store", turn()), turn())
     watch.wait(1)
     assert watch.backlog == 0
+
+
+def test_gathering_ends_sooner_where_rounds_are_slow(watch, monkeypatch):
+    run = watch.maintainer.run
+    monkeypatch.setattr(watch.maintainer, "run", lambda **how: watch.sleep(2) or run(**how))
+    watch.wait(1)
+    fill("store", turn())
+    arrived = watch.now
+    while watch.backlog:
+        watch.wait(1)
+    assert 7 < watch.now - arrived < 9
 
 
 def test_a_loop_is_detected_sooner_than_other_news(watch):
