@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date, datetime, time
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -48,6 +49,28 @@ class History:
             if stored.get(trace_id, 0) < count
         ]
         return pa.array(frozen, pa.string())
+
+    def frozen_despite(self, arrived: pa.Table, expired_through: date | None) -> pa.Array:
+        """The frozen traces, less those whose spans were lost to damage and have all come again."""
+        frozen, columns = self.frozen_traces(), ["trace_id", "span_id", "started_at"]
+        if not len(frozen):
+            return frozen
+        spans = (of_traces(rows.select(columns), frozen) for rows in (arrived, self.all_spans()))
+        together = pa.concat_tables(spans).group_by("trace_id", use_threads=False)
+        now = together.aggregate(
+            [("span_id", "count_distinct"), ("started_at", "min"), ("started_at", "max")]
+        )
+        before = pa.concat_tables(
+            rows.select(["trace_id", "span_count", "started_at"]) for _, rows in self.traces
+        )
+        # Later spans could make up the number, and must not take the place of the lost ones.
+        is_whole = (pc.field("span_id_count_distinct") == pc.field("span_count")) & (
+            pc.field("started_at_max") <= pc.field("started_at")
+        )
+        if expired_through:
+            is_whole &= pc.field("started_at_min") > datetime.combine(expired_through, time.max)
+        whole = now.join(before, "trace_id", use_threads=False).filter(is_whole)["trace_id"]
+        return frozen.filter(pc.invert(pc.is_in(frozen, whole.combine_chunks())))
 
 
 def find(

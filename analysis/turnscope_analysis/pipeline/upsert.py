@@ -114,7 +114,7 @@ def _upsert_whole(
     if size >= RISKY_SPANS:
         attempt.before_risk()
     history = History.of(segments, outcome.manifest, known)
-    frozen = history.frozen_traces()
+    frozen = history.frozen_despite(arrived, outcome.manifest.expired_through.get("spans"))
     long = _going_on(of_traces(arrived, frozen), known) if len(frozen) else set()
     wanted = without_traces(arrived, frozen)
     outcome.discard("expired", without_traces(arrived, _ids(long)).num_rows - wanted.num_rows)

@@ -188,6 +188,19 @@ def test_late_spans_that_were_set_aside_are_stored_by_the_repair(cli):
     assert contents("store") == contents(fill("whole", late))
 
 
+def test_lost_spans_that_are_sent_again_are_stored_and_a_part_replaces_no_turn(cli):
+    whole, partial = turn(), turn()
+    maintain(fill("store", whole, partial), NO_SETTINGS)
+    before = contents("store")
+    newest("store", "tables/spans").unlink()
+    assert repaired(cli)["lost_spans"] == len(before["spans"])
+    Inbox(fill("store", whole)).put(spans(partial)[:-1])
+    after = contents("store")
+    assert len(after["spans"]) == len(whole.spans)
+    assert after | {"spans": before["spans"]} == before
+    assert contents(fill("store", partial)) == before
+
+
 def test_retention_reaches_what_was_set_aside(cli):
     Inbox("store").create()
     for name in ("old", "new"):
