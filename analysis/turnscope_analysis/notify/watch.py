@@ -54,6 +54,9 @@ class IncidentWatch:
     _unrecorded: dict[str, dict[str, str]] = field(default_factory=dict)  # by route: see Ledger
     # The manifest on which the last look had nothing to say, and until when that holds.
     _quiet: tuple[int, datetime] | None = None
+    # The last look saw spans that the tables could not take, as on a full disk. A look without
+    # them would call their incidents ended.
+    _is_ahead: bool = False
 
     @classmethod
     def configured(cls, store: str, settings: Settings) -> "IncidentWatch | None":
@@ -75,7 +78,8 @@ class IncidentWatch:
             return
         self._quiet = None
         # In `serve` this shares the maintainer's memory, so it must not repeat its heavy work.
-        with open_snapshot(self.store, self.settings, can_wait=True) as snapshot:
+        with open_snapshot(self.store, self.settings, can_wait=not self._is_ahead) as snapshot:
+            self._is_ahead = snapshot.directory.overlay is not None
             incidents = snapshot.rows("from incidents order by rank")
             quiet = snapshot.manifest.number, snapshot.incidents.valid_until or datetime.max
         if not self.announce(incidents, utc_now()) and not any(self._unrecorded.values()):

@@ -25,7 +25,7 @@ from turnscope_analysis.store.pins import can_see_readers, may_have_readers
 from turnscope_analysis.store.snapshot import Snapshot
 from turnscope_core.settings import Settings
 from turnscope_core.times import utc_now
-from turnscope_ingest.storage import Location, open_files
+from turnscope_ingest.storage import Location, StorageError, open_files
 
 READER_WAIT_SECONDS = 10.0
 _LIVE_DRAFT_SECONDS = 60
@@ -141,14 +141,21 @@ def forget(
         while any(segment.dropped_id for segment in maintainer.manifest.segments):
             full_disk.freeing(maintainer, lambda: maintainer.commit(purge_one))
 
-    with Maintainer(location, settings) as maintainer, maintainer.session():
-        files, segments = maintainer.files, maintainer.segments
-        is_drained = full_disk.fits(maintainer.drain)
-        full_disk.freeing(maintainer, lambda: maintainer.commit(remove))
+    def erase() -> None:
         purge()
         if not is_drained:  # the disk was full. Their spans in the inbox are barred by now.
             full_disk.drain(maintainer, is_forgetting=True)
             purge()
+
+    with Maintainer(location, settings) as maintainer, maintainer.session():
+        files, segments = maintainer.files, maintainer.segments
+        is_drained = full_disk.fits(maintainer.drain)
+        full_disk.freeing(maintainer, lambda: maintainer.commit(remove))
+        if not full_disk.fits(erase):
+            raise StorageError(
+                f"The turns are out of the tables of {files.location}, but the disk is too full to "
+                "rewrite the files that still hold them. Add free space, and run this again."
+            )
         deadline = time.monotonic() + (READER_WAIT_SECONDS if can_see_readers(files) else 0)
         while not now and may_have_readers(files, before=maintainer.manifest.number):
             if time.monotonic() >= deadline:

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.support.faults import Quota
 from tests.support.receiver import Receiver, wait_for
 from tests.support.traces import fill
 from tests.support.turn_rows import HOSTILE, LOOP, turn
@@ -16,6 +17,7 @@ from tests.support.webhooks import Webhook
 from turnscope_analysis.notify import HealthWatch, IncidentWatch
 from turnscope_analysis.notify.delivery import DeliveryError, inert
 from turnscope_analysis.notify.routes import Route
+from turnscope_analysis.pipeline import catch_up
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
 from turnscope_ingest.storage.local import LocalFiles
@@ -251,6 +253,18 @@ def test_a_full_disk_neither_repeats_an_alert_nor_swallows_it(hook, monkeypatch,
     watch.announce([incident()], NOW)
     announce([{"url": hook.url()}], incident())
     assert hook.titles() == ["[warning] Loop, in shop / support"]
+
+
+def test_a_loop_that_waits_in_a_full_disks_inbox_does_not_come_and_go(hook, monkeypatch):
+    watch = IncidentWatch.configured(
+        "store", Settings({"notify": {"routes": [{"url": hook.url()}]}})
+    )
+    fill("store", turn(datetime.now(UTC).replace(tzinfo=None), LOOP))
+    Quota(monkeypatch, Path("store").resolve(), 1).fill_up()
+    watch()
+    monkeypatch.setattr(catch_up, "PATIENCE_SECONDS", 0)  # as when a maintainer holds the lock
+    watch()
+    assert hook.titles() == ["[warning] Loop on get_order, in shop / support"]
 
 
 def test_a_look_at_a_store_that_has_not_changed_opens_nothing(hook, monkeypatch):
