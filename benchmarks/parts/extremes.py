@@ -19,15 +19,14 @@ from turnscope_ingest.storage.inbox import Inbox, encode
 
 LONG_TURN_PASSES = 5_000
 TINY_FILES = 20_000
-LONG_TRACE_TURNS = (1_000, 10_000)
+LONG_TRACE_TURNS = (100, 1_000, 10_000)
 _ADDED_TURNS = 16  # one a round, so that the rounds include their share of merges
 _TOTALS = "select count(*) turns, sum(pass_count)::int passes, min(turn_id) id from turns"
 
 
 def run(plan: Plan) -> Iterator[Row]:
     yield from _long_turn(plan, plan.scaled(LONG_TURN_PASSES, at_least=2))
-    for turns in LONG_TRACE_TURNS:
-        yield _long_trace(plan, plan.scaled(turns, at_least=2))
+    yield from _long_traces(plan)
     yield _tiny_files(plan, plan.scaled(TINY_FILES, at_least=4))
 
 
@@ -48,8 +47,22 @@ def _long_turn(plan: Plan, passes: int) -> Iterator[Row]:
     yield Row("`turnscope show` of that turn", showing.seconds, " s", str(showing))
 
 
-def _long_trace(plan: Plan, turns: int) -> Row:
-    """A worker whose turns all have the same trace id and the same remote parent."""
+def _long_traces(plan: Plan) -> Iterator[Row]:
+    costs = []
+    for length in LONG_TRACE_TURNS:
+        read, written, cpu = _cost_of_a_turn(plan, turns := plan.scaled(length, at_least=2))
+        costs.append((written, cpu))
+        measure = f"Written to add a turn to a trace of {count(turns)}"
+        detail = f"{read / 1e3:.0f} kB read and {cpu * 1e3:.0f} ms of CPU; mean of {_ADDED_TURNS}"
+        yield Row(measure, written / 1e3, " kB", detail)
+    for name, shortest, longest in zip(("Bytes", "CPU"), costs[0], costs[-1], strict=True):
+        yield Row(
+            f"{name} for that, longest trace ÷ shortest", longest / shortest, "×", at_most=1.5
+        )
+
+
+def _cost_of_a_turn(plan: Plan, turns: int) -> list[float]:
+    """What `_spent` measures, for a worker whose turns share a trace id and a remote parent."""
     progress(f"A trace of {turns:,} turns")
     total = turns + _ADDED_TURNS
     requests = list(
@@ -69,9 +82,7 @@ def _long_trace(plan: Plan, turns: int) -> Row:
             maintainer.run()
             rounds.append([now - then for now, then in zip(_spent(), before, strict=True)])
         _read_totals(folder / "store", total, sum(each.passes for each in requests))
-    read, written, cpu = (sum(each) / _ADDED_TURNS for each in zip(*rounds, strict=True))
-    detail = f"{read / 1e3:.0f} kB read and {cpu * 1e3:.0f} ms of CPU; the mean of {_ADDED_TURNS}"
-    return Row(f"Written to add a turn to a trace of {count(turns)}", written / 1e3, " kB", detail)
+    return [sum(each) / _ADDED_TURNS for each in zip(*rounds, strict=True)]
 
 
 def _spent() -> tuple[float, float, float]:

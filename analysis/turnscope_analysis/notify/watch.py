@@ -51,6 +51,8 @@ class IncidentWatch:
     routes: Sequence[Route]
     links: ReportSettings
     interval_seconds: float
+    # In this process, whose memory they share. Only that maintainer then takes a large backlog.
+    has_maintainer: bool = False
     _unrecorded: dict[str, dict[str, str]] = field(default_factory=dict)  # by route: see Ledger
     # The manifest on which the last look had nothing to say, and until when that holds.
     _quiet: tuple[int, datetime] | None = None
@@ -77,8 +79,8 @@ class IncidentWatch:
         if self._is_still_quiet():
             return
         self._quiet = None
-        # In `serve` this shares the maintainer's memory, so it must not repeat its heavy work.
-        with open_snapshot(self.store, self.settings, can_wait=not self._is_ahead) as snapshot:
+        can_wait = self.has_maintainer and not self._is_ahead
+        with open_snapshot(self.store, self.settings, can_wait=can_wait) as snapshot:
             self._is_ahead = snapshot.directory.overlay is not None
             incidents = snapshot.rows("from incidents order by rank")
             quiet = snapshot.manifest.number, snapshot.incidents.valid_until or datetime.max

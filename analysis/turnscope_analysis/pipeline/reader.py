@@ -19,6 +19,8 @@ from turnscope_ingest.storage.files import explained
 if TYPE_CHECKING:
     from turnscope_analysis.pipeline.current_incidents import CurrentIncidents
 
+_LARGE_BACKLOG_BYTES = 1 << 20
+
 
 class LiveSnapshot(Snapshot):
     """A snapshot that also has the incident tables, and can move on to newer data."""
@@ -27,7 +29,7 @@ class LiveSnapshot(Snapshot):
     may_publish = True
     # Whether to take a running maintainer's incidents, though newer turns have arrived since.
     may_lag = False
-    # Whether to do without the spans that a busy maintainer has yet to store.
+    # Whether to leave heavy work to a running maintainer, and do without those spans for now.
     can_wait = False
 
     def prepare(self, sql: str) -> duckdb.DuckDBPyConnection:
@@ -82,10 +84,10 @@ def _current(
     with explained(files, "read"):
         layout.require_store(files)
         # In this order: a file leaves the inbox only after a manifest holds its spans.
-        backlog = {entry.name for entry in layout.waiting_files(files)}
-        if not backlog:
+        backlog = {entry.name: entry.size for entry in layout.waiting_files(files)}
+        if not backlog or (can_wait and sum(backlog.values()) >= _LARGE_BACKLOG_BYTES):
             return Directory(files), pin_latest(files, resources)
 
         from turnscope_analysis.pipeline.catch_up import catch_up
 
-        return catch_up(files, backlog, settings, resources, can_wait=can_wait)
+        return catch_up(files, set(backlog), settings, resources, can_wait=can_wait)

@@ -38,8 +38,6 @@ from turnscope_analysis.store.manifest import Manifest
 from turnscope_analysis.store.segments import DamagedSegmentError, is_among
 from turnscope_core.settings import Settings
 
-# A trace this large is split before it is derived, whatever its turns turn out to be.
-_LARGEST_WHOLE_TRACE = 20_000
 _SORTED_BYTES = 6 << 20
 
 
@@ -47,11 +45,8 @@ def upsert(
     writer: SegmentWriter, manifest: Manifest, arrived: pa.Table, attempt: Attempt | None = None
 ) -> Outcome:
     """Traces that cannot be taken become rejects, and never hold up the others."""
-    trace_ids, attempt, outcome = (
-        pc.unique(arrived["trace_id"]),
-        attempt or Attempt(),
-        Outcome(manifest),
-    )
+    attempt = attempt or Attempt()
+    trace_ids, outcome = pc.unique(arrived["trace_id"]), Outcome(manifest)
     try:
         return _upsert(writer, manifest, arrived, attempt)
     except DamagedSegmentError as error:
@@ -152,10 +147,11 @@ def _ids(trace_ids: set[str]) -> pa.Array:
 
 
 def _large(arrived: pa.Table, known: Found, attempt: Attempt) -> set[str]:
+    """The traces to split before they are derived, whatever their turns turn out to be."""
     counted = pa.table(pc.value_counts(arrived["trace_id"]).flatten(), ["trace_id", "span_count"])
     counts = pa.concat_tables([counted, *(rows.select(counted.column_names) for _, rows in known)])
     sizes = counts.group_by("trace_id", use_threads=False).aggregate([("span_count", "sum")])
-    most = min(_LARGEST_WHOLE_TRACE, step_size(attempt.most_spans))
+    most = step_size(attempt.most_spans)
     return set(sizes["trace_id"].filter(pc.greater(sizes["span_count_sum"], most)).to_pylist())
 
 

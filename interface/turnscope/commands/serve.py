@@ -88,6 +88,7 @@ def command(
             )
         )
     if watch := IncidentWatch.configured(store, settings):
+        watch.has_maintainer = config.maintain
         jobs.append(BackgroundJob("Notifications", watch, watch.interval_seconds))
     serve(
         intake,

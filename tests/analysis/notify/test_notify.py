@@ -1,6 +1,7 @@
 import errno
 import os
 import pickle
+import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -11,7 +12,7 @@ import pytest
 
 from tests.support.faults import Quota
 from tests.support.receiver import Receiver, wait_for
-from tests.support.traces import fill
+from tests.support.traces import Trace, fill
 from tests.support.turn_rows import HOSTILE, LOOP, turn
 from tests.support.webhooks import Webhook
 from turnscope_analysis.notify import HealthWatch, IncidentWatch
@@ -260,6 +261,7 @@ def test_a_loop_that_waits_in_a_full_disks_inbox_does_not_come_and_go(hook, monk
         "store", Settings({"notify": {"routes": [{"url": hook.url()}]}})
     )
     fill("store", turn(datetime.now(UTC).replace(tzinfo=None), LOOP))
+    watch.has_maintainer = True
     Quota(monkeypatch, Path("store").resolve(), 1).fill_up()
     watch()
     monkeypatch.setattr(catch_up, "PATIENCE_SECONDS", 0)  # as when a maintainer holds the lock
@@ -293,3 +295,16 @@ def test_routes_hear_once_that_turnscope_is_behind_and_once_that_it_caught_up(ho
     title = "turnscope is behind on store"
     assert hook.titles() == [f"[critical] {title}", f"Ended: {title}"]
     assert "Spans have been waiting." in hook.messages[0]["message"]
+
+
+@pytest.mark.parametrize(("has_maintainer", "files_left"), [(True, 1), (False, 0)])
+def test_a_large_backlog_is_left_to_a_maintainer_in_the_same_process(
+    hook, has_maintainer, files_left
+):
+    trace = Trace()
+    trace.span("upload", 0, 1, {"blob": random.Random(0).randbytes(2 << 20).hex()})
+    routes = Settings({"notify": {"routes": [{"url": hook.url()}]}})
+    watch = IncidentWatch.configured(fill("store", trace), routes)
+    watch.has_maintainer = has_maintainer
+    watch()
+    assert len(list(Path("store/inbox").glob("*.parquet"))) == files_left

@@ -195,7 +195,8 @@ def test_the_root_of_a_giant_turn_makes_no_turn_of_its_own(cli, monkeypatch):
         trace.spans = ended
         send([trace])
     assert query("store", WHOLENESS) == [(True, False)]
-    assert cli("doctor", "--store", "store").stdout.count("Spans were set aside in") == 1
+    findings = cli("doctor", "--store", "store").stdout
+    assert findings.count("Spans were set aside in") == 1 and "never arrived" not in findings
 
 
 @pytest.mark.parametrize(
@@ -213,6 +214,7 @@ def test_a_repair_restores_the_turns_that_were_not_forgotten(cli, lost):
     shutil.rmtree(f"store/{lost}")
     result = json.loads(cli("repair", "--store", "store", "--format", "json").stdout)
     assert (result["lost_spans"], result["lost_traces"], result["incomplete_traces"]) == (0, 0, 0)
+    assert result["traces"] == 1
     assert contents("store") == expected
     assert send([worker.turn("fay", 2 * DAY + 9000).sent()]).turns == 1
 

@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.stores import LOOKUP, NO_SETTINGS, contents
 from tests.support.traces import START, Trace, fill, spans
+from tests.support.workers import DAY, Worker
 from turnscope_analysis.pipeline import maintain
 from turnscope_ingest.storage.inbox import Inbox
 
@@ -26,8 +27,10 @@ def test_executors_write_the_same_rows_as_duckdb(cli, options):
         trace.adk_turn([LOOKUP] * number + [[]], session=f"s{number}")
     rows = spans(*traces)
     Inbox("duckdb").put(rows[: len(rows) // 2 : 2])
-    maintain("duckdb", NO_SETTINGS)
-    cli("forget", "--store", "duckdb", "--session", "s11")
+    workers = [Worker(START).turn("ada", 10).turn("bob", DAY) for _ in range(3)]
+    maintain(fill("duckdb", *workers), NO_SETTINGS)
+    cli("forget", "--store", "duckdb", "--session", "s11", "--user", "ada")
+    fill("duckdb", *(each.turn("cy", 2 * DAY).root(3 * DAY) for each in workers))
     fill("duckdb", *traces[2:9])
     fill("duckdb", *traces[7:])
     Path("duckdb/inbox/cut.parquet").write_bytes(b"PAR1")
@@ -43,9 +46,9 @@ def test_executors_write_the_same_rows_as_duckdb(cli, options):
             [sys.executable, "-m", "turnscope", *command, "--store", "spark", *engine], timeout=900
         )
     )
-    assert len(contents("spark")["turns"]) == 11
+    assert len(contents("spark")["turns"]) == 11 + 2 * len(workers)
     assert contents("spark") == contents("duckdb")
-    for count in ("files", "spans", "new_spans", "traces", "turns", "ignored_spans"):
+    for count in ("files", "spans", "new_spans", "traces", "turns", "discarded_spans"):
         assert on_spark[count] == on_duckdb[count]
     assert len(on_spark["damaged"]) == 1
 

@@ -11,6 +11,9 @@ from turnscope_analysis.pipeline.long_traces.parts import Interval, Key, Part
 from turnscope_analysis.store.index import link_key
 from turnscope_analysis.store.segments import link_keys
 
+# With this, a trace of any number of ordinary turns is stored within 512 MB.
+_LARGEST_STEP = 20_000
+
 
 class TooLargeError(Exception):
     """More spans belong together than can be derived at once."""
@@ -18,7 +21,7 @@ class TooLargeError(Exception):
 
 def step_size(most_spans: int) -> int:
     """How many new spans to take at a time. The rest of the room is for a giant turn."""
-    return max(1, most_spans // 5)
+    return max(1, min(_LARGEST_STEP, most_spans // 5))
 
 
 class WorkingSet:

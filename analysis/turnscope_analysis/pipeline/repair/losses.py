@@ -19,11 +19,13 @@ from turnscope_ingest.storage import layout
 
 def state_losses(case: Case, assembly: Assembly, damaged: list[Survivor]) -> None:
     done, segments = case.done, assembly.manifest.segments
-    done.spans, done.traces = live_keys(segments, "spans"), live_keys(segments, "derived")
+    done.spans = live_keys(segments, "spans")
+    done.traces = case.maintainer.segments.count_traces(segments)
     # A receipt's totals are without what was forgotten, but an earlier manifest's are not.
     gone = Counter[str]() if case.has_totals else assembly.forgotten_rows
     done.lost_spans = max(0, case.expected["spans"] - gone["spans"] - done.spans)
-    done.lost_traces = max(0, case.expected["derived"] - gone["derived"] - done.traces)
+    kept_keys = live_keys(segments, "derived")  # a split trace has one for each turn
+    done.lost_traces = max(0, case.expected["derived"] - gone["derived"] - kept_keys)
     done.incomplete_traces = len(assembly.incomplete)
     spans_days, derived_days = (
         _days([each.segment for each in damaged if each.segment.kind == kind])
@@ -36,7 +38,10 @@ def state_losses(case: Case, assembly: Assembly, damaged: list[Survivor]) -> Non
         )
     if done.lost_traces:
         traces = counted(done.lost_traces, "trace")
-        done.losses.append(f"{traces}{derived_days}, with all their turns. {RESEND}")
+        known = [*segments, *case.base.segments, *(each.segment for each in damaged)]
+        is_split = any(segment.is_split for segment in known)
+        note = " A turn of a long trace counts as one." if is_split else ""
+        done.losses.append(f"{traces}{derived_days}, with all their turns.{note} {RESEND}")
     lacking = Counter(", ".join(sorted(tables)) for tables in assembly.incomplete.values())
     done.losses += [
         f"The rows of {counted(count, 'trace')}{derived_days} in {tables}, as their spans are gone."

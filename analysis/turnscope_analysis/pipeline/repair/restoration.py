@@ -57,7 +57,8 @@ def _restore(case: Case) -> None:
     if case.is_current and not listed:
         case.faults += _stranded(case)
     manifest = side_files.restore_key_and_prices(case, _start(case))
-    done.spans, done.traces = case.expected["spans"], case.expected["derived"]
+    done.spans = case.expected["spans"]
+    done.traces = case.maintainer.segments.count_traces(case.base.segments)
     if not case.faults:
         return
     manifest = side_files.restore_forgotten(case, manifest)
