@@ -12,9 +12,11 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from turnscope_analysis import catalog
+from turnscope_analysis.loop_verdicts import judge_loops
 from turnscope_analysis.sql import SqlFolder, identifier
 from turnscope_analysis.sql.batches import BatchRunner, Model
-from turnscope_core.loops import REPEATS, LoopSettings
+from turnscope_core.loops.rule import FRUITLESS_PASSES, LIMIT_EVIDENCE, REPEATS
+from turnscope_core.loops.settings import LoopSettings
 from turnscope_core.prices import PriceBook
 from turnscope_core.prices.book import Offer
 from turnscope_core.settings import Settings
@@ -43,6 +45,10 @@ _BARE_MODEL_SPANS = (
     "trace_spans where role = 'model' and dialect = 'openinference' and input_tokens is null"
 )
 _REPLIES_WITH_CODE = "trace_spans where is_model(role) and args_fingerprint is not null"
+_SHOWN_STEPS = (
+    "trace_spans where coalesce(reply_fingerprint, answered_args_fingerprint) is not null "
+    "group by trace having count(*) > 1"
+)
 # In the order that they run, each under its file's name.
 _COUNTING = (
     Model("calls/own_spans", needs=("trace_spans where dialect = 'turnscope'",)),
@@ -69,12 +75,18 @@ _COUNTING = (
     Model("calls/pass_order"),
     Model("frameworks/code_runs", needs=(_REPLIES_WITH_CODE,)),
     Model("calls/tool_requests"),
-    Model("calls/repeats", needs=("tool_requests where is_visible",)),
-    Model("calls/loops", needs=("repeats where is_evidence",)),
     Model("calls/pass_results"),
     Model("frameworks/framework_checks", needs=("members where role = 'check'",)),
     Model("frameworks/framework_turns", needs=("subtree_turns where not is_own",)),
     Model("calls/turn_heads"),
+    Model("calls/message_steps", needs=(_SHOWN_STEPS,)),
+    Model("calls/repeating_turns", needs=("tool_requests where is_visible", "message_steps")),
+    Model("calls/agent_copies", needs=("repeating_turns",)),
+    Model("calls/repeats", needs=("repeating_turns",)),
+    Model("calls/loop_steps", needs=("repeating_turns where may_loop",)),
+)
+# These also read `loops`, the verdicts on `loop_steps`.
+_TABLES = (
     _stored("tables/derived_tool_calls"),
     _stored("tables/derived_branches", needs=("own_spans where role = 'branch'",)),
     Model("tables/unpriced_charges", "view"),
@@ -125,6 +137,8 @@ class Models:
         """
         self._runner.set(
             loop_repeats=REPEATS,
+            fruitless_passes=FRUITLESS_PASSES,
+            limit_evidence=LIMIT_EVIDENCE,
             polling_tools=list(settings.section("loops", LoopSettings).polling_tools),
             final_answer_tools=sorted(FINAL_ANSWER_TOOLS),
             code_tool=CODE_TOOL,
@@ -135,6 +149,8 @@ class Models:
         try:
             self._con.register("trace_spans", self._with_keys(spans))
             self._runner.build(_COUNTING)
+            self._con.register("loops", judge_loops(self._con))
+            self._runner.build(_TABLES)
             tables = self._price(settings)
             if with_places:
                 places = self._con.sql(self._runner.text("tables/span_places"))

@@ -11,6 +11,7 @@ from turnscope_core.errors import TurnscopeError
 from turnscope_core.text import UNKNOWN
 
 INCOMPLETE = "Some of this turn's spans are missing, so its totals are too low."
+# For rows from before `loop_evidence`.
 _LOOP_EVIDENCE = {
     "repeat": "{tool} ×{count} with the same arguments and result",
     "cycle": "a cycle of calls, {tool} ×{count} among them, with the same results",
@@ -73,6 +74,9 @@ def describe_check(check: Row) -> str:
 
 def describe_loop(turn: Row) -> str:
     """Say why a turn counts as a runaway."""
+    if words := turn["loop_evidence"]:
+        has_tool = turn["loop_tool"] and turn["loop_kind"] != "limit"
+        return f"{turn['loop_tool']} ×{turn['loop_count']} ({words})" if has_tool else str(words)
     evidence = _LOOP_EVIDENCE[turn["loop_kind"]]
     return evidence.format(tool=turn["loop_tool"] or UNKNOWN, count=turn["loop_count"])
 

@@ -6,7 +6,7 @@ from turnscope_analysis.periods import time_zone
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.store.retention import RetentionSettings
 from turnscope_core.errors import TurnscopeError
-from turnscope_core.loops import LoopSettings
+from turnscope_core.loops.settings import LoopSettings
 from turnscope_core.prices.overrides import PriceSettings
 from turnscope_core.settings import Settings
 from turnscope_dashboard.settings import DashboardSettings

@@ -21,7 +21,7 @@ def test_repeats_fold_into_one_row_and_names_stay_text(cli, looping):
     store, trace, _ = looping
     lines = cli("show", trace.trace_id, "--store", store).stdout.splitlines()
     assert lines[3] == (
-        "Runaway: [red]get\\x1b[2J ×6 with the same arguments and result; $0.0032 wasted."
+        "Runaway: [red]get\\x1b[2J ×6 (same call 6 times; same result each time); $0.0032 wasted."
     )
     (folded,) = (" ".join(line.split()) for line in lines if "2–6" in line)
     assert folded == (

@@ -1,10 +1,10 @@
-"""Plays a stored turn to the connector's own loop detector, pass by pass."""
+"""Finds where the loop guard would have ended a stored turn."""
 
 from datetime import datetime
 from itertools import groupby
 
 from turnscope_analysis.sql import Row
-from turnscope_core.loops import Call, LoopDetector
+from turnscope_core.loops.rule import LoopDetector, Step
 
 _SAME = ("agent", "tool", "args_fingerprint", "result_fingerprint", "failed")
 
@@ -15,13 +15,10 @@ def first_refused_pass(turn: Row, on_loop: str, polling: set[str]) -> tuple[int,
     `turn` is a row of the model `looping_turns`. A nudge is assumed to change nothing, since the
     stored turn went on without one.
     """
-    polling = polling | _polled(turn["calls"])
-    detector = LoopDetector()
-    evidence = []
-    for call in turn["calls"]:
-        read = call | {"is_polling": call["tool"] in polling}
-        if detector.add(Call._make(read[name] for name in Call._fields)):
-            evidence.append(call)
+    if turn["loop_tool"] in polling:
+        return None
+    evidence = turn["proofs"] if turn["has_proofs"] else _replayed(turn["calls"] or [], polling)
+    evidence = evidence or []
     evidence.sort(key=lambda call: call["ended_at"], reverse=True)
     looping: set[str | None] = set()
     nudged: set[str | None] = set()
@@ -34,6 +31,17 @@ def first_refused_pass(turn: Row, on_loop: str, polling: set[str]) -> tuple[int,
             looping.remove(agent)
             nudged.add(agent)
     return None
+
+
+def _replayed(calls: list[Row], polling: set[str]) -> list[Row]:
+    """The calls that prove a loop, in a turn that was stored before `passes.proves_loop` was."""
+    polling, detector = polling | _polled(calls), LoopDetector()
+    return [
+        call
+        for call in calls
+        if call["tool"] not in polling
+        and detector.add(Step(**{name: call[name] for name in Step._fields if name in call}))
+    ]
 
 
 def _is_before(call: Row, pass_index: int, started_at: datetime) -> bool:

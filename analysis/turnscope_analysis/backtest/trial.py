@@ -13,7 +13,7 @@ from turnscope_analysis.metrics.workspace import Workspace, workspace
 from turnscope_analysis.sql import Row
 from turnscope_analysis.store import Snapshot
 from turnscope_core.errors import TurnscopeError
-from turnscope_core.loops import LoopSettings
+from turnscope_core.loops.settings import LoopSettings
 from turnscope_core.text import counted, dollars
 
 FEWEST_ANSWERS = 30  # for a suggestion

@@ -56,6 +56,10 @@ if(
 create or replace temp macro label_map(labels) as
 coalesce(try_cast(try_cast(labels as json) as map(varchar, varchar)), map {});
 
+-- What the loop rule compares of a result.
+create or replace temp macro result_key(exact, masked) as
+if(exact is null, null, coalesce(masked, exact));
+
 create or replace temp macro running_for() as interval 15 minute;
 create or replace temp macro loop_repeats() as $loop_repeats;
 create or replace temp macro polling_tools() as cast($polling_tools as varchar[]);

@@ -29,6 +29,11 @@ from turnscope_ingest.spans.schema import SOURCE, TYPED
 from turnscope_ingest.storage.inbox import Inbox
 
 _log = logging.getLogger("turnscope.store")
+# Texts that differed only in what was redacted would now read as the same.
+_NEVER_FROM_EDITED = (
+    *("masked_fingerprint", "masked_fields", "result_kind"),
+    *("reply_fingerprint", "cue_fingerprint", "answered_args_fingerprint"),
+)
 _FROM_RESOURCE = ("service", "environment", "release")
 
 
@@ -53,7 +58,8 @@ def annotate_again(stored: pa.Table, key: bytes, settings: Settings) -> pa.Table
         if read.type == pa.string():  # the mark would make one user, or one release, of many
             read = pc.if_else(pc.match_substring(read, MARK), None, read)
         both = (read, stored[name]) if name in _FROM_RESOURCE else (stored[name], read)
-        kept = pc.if_else(was_edited, pc.coalesce(*both), fresh[name])
+        edited = stored[name] if name in _NEVER_FROM_EDITED else pc.coalesce(*both)
+        kept = pc.if_else(was_edited, edited, fresh[name])
         fresh = fresh.set_column(fresh.schema.get_field_index(name), name, kept)
     return fresh
 

@@ -45,7 +45,7 @@ from turnscope_analysis.store.retention import RetentionSettings, expire, expire
 from turnscope_analysis.store.segments import DamagedSegmentError
 from turnscope_analysis.store.space import Space
 from turnscope_core.errors import TurnscopeError
-from turnscope_core.loops import LoopSettings
+from turnscope_core.loops.settings import LoopSettings
 from turnscope_core.prices import PriceBook
 from turnscope_core.settings import Settings
 from turnscope_core.times import utc_now

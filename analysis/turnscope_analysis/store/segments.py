@@ -48,6 +48,9 @@ _UNIQUE_COLUMNS = (
     "tool_call_id",
     "args_fingerprint",
     "result_fingerprint",
+    "masked_fingerprint",
+    "reply_fingerprint",
+    "cue_fingerprint",
     "events",
     "started_at",
 )

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 
-def _plain(value: Any) -> Any:
+def as_builtin(value: Any) -> Any:
     dump = getattr(value, "model_dump", None)
     if callable(dump):
         return dump()
@@ -15,7 +15,7 @@ def _plain(value: Any) -> Any:
     return as_list() if callable(as_list) else repr(value)
 
 
-_CANONICAL = msgspec.json.Encoder(order="sorted", enc_hook=_plain)
+_CANONICAL = msgspec.json.Encoder(order="sorted", enc_hook=as_builtin)
 
 
 def fingerprint(value: object, key: bytes = b"") -> str:

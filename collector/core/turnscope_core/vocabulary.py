@@ -1,7 +1,5 @@
 """Judgements that the connector and the readers of other spans must make alike."""
 
-from collections.abc import Mapping
-
 # A tool call that ended so was not made, or will be made in a later turn, so it has no fee.
 UNRUN_STATUSES = frozenset({"blocked", "paused"})
 # Calling one of these is how the model gives its answer, so the pass is terminal.
@@ -30,13 +28,3 @@ REFUSAL_REASONS = frozenset(
         "spii",
     }
 )
-
-
-def is_error_result(result: object) -> bool:
-    """Whether a tool that did not raise reports a failure, in any of the usual ways."""
-    if not isinstance(result, (dict, Mapping)):  # a dict is much the quicker to tell
-        return False
-    if result.get("isError") is True or result.get("is_error") is True:  # MCP's
-        return True
-    status = result.get("status")
-    return bool(result.get("error")) or (isinstance(status, str) and status.lower() == "error")

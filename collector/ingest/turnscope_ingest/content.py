@@ -33,7 +33,7 @@ _CONTENT_EVENT = r'"name":"gen_ai\..*"content":'
 # Copied from attributes, and grouped by. A model's name is not here, since its price needs it.
 _NAMES = (
     *("user_id", "session_id", "service", "environment", "release"),
-    *("agent", "turn_agent", "tool", "check_name", "branch", "upstream"),
+    *("agent", "turn_agent", "tool", "answered_tool", "check_name", "branch", "upstream"),
 )
 # What frameworks send in place of content when its capture is off.
 PLACEHOLDERS = ("", "{}", "[]", "N/A", "<elided>", "__REDACTED__", "<not specified>")

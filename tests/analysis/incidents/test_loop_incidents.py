@@ -59,7 +59,8 @@ def test_repeats_fold_into_one_incident_with_their_waste(con):
     assert loop["excess_cost_usd"] == approx(sum(each["wasted_cost_usd"] for each in turns))
     assert loop["summary"] == (
         "get_order up to ×7 with the same result, in 3 turns from Mar 02 09:00 to 15:00 UTC, "
-        f"{dollars(loop['excess_cost_usd'])} wasted."
+        f"{dollars(loop['excess_cost_usd'])} wasted. "
+        "The evidence in the worst turn: same call 7 times; same result each time."
     )
     assert offending_pass(con, loop["kind"], loop["cause"], loop["example_turn_id"]) == 2
 

@@ -1,9 +1,10 @@
+import json
 import random
 
 import pytest
 
 from tests.support.traces import ADK, Trace, tables
-from turnscope_core.loops import Call, LoopDetector, hit_limit_unseen
+from turnscope_core.loops.rule import LoopDetector, Step, hit_limit_unseen
 from turnscope_core.settings import Settings
 
 A, B = ("get_order", {"id": 1}, "late"), ("get_parcel", {"id": 1}, "lost")
@@ -95,43 +96,232 @@ def test_empty_braces_are_a_value_only_when_content_is_on(request_json, is_loop)
     assert tables(trace).rows("select is_runaway from turns") == [(is_loop,)]
 
 
-def test_the_guards_rule_and_the_sql_rule_agree_on_random_turns():
-    choose, traces, expected, described = random.Random(7), [], {}, {}
-    for _ in range(600):
+def test_the_models_hand_the_rule_every_turn_that_it_would_flag():
+    """They pick out the turns to judge, and must give it the steps that the guard would."""
+    choose, traces, expected = random.Random(7), [], {}
+    for _ in range(400):
         trace, detector, seen = Trace(), LoopDetector(), []
-        outcome = choose.choice(["answered", "answered", "stopped", "budget_exceeded"])
-        turn = trace.own("turn", 0, 1000, outcome=outcome)
-        pass_count = choose.randrange(14)
+        outcome = choose.choice(["answered", "stopped", "budget_exceeded", None])
+        turn = trace.own("turn", 0, 1000, outcome=outcome) if outcome else trace.new_id()
+        pass_count, mood = choose.randrange(1, 16), choose.choice(["calls", "dead ends", "replies"])
         for index in range(pass_count):
-            agent = choose.choices("xy", [9, 1])[0]
-            asked = trace.own("pass", 10 * index, 10 * index + 9, parent=turn, agent=agent)
-            for offset in range(choose.choices([0, 1, 2], [1, 8, 2])[0]):
+            who = {"agent": choose.choices("xy", [9, 1])[0]}
+            copy = choose.choices([None, "1"], [9, 1])[0]
+            calls = choose.choices([0, 1, 2], [9, 1, 0] if mood == "replies" else [1, 8, 2])[0]
+            said = {} if calls else {"reply_fingerprint": choose.choices("rs", [5, 1])[0]}
+            said |= said and {"cue_fingerprint": choose.choices("cd", [5, 1])[0]}
+            times = (10 * index, 10 * index + 9)
+            asked = trace.own(
+                "pass", *times, parent=turn, status="ok", agent_copy=copy, **who, **said
+            )
+            if said:
+                cue, reply = said["cue_fingerprint"], said["reply_fingerprint"]
+                detector.add(
+                    Step(index, who["agent"], None, cue, reply, agent_copy=copy, is_reply=True)
+                )
+            for offset in range(calls):
                 status = choose.choices(["ok", "error", "timeout", "paused"], [16, 3, 1, 1])[0]
-                columns = {
-                    "agent": agent,
+                columns = who | {
                     "tool": choose.choice("ab"),
                     "args_fingerprint": choose.choices(["1", "2", None], [20, 4, 1])[0],
                     "result_fingerprint": choose.choices(["1", "2", None], [20, 4, 2])[0],
-                    "is_polling": choose.random() < 0.05,
+                    "masked_fingerprint": choose.choices(["1", None], [1, 3])[0],
                 }
-                at = 10 * index + offset + 1
-                trace.own("tool", at, at + 1, parent=asked, status=status, **columns)
+                if mood == "dead ends":
+                    columns |= {"tool": "a", "args_fingerprint": str(index), "result_kind": "empty"}
+                at, is_polling = 10 * index + offset + 1, choose.random() < 0.05
+                trace.own(
+                    "tool",
+                    at,
+                    at + 1,
+                    parent=asked,
+                    status=status,
+                    is_polling=is_polling,
+                    **columns,
+                )
                 if status != "paused":
-                    call = Call(index + 1, failed=status != "ok", **columns)
-                    detector.add(call)
-                    seen.append(call.args_fingerprint and (call.result_fingerprint or call.failed))
+                    step = Step(index, failed=status != "ok", agent_copy=copy, **columns)
+                    seen.append(step.is_visible)
+                    if not is_polling:
+                        detector.add(step)
         traces.append(trace)
+        loop = detector.loop(has_ended=bool(outcome))
         at_limit = hit_limit_unseen(outcome, pass_count, bool(seen) and all(seen))
-        expected[trace.trace_id] = (detector.is_runaway, detector.is_runaway or at_limit)
-        if loop := detector.loop():
-            described[trace.trace_id] = loop[:3]
-    derived = tables(*traces)
-    proven = (
-        "select turn_id, (loop_kind, loop_tool, loop_count) from turns where loop_kind <> 'limit'"
-    )
-    assert dict(derived.rows(proven)) == described
-    found = derived.rows(
-        "select turn_id, (coalesce(loop_kind <> 'limit', false), is_runaway) from turns"
-    )
-    assert dict(found) == expected
-    assert 30 < sum(is_proven for is_proven, _ in expected.values()) < 500
+        expected[trace.trace_id] = loop[:4] if loop else "limit" if at_limit else None
+    query = "select turn_id, loop_kind, loop_tool, loop_count, loop_evidence from turns"
+    found = {
+        row[0]: row[1] if row[1] in ("limit", None) else row[1:]
+        for row in tables(*traces).rows(query)
+    }
+    assert found == expected
+    kinds = {each[0] for each in expected.values() if isinstance(each, tuple)}
+    assert kinds == {"repeat", "cycle", "failure", "empty", "reply"}
+
+
+def evidence(*traces, settings=None):
+    rows = tables(*traces, settings=settings).rows("select trace_id, loop_evidence from turns")
+    return [dict(rows)[trace.trace_id] for trace in traces]
+
+
+def turn_of(*calls, is_running=False):
+    trace = Trace()
+    trace.adk_turn([*one_each(*calls), []])
+    return trace.without("invoke_") if is_running else trace
+
+
+def test_a_loop_shows_before_the_root_span_arrives():
+    polls = [("get_job", {"id": 1}, {"state": "queued", "pid": n}) for n in range(4)]
+    searches = [("search", {"q": n}, {"hits": []}) for n in range(9)]
+    assert evidence(turn_of(*polls, is_running=True), turn_of(*searches, is_running=True)) == [
+        "same call 4 times; results differ only in pid",
+        "new arguments got the same empty result 9 times",
+    ]
+
+
+def test_failures_between_new_steps_need_more_repeats_while_the_turn_runs():
+    def failing(times):
+        return [call for n in range(times) for call in (FAILS, page(n))]
+
+    passes = (*FAILS[:2], "refunded")
+    assert evidence(
+        turn_of(*failing(5), is_running=True),
+        turn_of(*failing(6), is_running=True),
+        turn_of(*failing(5), passes),
+        turn_of(*failing(3)),
+    ) == [
+        None,
+        "same call failed 6 times; same error each time",
+        None,
+        "same call failed 3 times; same error each time",
+    ]
+
+
+def test_an_empty_look_up_for_each_item_of_a_list_is_no_loop():
+    steps = [call for n in range(20) for call in (page(n), ("list_disputes", {"id": n}, []))]
+    assert evidence(turn_of(*steps)) == [None]
+
+
+def test_keys_from_the_settings_reach_ingest():
+    calls = [("get_job", {"id": 1}, {"shard": n}) for n in range(3)]
+    settings = Settings({"loops": {"ignore_keys": {"get_job": ["shard"]}}})
+    assert evidence(turn_of(*calls), settings=settings) == [
+        "same call 3 times; results differ only in shard"
+    ]
+
+
+@pytest.mark.parametrize(("message", "is_loop"), [("down, pid {}", True), ("field {}x", False)])
+def test_a_tool_that_raises_is_judged_by_its_message(message, is_loop):
+    trace = Trace()
+    root = trace.agent(0, 1000)
+    for n in range(9):
+        trace.model(100 * n + 1, 100 * n + 9, parent=root)
+        trace.tool(100 * n + 10, 100 * n + 19, args={"n": n}, parent=root, error=message.format(n))
+    assert evidence(trace) == ["new arguments got the same error 9 times" if is_loop else None]
+
+
+@pytest.mark.parametrize("is_running", [False, True])
+def test_copies_of_an_agent_are_judged_apart(is_running):
+    trace = Trace()
+    root = trace.agent(0, 1000, "lead")
+    for n in range(5):
+        run, name = trace.agent(n + 1, 900, "reader", parent=root), {"gen_ai.agent.name": "reader"}
+        trace.model(n + 2, 100 * n + 50, name, parent=run)
+        trace.tool(100 * n + 51, 100 * n + 60, *A, name, parent=run)
+    assert evidence(trace.without("invoke_") if is_running else trace) == [None]
+
+
+def test_a_quick_check_between_waits_is_part_of_the_wait():
+    trace = Trace()
+    root = trace.agent(0, 10**6)
+    for at in range(0, 750_000, 150_000):
+        trace.model(at + 1, at + 9, parent=root)
+        trace.tool(at + 10, at + 120_000, "sleep", {"seconds": 120}, "ok", parent=root)
+        trace.model(at + 120_001, at + 120_009, parent=root)
+        trace.tool(at + 120_010, at + 120_020, *A, parent=root)
+    assert evidence(trace) == [None]
+
+
+def as_genai(steps):
+    messages = [{"role": "user", "parts": [{"type": "text", "content": "Find it."}]}]
+    for n, (tool, arguments, result) in enumerate(steps):
+        asked = {"type": "tool_call", "id": f"c{n}", "name": tool, "arguments": arguments}
+        told = {"type": "tool_call_response", "id": f"c{n}", "response": result}
+        messages += [{"role": "assistant", "parts": [asked]}, {"role": "tool", "parts": [told]}]
+    return {"gen_ai.input.messages": messages}
+
+
+def as_anthropic(steps):
+    messages = [{"role": "user", "content": "Find it."}]
+    for n, (tool, arguments, result) in enumerate(steps):
+        asked = {"type": "tool_use", "id": f"c{n}", "name": tool, "input": arguments}
+        told = {"type": "tool_result", "tool_use_id": f"c{n}", "content": json.dumps(result)}
+        messages += [{"role": "assistant", "content": [asked]}, {"role": "user", "content": [told]}]
+    return {"langfuse.observation.input": messages}
+
+
+def as_openai(steps):
+    messages = [{"role": "user", "content": "Find it."}]
+    for n, (tool, arguments, result) in enumerate(steps):
+        asked = {"id": f"c{n}", "function": {"name": tool, "arguments": json.dumps(arguments)}}
+        told = {"role": "tool", "tool_call_id": f"c{n}", "content": json.dumps(result)}
+        messages += [{"role": "assistant", "content": None, "tool_calls": [asked]}, told]
+    return {"langfuse.observation.input": {"messages": messages}}
+
+
+def flattened(message, function):
+    def attributes(steps):
+        found = {message.format(0) + "role": "user", message.format(0) + "content": "Find it."}
+        for n, (tool, arguments, result) in enumerate(steps):
+            asked, told = message.format(2 * n + 1), message.format(2 * n + 2)
+            found |= {
+                f"{asked}role": "assistant",
+                f"{asked}{function}name": tool,
+                f"{asked}{function}arguments": arguments,
+                f"{told}role": "tool",
+                f"{told}content": result,
+            }
+        return found
+
+    return attributes
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        as_genai,
+        as_anthropic,
+        as_openai,
+        flattened("llm.input_messages.{}.message.", "tool_calls.0.tool_call.function."),
+        flattened("gen_ai.prompt.{}.", "tool_calls.0."),
+    ],
+    ids=["genai", "anthropic", "openai", "openinference", "openllmetry"],
+)
+def test_a_loop_may_show_only_in_the_messages(write):
+    def turn(steps):
+        trace = Trace()
+        root = trace.agent(0, 10_000)
+        for n in range(len(steps) + 1):
+            trace.model(100 * n + 1, 100 * n + 50, write(steps[:n]), parent=root)
+        return trace
+
+    polls = [("get_job", {"id": 1}, {"state": "queued", "request_id": n}) for n in range(9)]
+    assert evidence(turn(polls), turn(polls).without("invoke_"), turn([*map(page, range(9))])) == [
+        *["same call 9 times; results differ only in request_id"] * 2,
+        None,
+    ]
+
+
+@pytest.mark.parametrize(("question", "is_loop"), [("Go on.", True), ("Is mail {} spam?", False)])
+def test_the_same_reply_is_a_loop_only_if_the_model_was_told_nothing_new(question, is_loop):
+    def said(role, text):
+        return [{"role": role, "parts": [{"type": "text", "content": text}]}]
+
+    trace = Trace()
+    root = trace.agent(0, 1000)
+    for n in range(6):
+        messages = {
+            "gen_ai.input.messages": said("user", question.format(n)),
+            "gen_ai.output.messages": said("assistant", "No."),
+        }
+        trace.model(100 * n + 1, 100 * n + 50, messages, parent=root)
+    assert evidence(trace) == ["same reply 6 times, word for word" if is_loop else None]

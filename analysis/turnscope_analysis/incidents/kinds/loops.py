@@ -20,6 +20,8 @@ def _loop_words(finding: Row, _: Measure) -> Words:
         "repeat": (f"Loop on {tool}", f"{tool} {times} with the same result"),
         "cycle": (f"Cycle through {tool}", f"{tool} {times} in a cycle with the same results"),
         "failure": (f"Loop on failing {tool}", f"{tool} {times} with the same failure"),
+        "empty": (f"Loop on {tool}, which finds nothing", f"{tool} {times} with nothing found"),
+        "reply": ("Loop of replies", f"The same reply {times}"),
         "limit": (
             "Turns hitting their limit",
             f"A limit ended {ended} with no visible progress",
@@ -30,8 +32,16 @@ def _loop_words(finding: Row, _: Measure) -> Words:
     waste = "above the usual cost" if finding["cause"] == "limit" else "wasted"
     return title, [
         f"{what}, in {turns_and_time(finding)}, {_excess(finding, waste)}.",
+        _grounds(finding),
         _running(finding),
     ]
+
+
+def _grounds(finding: Row) -> str:
+    if finding["cause"] == "limit" or not finding["loop_evidence"]:
+        return ""
+    where = " in the worst turn" if finding["turn_count"] > 1 else ""
+    return f"The evidence{where}: {finding['loop_evidence']}."
 
 
 def _long_turn_words(finding: Row, _: Measure) -> Words:
@@ -71,7 +81,7 @@ def _running(finding: Row) -> str:
 
 
 def _loop_evidence(finding: Row, _: Measure) -> str:
-    columns = "loop_kind, loop_count, cost_usd, wasted_cost_usd"
+    columns = "loop_kind, loop_count, loop_evidence, cost_usd, wasted_cost_usd"
     return _turns_query(finding, columns, "is_runaway", equals("loop_tool", finding["subject"]))
 
 

@@ -52,7 +52,8 @@ failed_copies as (
 recorded as (
     select
         tool.id, tool.turn, span_id, tool.agent, tool, tool_call_id, tool.started_at, ended_at,
-        duration_ms, status, error_type, args_fingerprint, result_fingerprint, is_polling,
+        duration_ms, status, error_type, args_fingerprint, result_fingerprint, result_kind,
+        masked_fingerprint, masked_fields, is_polling,
         pass.pass_index,
         false as is_in_tool,
         false as is_final_answer
@@ -69,6 +70,7 @@ recorded as (
         coalesce(error_type, copy_error_type),
         if(content.turn is null, null, args_fingerprint),
         if(content.turn is null, null, result_fingerprint),
+        result_kind, masked_fingerprint, masked_fields,
         false,
         coalesce(latest_in_scope.pass_index, latest_in_turn.pass_index),
         is_in_tool,

@@ -7,6 +7,9 @@ shown as (
         call_id as id,
         min(args_fingerprint) as code,
         min(result_fingerprint) as earlier_result,
+        min(result_kind) as result_kind,
+        min(masked_fingerprint) as masked_fingerprint,
+        min(masked_fields) as masked_fields,
         bool_or(follows_failed_code) as follows_failure
     from turn_members
     where is_model(role) and coalesce(args_fingerprint, result_fingerprint) is not null
@@ -20,6 +23,7 @@ in_scope as (
         call.ended_at as code_started_at,
         lead(call.started_at) over agents_passes as code_ended_at,
         lead(earlier_result) over agents_passes as result_fingerprint,
+        lead(columns(['result_kind', 'masked_fingerprint', 'masked_fields'])) over agents_passes,
         lead(follows_failure) over agents_passes as has_failed
     from pass_order
     join model_requests as call using (id, turn)
@@ -36,7 +40,7 @@ select
     at_least_zero(ms_between(code_started_at, code_ended_at)) as duration_ms,
     if(has_failed, 'error', 'ok') as status,
     code as args_fingerprint,
-    result_fingerprint,
+    result_fingerprint, result_kind, masked_fingerprint, masked_fields,
     false as is_in_tool
 from in_scope
 where code is not null and code_ended_at is not null and coalesce(requested_tools, 0) = 0

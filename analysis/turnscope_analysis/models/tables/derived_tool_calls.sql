@@ -2,7 +2,7 @@
 select
     call.*,
     head.turn_id, head.trace_id, head.service, head.environment, head.release,
-    coalesce(repeats.times_in_turn > 1, false) as is_repeat
+    coalesce(repeats.is_repeat, false) as is_repeat
 from tool_requests as call
 join turn_heads as head using (turn)
 left join repeats using (turn, call_index)

@@ -78,6 +78,7 @@ select
     call.span_id, call.agent, call.provider, call.model, call.started_at, call.error_type,
     call.finish_reason, pass.pass_index, pass.duration_ms, pass.status, pass.is_terminal,
     coalesce(list_contains(loops.wasted_passes, pass.pass_index), false) as is_repeat,
+    coalesce(list_contains(loops.proving_passes, pass.pass_index), false) as proves_loop,
     if(are_tools_unseen, null, coalesce(pass.tool_call_count, 0)) as tool_call_count,
     greatest(call.attempts, 1 + coalesce(earlier.attempts, 0)) as attempts,
     call.input_tokens as context_tokens,

@@ -140,8 +140,9 @@ select
     outcome is null as is_open,
     loops.loop_kind is not null or hit_limit_unseen as is_runaway,
     coalesce(loops.loop_kind, if(hit_limit_unseen, 'limit', null)) as loop_kind,
-    coalesce(loops.loop_tool, if(hit_limit_unseen, busiest.tool, null)) as loop_tool,
+    if(loops.loop_kind is null and hit_limit_unseen, busiest.tool, loops.loop_tool) as loop_tool,
     coalesce(loops.loop_count, if(hit_limit_unseen, busiest.calls, null)) as loop_count,
+    coalesce(loops.loop_evidence, if(hit_limit_unseen, $limit_evidence, null)) as loop_evidence,
     if(branch_count > 0, failed_branches > 0 and outcome = 'answered', null) as is_degraded,
     coalesce(reported_passes <> passes or reported_tool_calls <> tool_call_count, false)
     or has_hidden_calls is not null as is_incomplete

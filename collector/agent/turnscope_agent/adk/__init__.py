@@ -81,6 +81,7 @@ CACHE_WRITES_IN_RESPONSE = "cache_creation_token_count"
 LITELLM_ARGUMENTS = "_additional_args"
 _HOUR_SECONDS = 3600  # from this lifetime on, ADK asks Claude for the one-hour cache
 _RUN_NUMBER = re.compile(r"@[^/]*")  # a node's path reads flow@1/step@7
+_PARALLEL_ITEM = re.compile(r"/([^/@]+)@[^/]*/\1@([^/]*)")
 _IN_PARALLEL_WORKER = re.compile(r"/([^/]+)/\1(/|$)")  # which names its runs after itself
 
 
@@ -157,6 +158,11 @@ def node_names(path: str) -> list[str]:
 
 def is_in_parallel_worker(path: str) -> bool:
     return bool(_IN_PARALLEL_WORKER.search(_RUN_NUMBER.sub("", path)))
+
+
+def parallel_item(path: str) -> str:
+    """The number of the item that a parallel worker runs this node for. Empty outside one."""
+    return ".".join(number for _, number in _PARALLEL_ITEM.findall(path))
 
 
 def nodes_under(parent: BaseNode) -> Iterator[BaseNode]:

@@ -13,13 +13,8 @@ from turnscope_agent.recorder.passes import Pass
 from turnscope_agent.recorder.summary import cost_of
 from turnscope_agent.recorder.tool_calls import ToolCall
 from turnscope_agent.recorder.turn import Turn
-from turnscope_core.loops import LoopDetector
+from turnscope_core.loops.rule import Loop
 from turnscope_core.text import dollars
-
-NUDGE = (
-    "You have made the same call to `{tool}` several times and got the same result each time. "
-    "Do not make it again. Answer with what you have, or try something different."
-)
 
 
 @dataclass(frozen=True)
@@ -39,9 +34,7 @@ class TurnGuard:
         self._turn, self._policy, self._budget = turn, policy, policy.budget
         self._began = time.monotonic()
         self._dispatched: Counter[str] = Counter()
-        self._detector = LoopDetector()
-        self._calls_read = self._latest_start = 0
-        self._looping: dict[str | None, str] = {}  # agent to tool, until that is acted on
+        self._looping: dict[str | None, Loop] = {}  # by agent, until that is acted on
         self._nudged: set[str] = set()
 
     @property
@@ -55,11 +48,12 @@ class TurnGuard:
         if self.halt:
             return None
         if self._policy.on_loop != "observe":
-            self._read_calls()
+            self._looping |= self._turn.loop_steps.take_evidence()
         if self._looping and self._policy.on_loop == "stop":
-            self._stop("loop", "loop", *next(iter(self._looping.items())))
+            looping_agent, loop = next(iter(self._looping.items()))
+            self._stop("loop", "loop", looping_agent, _reason(loop))
         elif agent in self._looping and agent in self._nudged:
-            self._stop("loop", "loop", agent, self._looping[agent])
+            self._stop("loop", "loop", agent, _reason(self._looping[agent]))
         # Parallel agents' passes count from the moment that they are let through.
         others = sum(each is not candidate for each in self._turn.open_passes.values())
         if (limit := self._budget.max_passes) and len(self._turn.passes) + others >= limit:
@@ -67,13 +61,13 @@ class TurnGuard:
         self.check_spending(agent)
         if self.halt or agent not in self._looping:
             return None
-        tool = self._looping.pop(agent)
+        loop = self._looping.pop(agent)
         self._nudged.add(agent)
         span_id = candidate.span_id if candidate else None
         self._turn.add_check(
-            "loop", "loop", "nudge", agent=agent, reason=tool, pass_span_id=span_id
+            "loop", "loop", "nudge", agent=agent, reason=_reason(loop), pass_span_id=span_id
         )
-        return NUDGE.format(tool=tool)
+        return _nudge(loop)
 
     def before_tool(self, call: ToolCall) -> None:
         tool = call.tool.name
@@ -122,18 +116,21 @@ class TurnGuard:
             self.halt = Halt(name, "stop", "stopped", self._policy.stop_reply)
             self._turn.add_check(name, stage, "stop", agent=agent, reason=reason, status=status)
 
-    def _read_calls(self) -> None:
-        ended = self._turn.tool_calls
-        new = unread = ended[self._calls_read :]
-        self._calls_read = len(ended)
-        # The rule reads calls by start, and an agent tool ends after the calls inside it.
-        if any(call.started_ns < self._latest_start for call in new):
-            self._detector, unread = LoopDetector(), ended
-        for call in sorted(unread, key=lambda call: call.started_ns):
-            self._latest_start = call.started_ns
-            finished = call.for_loop_rule()
-            if finished and self._detector.add(finished) and call in new:
-                self._looping[call.agent] = call.tool
+
+def _reason(loop: Loop) -> str:
+    return loop.tool or "the same reply"
+
+
+def _nudge(loop: Loop) -> str:
+    if loop.tool is None:
+        what = f"You are repeating yourself ({loop.evidence}). Do not give that reply again."
+    elif loop.has_new_arguments:
+        what = f"Your calls to `{loop.tool}` lead nowhere ({loop.evidence}). Do not try more."
+    else:
+        what = (
+            f"You keep making the same call to `{loop.tool}` ({loop.evidence}). Do not repeat it."
+        )
+    return f"{what} Answer with what you have, or try something different."
 
 
 def _warn_if_billed(unpriced: Charge) -> None:

@@ -21,6 +21,7 @@ from turnscope_agent.adk import (
     fallback_models,
     has_callback,
     invocation_of,
+    parallel_item,
 )
 from turnscope_agent.recorder.code_runs import CodeRuns
 from turnscope_agent.recorder.interceptor import Interceptor, is_imposed_reply
@@ -39,11 +40,19 @@ class Calls:
     """Tracks a run's open calls. A pass is found by its lane: the id of its agent's context."""
 
     def __init__(
-        self, turn: Turn, context: InvocationContext, observer: BasePlugin, interceptor: Interceptor
+        self,
+        turn: Turn,
+        context: InvocationContext,
+        observer: BasePlugin,
+        interceptor: Interceptor,
+        *,
+        is_in_tool: bool,
     ) -> None:
         self.turn, self._interceptor = turn, interceptor
         self.code_runs = CodeRuns(turn)
         self._lanes: dict[int, Pass] = {}
+        self._copy = turn.loop_steps.new_copy() if is_in_tool else None
+        self._side_by_side: dict[int, str] = {}  # the copy that each such lane is
         self._tool_calls: WeakKeyDictionary[ToolContext, ToolCall] = WeakKeyDictionary()
         self._agents: dict[str, tuple[object, str | None]] = {}  # model, instruction fingerprint
         self._plugin_callbacks = _plugin_callbacks(
@@ -63,6 +72,7 @@ class Calls:
             id(context),
             agent.name,
             context.branch,
+            agent_copy=self._copy_of(agent.name, context),
             instruction_fingerprint=self._meet(agent) if isinstance(agent, LlmAgent) else None,
             around=self._interceptor.around_model,
             captures_responses=self.turn.captures
@@ -156,6 +166,19 @@ class Calls:
     def agent_ended(self, context: InvocationContext, error: Exception | None = None) -> None:
         self.code_runs.agent_ended(context, error)
         self._close_lane(context)
+        self._side_by_side.pop(id(context), None)
+
+    def _copy_of(self, agent: str, context: InvocationContext) -> str | None:
+        """Which copy of its agent this is: one for each agent tool's call, item or parallel run."""
+        if item := parallel_item(context.node_path or ""):
+            return f"{self._copy or ''}@{item}"
+        lane = id(context)
+        if lane not in self._side_by_side and any(
+            each.is_open and each.agent == agent and each.agent_copy == self._copy
+            for each in self._lanes.values()
+        ):
+            self._side_by_side[lane] = self.turn.loop_steps.new_copy()
+        return self._side_by_side.get(lane, self._copy)
 
     def _close_lane(self, context: InvocationContext) -> None:
         if (current := self._lanes.pop(id(context), None)) and current.is_open:

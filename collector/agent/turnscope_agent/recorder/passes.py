@@ -23,6 +23,7 @@ from turnscope_agent.recorder.wrappers import (
     Responses,
     watched_requests,
 )
+from turnscope_core.loops.rule import Step
 from turnscope_core.vocabulary import FINAL_ANSWER_TOOLS
 
 
@@ -67,11 +68,13 @@ class Pass:
         agent: str,
         branch: str | None,
         *,
+        agent_copy: str | None,
         instruction_fingerprint: str | None,
         around: Callable[["Pass", LlmRequest, Generate], Responses],
         captures_responses: bool,
     ) -> None:
         self.turn, self.lane, self.agent, self.branch = turn, lane, agent, branch
+        self.agent_copy = agent_copy
         self.span_id = turn.new_span_id()
         self.host_span_id = get_current_span().get_span_context().span_id
         self.number, self.started_ns = turn.next_pass()
@@ -84,11 +87,12 @@ class Pass:
         self._instruction_fingerprint = instruction_fingerprint
         self._tools_fingerprint: str | None = None
         self._content: dict[str, str | None] = {}
+        self._reply: dict[str, str] = {}
         self._requests: list[LlmRequest] = []
         self._last_heard_ns = self.started_ns
 
     def as_asker(self) -> Asker:
-        return Asker(self.number, self.span_id, self.callbacks)
+        return Asker(self.number, self.span_id, self.callbacks, self.agent_copy)
 
     def watch(self, request: LlmRequest) -> None:
         self._requests.append(request)
@@ -206,6 +210,9 @@ class Pass:
         for part in (response.content and response.content.parts) or ():
             if part.function_call and part.function_call.name not in FINAL_ANSWER_TOOLS:
                 attempt.requested_tools += 1
+        text = not attempt.requested_tools and visible_text(response.content)
+        if text and self._requests:
+            self._reply = self.turn.loop_steps.read_reply(text, self._requests[-1])
         if self._captures_responses:
             self.capture_output(response)
 
@@ -281,7 +288,27 @@ class Pass:
             **record.charges[-1].columns(),
             **self._content,
             "requested_tools": record.requested_tools,
+            "agent_copy": self.agent_copy,
         }
+        if (
+            self._reply
+            and record.status == "ok"
+            and not self.tool_calls
+            and not record.requested_tools
+        ):
+            columns |= self._reply
+            cue, reply = self._reply.get("cue_fingerprint"), self._reply["reply_fingerprint"]
+            self.turn.loop_steps.add(
+                Step(
+                    self.number,
+                    self.agent,
+                    None,
+                    cue,
+                    reply,
+                    agent_copy=self.agent_copy,
+                    is_reply=True,
+                )
+            )
         start, end = record.started_ns, record.ended_ns
         self.turn.write("pass", start, end, columns, self.span_id, host=self.host_span_id)
 

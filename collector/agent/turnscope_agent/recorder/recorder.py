@@ -14,7 +14,7 @@ from turnscope_agent.recorder.ids import SystemIds
 from turnscope_agent.recorder.options import Options
 from turnscope_agent.recorder.report import TurnReport
 from turnscope_agent.recorder.resource import describe_service
-from turnscope_core.loops import LoopSettings
+from turnscope_core.loops.settings import LoopSettings
 from turnscope_core.prices import PriceBook
 from turnscope_core.settings import Settings
 
@@ -25,8 +25,8 @@ class Recorder:
         self.options = options
         self.ids = options.id_generator or SystemIds()
         self.exporter = open_exporter(options.export, settings)
-        configured = settings.section("loops", LoopSettings).polling_tools
-        self.polling_tools = frozenset((*options.polling_tools, *configured))
+        self.loop_settings = settings.section("loops", LoopSettings)
+        self.polling_tools = frozenset((*options.polling_tools, *self.loop_settings.polling_tools))
         self.prices: PriceBook | None = None
         if needs_prices or options.on_turn:
             self.prices = load_prices(

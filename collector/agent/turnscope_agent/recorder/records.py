@@ -6,7 +6,6 @@ from typing import Any
 
 from turnscope_agent.recorder.charges import Charge
 from turnscope_agent.recorder.timing import Stretch
-from turnscope_core.loops import Call
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -86,17 +85,3 @@ class ToolCallRecord:
             "result_fingerprint": self.result_fingerprint,
             "is_polling": self.is_polling or None,
         }
-
-    def for_loop_rule(self) -> Call | None:
-        """Return the call as the loop rule reads it, or None if it has no result to compare."""
-        if self.status in ("paused", "cancelled"):
-            return None
-        return Call(
-            pass_index=self.pass_number,
-            agent=self.agent,
-            tool=self.tool,
-            args_fingerprint=self.args_fingerprint,
-            result_fingerprint=self.result_fingerprint,
-            failed=self.status != "ok",
-            is_polling=self.is_polling,
-        )

@@ -103,6 +103,7 @@ class TurnReport:
     loop_kind: str | None = None
     loop_tool: str | None = None
     loop_count: int | None = None
+    loop_evidence: str | None = None
     is_progress_visible: bool = False
     tools_cost_usd: float | None = None
     callbacks_cost_usd: float | None = None

@@ -49,7 +49,7 @@ class Run:
     ) -> None:
         self.plugin, self.turn, self.caller, self.root = plugin, turn, caller, root
         self.interceptor: Final = new_interceptor(self)
-        self.calls = Calls(turn, context, plugin, self.interceptor)
+        self.calls = Calls(turn, context, plugin, self.interceptor, is_in_tool=caller is not None)
         self.ending = ending.Ending()
         self.scope = claim_scope(turn, caller.name if caller else None)
         self._on_end = on_end

@@ -11,7 +11,7 @@ from turnscope_agent.recorder.report import ToolCallReport, TurnReport
 from turnscope_agent.recorder.resource import ENVIRONMENT, RELEASE, SERVICE
 from turnscope_agent.recorder.timing import covered_ms, utc
 from turnscope_agent.recorder.turn import Turn
-from turnscope_core.loops import LoopDetector, hit_limit_unseen
+from turnscope_core.loops.rule import LIMIT_EVIDENCE, hit_limit_unseen
 from turnscope_core.prices import PriceBook
 
 N = TypeVar("N", int, float)
@@ -117,20 +117,18 @@ def _is_partly_priced(done: PassRecord, prices: PriceBook) -> bool:
 
 
 def _loop(turn: Turn, calls: list[ToolCallRecord]) -> dict[str, Any]:
-    detector = LoopDetector()
-    finished = [each for call in calls if (each := call.for_loop_rule())]
-    for each in finished:
-        detector.add(each)
-    is_visible = bool(finished) and all(each.is_visible for each in finished)
+    is_visible = bool(seen := turn.loop_steps.calls_seen) and all(seen)
     found: dict[str, Any] = {"is_runaway": False, "is_progress_visible": is_visible}
     count: int | None
-    if loop := detector.loop():
+    if loop := turn.loop_steps.detector.loop(has_ended=True):
         wasted = (
             x for done in turn.passes if done.number in loop.wasted_passes for x in done.charges
         )
         found["wasted_cost_usd"] = cost_of(wasted, turn.recorder.prices)
+        found["loop_evidence"] = loop.evidence
         kind, tool, count = loop.kind, loop.tool, loop.times
     elif hit_limit_unseen(turn.columns["outcome"], len(turn.passes), is_visible):
+        found["loop_evidence"] = LIMIT_EVIDENCE
         busiest = Counter(call.tool for call in calls).most_common(1)
         kind, (tool, count) = "limit", busiest[0] if busiest else (None, None)
     else:

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 from opentelemetry.trace import get_current_span
-from pydantic import BaseModel
 
 from turnscope_agent.adk import Ability, is_node_pause
 from turnscope_agent.recorder.charges import Charge
@@ -19,7 +18,9 @@ from turnscope_agent.recorder.timing import Stopwatch, utc
 from turnscope_agent.recorder.turn import Turn, essential_to
 from turnscope_agent.recorder.wrappers import RunTool, watched_tools
 from turnscope_core.fingerprints import fingerprint
-from turnscope_core.vocabulary import UNRUN_STATUSES, is_error_result
+from turnscope_core.loops.results import ResultFacts, read_result, reports_error
+from turnscope_core.loops.rule import Step
+from turnscope_core.vocabulary import UNRUN_STATUSES
 
 running_call: ContextVar["ToolCall | None"] = ContextVar("running_call", default=None)
 
@@ -30,6 +31,7 @@ class Asker(NamedTuple):
     number: int
     span_id: int
     callbacks: Stopwatch
+    agent_copy: str | None
 
 
 class Call:
@@ -48,6 +50,7 @@ class Call:
         self.host_span_id = 0
         self.dispatched_ns = self.started_ns = self.ended_ns = time.time_ns()
         self.args_fingerprint = self._fingerprint(arguments)
+        self._arguments = arguments
         self.status: str | None = None  # None while it is open
         self.has_run = False
         # Whether the app has callbacks on either side of it, whose time is then measured.
@@ -82,7 +85,11 @@ class Call:
             result_fingerprint = self._fingerprint(result)
             if self.turn.captures and not isinstance(result, Exception):
                 self._content["content.result"] = self.turn.captured(result)
-        self._write(status, error_type, result_fingerprint)
+        facts = ResultFacts()
+        if status not in ("paused", "cancelled"):
+            facts = self._judge(result, result_fingerprint, has_failed=status != "ok")
+        self._arguments = {}
+        self._write(status, error_type, result_fingerprint, facts)
         if self.asker and self.is_timed_after:
             self.asker.callbacks.start()
 
@@ -95,18 +102,48 @@ class Call:
     def _fingerprint(self, value: object) -> str | None:
         """Hash a value, or return None if it raises when it is read."""
         try:
-            if isinstance(value, Exception):
-                value = [type(value).__name__, str(value)]
-            return fingerprint(value, self.turn.fingerprint_key)
+            return fingerprint(_comparable(value), self.turn.fingerprint_key)
         except Exception:
             return None
+
+    def _judge(self, result: object, exact: str | None, *, has_failed: bool) -> ResultFacts:
+        """Show the finished call to the loop rule, and return what its span must say for that."""
+        turn, asker, facts = self.turn, self.asker, ResultFacts()
+        if exact:
+            facts = read_result(
+                self.name,
+                self._arguments,
+                _comparable(result),
+                turn.fingerprint_key,
+                turn.recorder.loop_settings.choices(self.name),
+                has_failed=has_failed,
+            )
+        step = Step(
+            asker.number if asker else None,
+            self.agent,
+            self.name,
+            self.args_fingerprint,
+            exact,
+            has_failed,
+            *facts,
+            duration_ms=(self.ended_ns - self.started_ns) / 1e6,
+            agent_copy=asker.agent_copy if asker else None,
+        )
+        turn.loop_steps.add(step, is_polling=self.name in turn.recorder.polling_tools)
+        return facts
 
     def _leave_callbacks(self) -> None:
         if self.asker and self.is_timed_before:
             self.asker.callbacks.add(self.dispatched_ns)
         self.started_ns = self.turn.next_call_start()
 
-    def _write(self, status: str, error_type: str | None, result_fingerprint: str | None) -> None:
+    def _write(
+        self,
+        status: str,
+        error_type: str | None,
+        result_fingerprint: str | None,
+        facts: ResultFacts,
+    ) -> None:
         record = ToolCallRecord(
             pass_number=self.asker.number if self.asker else None,
             agent=self.agent,
@@ -126,7 +163,7 @@ class Call:
             "tool",
             self.started_ns,
             self.ended_ns,
-            record.columns() | self._content,
+            record.columns() | facts.columns() | self._content,
             parent=self.asker.span_id if self.asker else None,
             host=self.host_span_id,
         )
@@ -191,7 +228,7 @@ class ToolCall(Call):
             self.end("paused", result)
         elif context and context.tool_confirmation and not context.tool_confirmation.confirmed:
             self.end("blocked", result)
-        elif self.remote_failure or _reports_error(result):
+        elif self.remote_failure or reports_error(result):
             self.end("error", result, self.remote_failure or "TOOL_ERROR")  # ADK's own word for it
         else:
             self.end("ok", result)
@@ -202,9 +239,5 @@ class ToolCall(Call):
         super().end(status, result, error_type)
 
 
-def _reports_error(result: object) -> bool:
-    try:
-        # A function may hand on an MCP client's result, which is a model, as it came.
-        return is_error_result(vars(result) if isinstance(result, BaseModel) else result)
-    except Exception:  # an array under `error` is neither true nor false
-        return False
+def _comparable(value: object) -> object:
+    return f"{type(value).__name__}: {value}" if isinstance(value, Exception) else value

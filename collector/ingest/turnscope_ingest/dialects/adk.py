@@ -9,6 +9,7 @@ from turnscope_core.fingerprints import fingerprint
 from turnscope_ingest.dialects.code_runs import code_facts
 from turnscope_ingest.dialects.dialect import Dialect, Facts, Span
 from turnscope_ingest.dialects.endings import finish_reason
+from turnscope_ingest.dialects.loop_facts import Exchange
 from turnscope_ingest.dialects.payloads import parsed, requested_tools, tool_facts
 
 _OWN = "gcp.vertex.agent."
@@ -63,6 +64,8 @@ class _Response(msgspec.Struct):
 
 class _Config(msgspec.Struct):
     tools: msgspec.Raw = msgspec.Raw()
+    system_instruction: Any = None
+    systemInstruction: Any = None
 
 
 class _Request(msgspec.Struct):
@@ -151,8 +154,11 @@ def _inspect(span: Span) -> Facts:
     facts = code_facts(request, response)
     if (sent := parsed(request, _Request)) and sent.contents is not None:
         facts["history_length"] = len(sent.contents)
-        if sent.config and sent.config.tools:
-            facts["tools_fingerprint"] = fingerprint(sent.config.tools)
+        config = sent.config or _Config()
+        instruction = config.system_instruction or config.systemInstruction
+        facts["exchange"] = Exchange(sent.contents, response, instruction)
+        if config.tools:
+            facts["tools_fingerprint"] = fingerprint(config.tools)
     if reply := parsed(response, _Response):
         if reply.content:
             calls = (part.function_call or part.functionCall for part in reply.content.parts)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from turnscope_core.fingerprints import fingerprint
+from turnscope_core.loops.settings import LoopSettings
 from turnscope_core.settings import Settings
 from turnscope_ingest.dialects import a2a, billing, endings, general, usage
 from turnscope_ingest.dialects.columns import (
@@ -22,6 +22,7 @@ from turnscope_ingest.dialects.columns import (
 from turnscope_ingest.dialects.connector import CONNECTOR
 from turnscope_ingest.dialects.copying import TYPES, copied
 from turnscope_ingest.dialects.dialect import Facts, Span
+from turnscope_ingest.dialects.loop_facts import LoopReader
 from turnscope_ingest.dialects.origin import (
     LABEL_PREFIX,
     LANGUAGE,
@@ -41,7 +42,6 @@ from turnscope_ingest.dialects.registry import (
 from turnscope_ingest.spans.schema import SOURCE, SPANS, TYPED
 
 _TYPED = list(zip(TYPED.names, TYPED.types, strict=True))
-_FINGERPRINTED = {"arguments": "args_fingerprint", "result": "result_fingerprint"}
 _ERROR = 2
 # The columns that `classify` sees, and the keys that stand for them among a span's marks.
 _MARKED_COLUMNS = {name: f"turnscope.{name}" for name in ("model", "stated_type")}
@@ -52,12 +52,15 @@ _BATCH_SPANS = 16_384
 def annotate(source: pa.Table, *, key: bytes, settings: Settings) -> pa.Table:
     """SOURCE columns in, SPANS columns out. `key` keys the fingerprints of tools' payloads."""
     mapping = settings.section("attributes", AttributeSettings)
+    loops = LoopReader(key, settings.section("loops", LoopSettings))
     slices = (source.slice(at, _BATCH_SPANS) for at in range(0, len(source), _BATCH_SPANS))
     batches = (batch for each in slices for batch in each.combine_chunks().to_batches())
-    return pa.Table.from_batches([_annotate(batch, key, mapping) for batch in batches], SPANS)
+    return pa.Table.from_batches([_annotate(batch, loops, mapping) for batch in batches], SPANS)
 
 
-def _annotate(source: pa.RecordBatch, key: bytes, mapping: AttributeSettings) -> pa.RecordBatch:
+def _annotate(
+    source: pa.RecordBatch, loops: LoopReader, mapping: AttributeSettings
+) -> pa.RecordBatch:
     wanted = COLUMN_KEYS | origin_keys(mapping)
     attributes = AttributeColumns(
         source["attributes"],
@@ -72,7 +75,9 @@ def _annotate(source: pa.RecordBatch, key: bytes, mapping: AttributeSettings) ->
         for name in set().union(*groups)
     }
     columns = overlaid(overlaid(origins.columns(mapping), plain), classified)
-    for name, values in _inspected(source, failed, attributes, groups, group_of_row, key).items():
+    tools = columns.get("tool", np.zeros(len(source), np.int32))
+    found = _inspected(source, failed, attributes, groups, group_of_row, tools, loops)
+    for name, values in found.items():
         if name not in columns:
             columns[name] = texts.column([None], TYPES[name]).repeat(len(source))
         columns[name][list(values)] = texts.column(list(values.values()), TYPES[name])
@@ -155,7 +160,8 @@ def _inspected(
     attributes: AttributeColumns,
     groups: list[Facts],
     group_of_row: Column,
-    key: bytes,
+    tools: Column,
+    loops: LoopReader,
 ) -> dict[str, dict[int, Any]]:
     """Read content, events and errors, on the spans that have any: values by column and row."""
     is_foreign = np.array([each.get("dialect") != CONNECTOR.name for each in groups])[group_of_row]
@@ -171,9 +177,10 @@ def _inspected(
         return found
     fields = source.select(["name", "status_message", "dropped_attributes", "events"]).take(rows)
     inspectors = cache(_inspectors)
-    for row, group, has_failed, name, message, dropped, events in zip(
+    for row, group, tool, has_failed, name, message, dropped, events in zip(
         rows.tolist(),
         group_of_row[rows].tolist(),
+        attributes.texts.take(tools[rows]).to_pylist(),
         failed[rows].tolist(),
         *(each.to_pylist() for each in fields.columns),
         strict=True,
@@ -190,7 +197,7 @@ def _inspected(
             events_json=events,
         )
         steps = inspectors(bool(events), *span.attributes) if span.role else ()
-        for column, value in _inspect(span, steps, key).items():
+        for column, value in _inspect(span, steps, tool, loops).items():
             found[column][row] = value
     return found
 
@@ -200,13 +207,13 @@ def _inspectors(has_events: bool, *keys: str) -> list[Callable[[Span], Facts]]:
     return [each.inspect for each in reversed(DIALECTS) if has_events or each.name in interested]
 
 
-def _inspect(span: Span, inspectors: Iterable[Callable[[Span], Facts]], key: bytes) -> Facts:
+def _inspect(
+    span: Span, inspectors: Iterable[Callable[[Span], Facts]], tool: str | None, loops: LoopReader
+) -> Facts:
     facts: Facts = {}
     for inspect in inspectors:
         facts |= inspect(span)
-    for payload, column in _FINGERPRINTED.items():
-        if payload in facts:
-            facts[column] = fingerprint(facts.pop(payload), key)
+    loops.read(span, tool, facts)
     if span.failed or "error.type" in span.attributes:
         facts |= endings.error_ending(span)
     elif span.events_json:

@@ -3,6 +3,7 @@
 import re
 
 from turnscope_ingest.dialects.dialect import Facts
+from turnscope_ingest.dialects.payloads import parsed
 
 # These search the messages' JSON as it stands, since most replies hold no code.
 _TEXT = r'((?:[^"\\]|\\.)*?)'
@@ -22,6 +23,6 @@ def code_facts(request: str | None, reply: str | None) -> Facts:
     if reply and has_code and (code := _CODE.search(reply)):
         facts["arguments"] = code[1] or code[2] or ""
     if request and (at := request.rfind(_OUTPUT)) >= 0 and (result := _RESULT.match(request, at)):
-        facts["result"] = result[1]
+        facts["result"] = parsed(f'"{result[1]}"', str) or result[1]
         facts["follows_failed_code"] = not result[1].startswith(_SUCCESS) and bool(result[1])
     return facts

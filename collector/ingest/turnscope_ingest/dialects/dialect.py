@@ -70,7 +70,7 @@ class Dialect:
     # Typed columns that are plain copies: the first of these attributes that is present.
     keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # Runs on each span that has a role, and an event or an attribute that `reads` matches.
-    # `arguments` and `result` in its answer become fingerprints.
+    # `arguments`, `result` and `exchange` in its answer become fingerprints.
     inspect: Callable[[Span], Facts] = _nothing
     reads: re.Pattern[str] | None = None
     # Attributes that hold what users and models wrote.

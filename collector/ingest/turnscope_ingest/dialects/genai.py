@@ -7,6 +7,7 @@ import msgspec
 
 from turnscope_ingest.dialects.code_runs import code_facts
 from turnscope_ingest.dialects.dialect import Dialect, Facts, Span
+from turnscope_ingest.dialects.loop_facts import Exchange
 from turnscope_ingest.dialects.payloads import parsed, requested_tools, tool_facts
 
 ROLE_OF_OPERATION = {
@@ -112,6 +113,8 @@ def _inspect(span: Span) -> Facts:
     history = _value(span, "gen_ai.input.messages")
     if isinstance(history, list) or (history := parsed(history, _UNREAD_MESSAGES)):
         facts["history_length"] = len(history)
+        instruction = span.attributes.get("gen_ai.system_instructions")
+        facts["exchange"] = Exchange(history, _value(span, "gen_ai.output.messages"), instruction)
     elif sent := sum(bool(_MESSAGE_EVENT.match(str(event.get("name")))) for event in span.events):
         facts["history_length"] = sent
     return facts
@@ -182,7 +185,7 @@ GENAI = Dialect(
     },
     inspect=_inspect,
     reads=re.compile(
-        r"(gen_ai\.((in|out)put\.messages|tool\.call\.(arguments|result))"
+        r"(gen_ai\.((in|out)put\.messages|system_instructions|tool\.call\.(arguments|result))"
         r"|tool_arguments|tool_response|final_result|model_request_parameters)$"
     ),
     content=re.compile(

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from turnscope_ingest.dialects.dialect import Facts
+from turnscope_ingest.dialects.loop_facts import Exchange
 from turnscope_ingest.dialects.payloads import parsed, requested_tools
 
 _CALL_TYPES = ("tool_use", "function_call", "tool_call", "tool-call")
@@ -20,6 +21,7 @@ def message_facts(request: str | None, reply: str | None) -> Facts:
     facts: Facts = {}
     if messages := _sent(request):
         facts["history_length"] = len(messages)
+        facts["exchange"] = Exchange(messages, reply)
     # A reply in a form that we do not know shows no calls, which is not to say that it had none.
     if reply and reply.startswith(("{", "[")) and (names := _called(parsed(reply, object))):
         facts |= requested_tools(names)

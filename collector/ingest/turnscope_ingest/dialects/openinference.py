@@ -6,6 +6,8 @@ import msgspec
 
 from turnscope_ingest.dialects.counts import usage_counts
 from turnscope_ingest.dialects.dialect import Dialect, Facts, Span
+from turnscope_ingest.dialects.loop_facts import NEWEST_MESSAGES, Exchange
+from turnscope_ingest.dialects.message_parts import unflattened
 from turnscope_ingest.dialects.names import name_or_none
 from turnscope_ingest.dialects.payloads import (
     parsed,
@@ -90,12 +92,18 @@ def _inspect(span: Span) -> Facts:
 
 
 def indexed_messages(span: Span, sent: str, received: str) -> Facts:
-    """Messages that are spread over numbered attributes. The dialect reads roles and tool names."""
+    """Messages that are spread over numbered attributes."""
     facts: Facts = {}
-    if length := sum(key.startswith(sent) for key in span.attributes):
+    if length := sum(key.endswith(".role") and key.startswith(sent) for key in span.attributes):
         facts["history_length"] = length
-    if reply := {key: text for key, text in span.attributes.items() if key.startswith(received)}:
-        facts |= requested_tools(text for key, text in reply.items() if key.endswith(".name"))
+        numbers = sorted({0, *range(max(length - NEWEST_MESSAGES, 0), length)})
+        facts["exchange"] = Exchange(
+            unflattened(span.attributes, sent, numbers), unflattened(span.attributes, received, [0])
+        )
+    reply = {key: text for key, text in span.attributes.items() if key.startswith(received)}
+    names = [text for key, text in reply.items() if ".tool_calls." in key and key.endswith(".name")]
+    if names or any(key.endswith(".role") for key in reply):
+        facts |= requested_tools(names)
     return facts
 
 
@@ -125,8 +133,8 @@ OPENINFERENCE = Dialect(
     },
     inspect=_inspect,
     reads=re.compile(
-        r"(metadata|graph\.node\.id|(in|out)put\.value|llm\.(in|out)put_messages\.\d+\.message\.role"
-        r"|llm\.output_messages\.\d+\.message\.tool_calls\.\d+\.tool_call\.function\.name)$"
+        r"(metadata|graph\.node\.id|(in|out)put\.value|llm\.(in|out)put_messages\.\d+\.message\."
+        r"(role|content|contents\..+|tool_calls\.\d+\.tool_call\.function\.(name|arguments)))$"
     ),
     content=re.compile(
         r"(in|out)put\.(value$|images|documents)|tool\.parameters$|metadata$|smolagents\.(task|additional_args)"

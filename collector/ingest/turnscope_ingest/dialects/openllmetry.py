@@ -57,8 +57,8 @@ OPENLLMETRY = Dialect(
     },
     inspect=_inspect,
     reads=re.compile(
-        r"(traceloop\.entity\.(in|out)put|gen_ai\.(prompt|completion)\.\d+\.role"
-        r"|gen_ai\.completion\.\d+\.tool_calls\.\d+\.name)$"
+        r"(traceloop\.entity\.(in|out)put|gen_ai\.(prompt|completion)\.\d+\."
+        r"(role|content|tool_calls\.\d+\.(name|arguments)))$"
     ),
     content=re.compile(
         r"traceloop\.(entity\.(in|out)put|prompt)|gen_ai\.(task|guardrail)\.(in|out)put"

@@ -10,15 +10,13 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from turnscope_core.vocabulary import FINAL_ANSWER_TOOLS, is_error_result
+from turnscope_core.vocabulary import FINAL_ANSWER_TOOLS
 from turnscope_ingest.dialects.dialect import Facts, Span
 
 T = TypeVar("T")
 
 UNKNOWN: Any = object()
-_PLACEHOLDERS = {"<not specified>", "<not serializable>", "__REDACTED__", "[REDACTED]"}
-_CONFIRMATION = "requires confirmation"
-_PRINTED_MCP_ERROR = re.compile(r"\bis(_e|E)rror=True(,? \w+=[\w']+)*\)?$")  # a result's repr
+PLACEHOLDERS = {"<not specified>", "<not serializable>", "__REDACTED__", "[REDACTED]"}
 _STRUCTURED_RESPONSE = re.compile(r'"structured_response": ?[{\["]')
 _decoder: Any = cache(msgspec.json.Decoder)
 
@@ -40,12 +38,7 @@ def tool_facts(arguments: Any, result: Any) -> Facts:
         facts["arguments"] = _bare_arguments(arguments)
     if (value := _value(result)) is not UNKNOWN:
         has_messages = isinstance(result, str) and '"tool_call_id"' in result
-        facts["result"] = value = _bare_result(_without_messages(value) if has_messages else value)
-        if is_error_result(value):
-            is_paused = _CONFIRMATION in str(value.get("error"))
-            facts["status"] = "paused" if is_paused else "error"
-        elif isinstance(value, str) and _PRINTED_MCP_ERROR.search(value, max(len(value) - 64, 0)):
-            facts["status"] = "error"
+        facts["result"] = _bare_result(_without_messages(value) if has_messages else value)
     return facts
 
 
@@ -63,7 +56,7 @@ def structured_answer(span: Span, output: str | None) -> Facts:
 def _value(text: Any) -> Any:
     if not isinstance(text, str):
         return UNKNOWN if text is None else text
-    if text in _PLACEHOLDERS:
+    if text in PLACEHOLDERS:
         return UNKNOWN
     if not text.startswith(("{", "[")):
         return text

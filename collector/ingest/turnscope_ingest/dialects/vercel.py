@@ -35,6 +35,8 @@ def _inspect(span: Span) -> Facts:
     if span.role != "model":
         return {}
     facts = message_facts(read("ai.prompt.messages"), None)
+    if exchange := facts.get("exchange"):
+        facts["exchange"] = exchange._replace(reply=[read("ai.response.text")])
     if calls := parsed(read("ai.response.toolCalls"), list[_Call]):
         facts |= requested_tools(call.toolName for call in calls)
     return facts

@@ -106,11 +106,23 @@ TYPED = pa.schema(
         ("model_latency_ms", _MS),
         ("provider_latency_ms", _MS),
         *PASS_MEASURES,
+        ("agent_copy", _TEXT),  # which of an agent's copies made it, if there were several
+        # Of a reply that asked for no tool, and of what the model had to go on for it.
+        ("reply_fingerprint", _TEXT),
+        ("cue_fingerprint", _TEXT),
+        # The tool call that a model span's newest messages answer. The result's columns, below,
+        # then describe that answer.
+        ("answered_tool", _TEXT),
+        ("answered_args_fingerprint", _TEXT),
         # A tool call. The parent of the connector's span is its pass, or else its turn.
         ("tool", _TEXT),
         ("tool_call_id", _TEXT),
         ("args_fingerprint", _TEXT),
         ("result_fingerprint", _TEXT),
+        ("result_kind", _TEXT),  # error, negative or empty; NULL for a result with substance
+        # The result without its times, request ids and counters. NULL if it had none.
+        ("masked_fingerprint", _TEXT),
+        ("masked_fields", _TEXT),  # their names, each with a short hash of its values
         ("is_polling", _FLAG),
         # On one of ADK's model spans, the two fingerprints are of the code in its reply, and of
         # the result of the code before it. This says whether that run failed.

@@ -20,6 +20,7 @@ with folded as (
         count(*) filter (is_in_spike) as spike_turns,
         bool_or(tool_call_count > 0) as has_tools,
         max(loop_count) as loop_count,
+        arg_max(loop_evidence, (loop_count, turn_id)) as loop_evidence,
         min(pass_count) as fewest_passes,
         max(pass_count) as most_passes,
         if(kind = 'long_turn', 'long', 'loop') as metric,

@@ -2,7 +2,7 @@
 select
     turn_id, trace_id, session_id, user_id, labels, service, environment, agent, started_at,
     last_seen_at, is_open, pass_count, tool_call_count, is_runaway, loop_kind, loop_tool,
-    loop_count, cost_usd, wasted_cost_usd, unpriced_passes, is_priced,
+    loop_count, loop_evidence, cost_usd, wasted_cost_usd, unpriced_passes, is_priced,
     date_trunc('hour', started_at) as hour
 from turns
 where (is_runaway or (pass_count >= $long_turn_passes and not is_progress_visible))

@@ -1,0 +1,43 @@
+-- One row per pass of an agent's copy: a run inside a tool call, or beside another run of it.
+--
+-- Runs that only follow one another, as in a LoopAgent or after transfers, are no copies.
+with framework_passes as (
+    select
+        pass.turn, pass_index, agent_key, tool_id, pass.started_at,
+        end_of(pass.started_at, result.model_latency_ms) as answered_at,
+        -- While an agent runs, its span is only known as the parent that has not arrived.
+        coalesce(pass.scope_id, missing_id, 0) as run_id
+    from pass_order as pass
+    join (select id, model_latency_ms from pass_results) as result using (id)
+    join (select id, tool_id, missing_id from members) using (id)
+    where not is_own and pass.turn in (select turn from repeating_turns)
+),
+
+runs as (
+    select
+        turn, agent_key, run_id, tool_id,
+        -- Clocks are coarse, so runs that merely touch do not overlap.
+        min(started_at) + interval 1 millisecond < max(max(answered_at)) over (
+            partition by turn, agent_key, tool_id
+            order by min(started_at), run_id
+            rows between unbounded preceding and 1 preceding
+        ) as is_beside_another
+    from framework_passes
+    group by turn, agent_key, run_id, tool_id
+)
+
+select
+    pass.turn, pass_index,
+    if(is_beside_another, hash(pass.run_id, 'run'), pass.tool_id) as agent_copy
+from framework_passes as pass
+join runs
+    on runs.turn = pass.turn and runs.agent_key = pass.agent_key and runs.run_id = pass.run_id
+    and runs.tool_id is not distinct from pass.tool_id
+where is_beside_another or pass.tool_id is not null
+
+union all
+
+select own_spans.turn, pass_index, text_key(agent_copy)
+from own_spans
+join pass_order using (id)
+where agent_copy is not null

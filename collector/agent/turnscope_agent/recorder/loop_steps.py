@@ -1,0 +1,52 @@
+"""Hands a turn's tool calls and replies to the loop rule as they end."""
+
+from typing import Any
+
+from google.adk.models.llm_request import LlmRequest
+from google.genai.types import Content
+
+from turnscope_core.fingerprints import fingerprint
+from turnscope_core.loops.results import CUE_MESSAGES, cue_fingerprint
+from turnscope_core.loops.rule import Loop, LoopDetector, Step
+
+
+class LoopSteps:
+    def __init__(self, key: bytes) -> None:
+        self.detector = LoopDetector()
+        self.calls_seen: list[bool] = []  # for each finished call, whether it could be compared
+        self._key = key
+        self._looping: dict[str | None, None] = {}
+        self._replies: set[str] = set()
+        self._copies = 0
+
+    def add(self, step: Step, *, is_polling: bool = False) -> None:
+        if not step.is_reply:
+            self.calls_seen.append(step.is_visible)
+        if not is_polling and self.detector.add(step):
+            self._looping[step.agent] = None
+
+    def take_evidence(self) -> dict[str | None, Loop]:
+        """The loop of each agent that has repeated itself since this was last called."""
+        agents, self._looping = self._looping, {}
+        return {agent: self.detector.latest(agent) for agent in agents}
+
+    def new_copy(self) -> str:
+        """A name for a run of an agent that is judged apart from its other runs."""
+        self._copies += 1
+        return str(self._copies)
+
+    def read_reply(self, text: str, request: LlmRequest) -> dict[str, str]:
+        """The columns by which a pass's reply is compared."""
+        reply = fingerprint(text.strip(), self._key)
+        if reply not in self._replies:  # the rule reads the cue only of a reply that came before
+            self._replies.add(reply)
+            return {"reply_fingerprint": reply}
+        newest = [_shown(each) for each in request.contents[-CUE_MESSAGES:]]
+        cue = cue_fingerprint(str(request.config.system_instruction), newest, self._key)
+        return {"reply_fingerprint": reply, "cue_fingerprint": cue}
+
+
+def _shown(message: Content) -> list[Any]:
+    """Tool calls and their results are left out, since the rule judges them for themselves."""
+    parts = (part for part in message.parts or () if not part.thought)
+    return [part.text or part.inline_data or part.file_data for part in parts]

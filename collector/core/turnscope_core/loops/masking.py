@@ -1,0 +1,276 @@
+"""Takes out of a tool's result the values that change with every call and say nothing new."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from turnscope_core.loops import patterns
+from turnscope_core.loops.names import Action, Key, Meaning, is_receipt, read_key, words_of
+from turnscope_core.loops.patterns import Found
+from turnscope_core.loops.payloads import SCALARS, is_text_block, parsed, plain
+from turnscope_core.loops.settings import NO_CHOICES, KeyChoices
+
+# The bounds on the work for one result. What lies beyond them is compared as it is.
+_MOST_VALUES = 3000
+_MOST_CHARACTERS = 64_000
+_MOST_DEPTH = 12
+# A long list or text is read at both ends, and in between only if its start has values to mask.
+_ITEMS_AT_ENDS = 3
+_CHARACTERS_AT_ENDS = 600
+_MOST_PAIRS = 40  # in each stretch of that many characters
+
+_MASK = "\0"
+_DIGIT = re.compile(r"\d")
+_ALWAYS = (Meaning.TIME, Meaning.COUNTER, Meaning.REQUEST_ID)
+_ECHO_KEYS = frozenset({"q", "query", "search_query", "search_term", "term"})
+
+
+class Masker:
+    """Masks one result. `masked` then holds what was taken out, under names safe to keep."""
+
+    def __init__(
+        self,
+        tool: str,
+        action: Action,
+        choices: KeyChoices = NO_CHOICES,
+        *,
+        has_failed: bool = False,
+        echoes: frozenset[str] = frozenset(),
+    ) -> None:
+        self.masked: defaultdict[str, list[object]] = defaultdict(list)
+        self._tool, self._action, self._choices = tool, action, choices
+        self._has_failed, self._echoes = has_failed, echoes
+        self._has_choices = choices is not NO_CHOICES
+        self._values_left, self._characters_left = _MOST_VALUES, _MOST_CHARACTERS
+        self._count = 0  # of the values that were masked
+
+    def mask(self, result: Any) -> Any:
+        masked = self._value(result, "", 0, False)
+        # An id with nothing beside it is the answer, unless it acknowledges a write.
+        is_bare_id = self._count and self.masked.keys() <= {Meaning.ID.value, "id"}
+        if is_bare_id and self._action is not Action.WRITE and _is_hollow(masked):
+            self.masked.clear()
+            return result
+        return masked
+
+    def _value(self, value: Any, label: str, depth: int, in_list: bool) -> Any:
+        kind = type(value)
+        if kind is str:
+            return self._text(value, label, depth, in_list)
+        if kind is int or kind is float:
+            if self._echoes and str(value) in self._echoes:
+                return self._take("", value)
+            is_time = value > 1.6e9 and self._action is not Action.TAKE and _is_epoch(value)
+            return self._take(label or "a timestamp", value) if is_time else value
+        if kind in SCALARS or depth > _MOST_DEPTH:
+            return value
+        if kind is dict:
+            return self._mapping(value, depth + 1, in_list, is_metadata="jsonrpc" in value)
+        if kind is list:
+            return self._list(value, depth + 1) if self._values_left > 0 else value
+        return self._value(plain(value), label, depth + 1, in_list)
+
+    def _mapping(
+        self, mapping: dict[Any, Any], depth: int, in_list: bool, *, is_metadata: bool
+    ) -> dict[Any, Any]:
+        # The outer keys are always read, since a request's id often follows a long list.
+        room = _MOST_VALUES if depth <= 2 and not in_list else max(self._values_left, 0)
+        self._values_left -= len(mapping)
+        masked = dict(mapping)
+        for name, value in islice(mapping.items(), room):
+            key = read_key(name)
+            if self._has_choices and (choice := self._chosen(name)) is not None:
+                masked[name] = self._take(name.lower(), value) if choice else value
+            elif self._echoes and name in _ECHO_KEYS:
+                masked[name] = self._take("", value)
+            elif key.meaning is Meaning.METADATA and type(value) is dict and depth < _MOST_DEPTH:
+                masked[name] = self._mapping(value, depth + 1, in_list, is_metadata=True)
+            elif self._is_volatile(name, key, value, in_list, is_metadata):
+                masked[name] = self._take(key.label or _unnamed(key.meaning), value)
+            elif type(value) not in SCALARS or self._may_hold_more(key, value):
+                masked[name] = self._value(value, key.label, depth, in_list)
+        return masked
+
+    def _chosen(self, name: object) -> bool | None:
+        """Whether the user wants this key ignored. None if they have not said."""
+        lower = name.lower() if isinstance(name, str) else None
+        return lower in self._choices.ignored or (False if lower in self._choices.heeded else None)
+
+    def _may_hold_more(self, key: Key, value: object) -> bool:
+        """Whether a value that its key did not condemn is worth a look for its own sake."""
+        if key.meaning is Meaning.PROGRESS:
+            return type(value) is str and value.count(" ", 0, 200) > 2  # a sentence about it
+        if key.meaning is Meaning.ID:
+            return type(value) is str and value.startswith(("req_", "req-", "chatcmpl-"))
+        return key.meaning is not Meaning.RUN_ID and key.meaning is not Meaning.REQUEST_ID
+
+    def _is_volatile(
+        self, name: Any, key: Key, value: Any, in_list: bool, is_metadata: bool = False
+    ) -> bool:
+        meaning, action = key.meaning, self._action
+        if meaning is Meaning.PLAIN:
+            return (
+                action is Action.WRITE and _is_token(value, needs_digit=True) and is_receipt(name)
+            )
+        if meaning is Meaning.TIME or meaning is Meaning.COUNTER:
+            if type(value) is dict:  # such as seconds and nanoseconds
+                return all(type(each) in (int, float) for each in islice(value.values(), 20))
+            value = value if type(value) in SCALARS else plain(value)
+            return _is_token(value, needs_digit=True, most_spaces=7)
+        if meaning is Meaning.PROGRESS or meaning is Meaning.METADATA:
+            return False
+        value = value if type(value) in SCALARS else plain(value)
+        if type(value) is list and action is Action.WRITE:
+            return all(map(_is_token, value[:20]))
+        if not _is_token(value):
+            return False
+        if meaning is Meaning.REQUEST_ID:  # `next_request` hands out requests
+            return action is not Action.TAKE or not self._is_in_tools_name(name)
+        if meaning is Meaning.RUN_ID:
+            return action is not Action.TAKE and not self._is_in_tools_name(name, Action.READ)
+        is_acknowledged = action is Action.OTHER and not in_list
+        return action is Action.WRITE or is_acknowledged or is_metadata or self._has_failed
+
+    def _is_in_tools_name(self, key: str, action: Action | None = None) -> bool:
+        noun = words_of(key)[0]
+        return action in (None, self._action) and words_of(self._tool)[-1:] in (
+            (noun,),
+            (noun + "s",),
+        )
+
+    def _list(self, items: list[Any], depth: int) -> list[Any]:
+        masked, before, last = list(items), self._count, len(items) - 1
+        for index, item in enumerate(items):
+            if (index == _ITEMS_AT_ENDS and self._count == before) or self._values_left <= 0:
+                masked[last] = self._item(items[last], depth)
+                break
+            masked[index] = self._item(item, depth)
+        return masked
+
+    def _item(self, item: Any, depth: int) -> Any:
+        self._values_left -= 1
+        if is_text_block(item):
+            return self._value(item, "", depth, False)
+        if self._action is Action.TAKE and not self._has_choices:
+            return item
+        before = self._count
+        masked = self._value(item, "", depth, True)
+        # A list of nothing but ids or times is a list of those.
+        if self._count > before and self._action is not Action.WRITE and _is_hollow(masked):
+            self._count = before
+            return item
+        return masked
+
+    def _text(self, text: str, label: str, depth: int, in_list: bool) -> Any:
+        if text[:1] in "{[" and (value := parsed(text)) is not text:
+            return self._value(value, label, depth + 1, in_list)
+        if len(text) > 2 * _CHARACTERS_AT_ENDS:
+            found = self._in_long_text(text, in_list)
+        elif self._characters_left > 0 or not in_list:
+            found = self._in_text(text, in_list)
+        else:
+            return text
+        if not found:
+            return text
+        kept, at = [], 0
+        for start, end, _, name in sorted(found, key=lambda each: (each.start, -each.end)):
+            if start >= at:
+                is_whole = end - start >= len(text) - len("+00:00")
+                if is_whole and name and self._action is Action.TAKE and not label:
+                    return text
+                kept += [text[at:start], self._take((is_whole and label) or name, text[start:end])]
+            at = max(at, end)
+        return "".join(kept) + text[at:]
+
+    def _in_long_text(self, text: str, in_list: bool) -> list[Found]:
+        if self._characters_left <= 0 and in_list:
+            return []
+        head_end = _break_near(text, _CHARACTERS_AT_ENDS)
+        tail_start = _break_near(text, len(text) - _CHARACTERS_AT_ENDS)
+        found = self._in_text(text[:head_end], in_list)
+        stretches = [(tail_start, len(text))]
+        if len(found) > 1:
+            stretches.append((head_end, min(tail_start, head_end + self._characters_left)))
+        for at, stop in stretches:
+            for start, end, meaning, name in self._in_text(text[at : max(at, stop)], in_list):
+                found.append(Found(at + start, at + end, meaning, name))
+        return found
+
+    def _in_text(self, text: str, in_list: bool) -> list[Found]:
+        self._characters_left -= len(text)
+        found = list(patterns.echoes(text, self._echoes)) if self._echoes else []
+        heeded: list[tuple[int, int]] = []
+        if ":" in text or "=" in text:
+            found += self._in_pairs(text, in_list, heeded)
+        if _DIGIT.search(text):
+            found += self._by_shape(text, in_list)
+        if heeded:
+            heeded_places = {place for start, end in heeded for place in range(start, end)}
+            return [each for each in found if each.start not in heeded_places]
+        return found
+
+    def _in_pairs(self, text: str, in_list: bool, heeded: list[tuple[int, int]]) -> Iterator[Found]:
+        most = _MOST_PAIRS * (1 + len(text) // _CHARACTERS_AT_ENDS)
+        for name, start, end in islice(patterns.pairs(text), most):
+            key = read_key(name)
+            choice = self._chosen(name) if self._has_choices else None
+            if choice:
+                yield Found(start, end, key.meaning, name.lower())
+            elif choice is False or key.meaning is Meaning.PROGRESS:
+                heeded.append((start, end))
+            elif self._is_volatile(name, key, text[start:end], in_list):
+                yield Found(start, end, key.meaning, key.label or _unnamed(key.meaning))
+
+    def _by_shape(self, text: str, in_list: bool) -> Iterator[Found]:
+        yield from patterns.times(text)
+        lower, action = text.lower(), self._action
+        if len(lower) != len(text):  # a few letters grow, which would shift every position
+            lower = text.encode("ascii", "replace").decode().lower()
+        for found in patterns.labelled(lower):
+            is_taken = action is Action.TAKE and self._is_in_tools_name("request")
+            if not (is_taken and found.meaning is Meaning.REQUEST_ID):
+                yield found
+        is_write = action is Action.WRITE
+        if is_write or self._has_failed or not (in_list or action is Action.TAKE):
+            yield from patterns.random_ids(lower)
+        is_short = len(text) < _CHARACTERS_AT_ENDS
+        if is_short and (is_write or (action is Action.OTHER and patterns.acknowledges(lower))):
+            yield from patterns.new_things(lower)
+
+    def _take(self, label: str, value: object) -> str:
+        self._count += 1
+        self.masked[label].append(value)
+        return _MASK
+
+
+def _unnamed(meaning: Meaning) -> str:
+    return (meaning if meaning in _ALWAYS else Meaning.ID).value
+
+
+def _is_token(value: object, *, needs_digit: bool = False, most_spaces: int = 0) -> bool:
+    if type(value) is not str:
+        return type(value) in (int, float)
+    is_short = len(value) <= 200 and value.count(" ") <= most_spaces
+    return is_short and (not needs_digit or bool(_DIGIT.search(value)))
+
+
+def _is_epoch(number: float) -> bool:
+    return any(1.6e9 * scale < number < 2e9 * scale for scale in (1, 1e3, 1e6, 1e9))
+
+
+def _is_hollow(masked: object) -> bool:
+    """Whether the masks are all that is left of it."""
+    if isinstance(masked, dict):
+        return all(map(_is_hollow, masked.values()))
+    if not isinstance(masked, str) or _MASK not in masked:
+        return False
+    has_zone = masked.startswith((_MASK + "+", _MASK + "-"))
+    return has_zone or len(masked.replace(_MASK, "").strip(" ,\n")) <= 1
+
+
+def _break_near(text: str, at: int) -> int:
+    """A place to cut that splits no value: the end of a line if one is close, or else of a word."""
+    places = (text.find(mark, at, at + 200) for mark in ("\n", ". ", " "))
+    return next((place for place in places if place >= 0), at)
