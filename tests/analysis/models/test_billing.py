@@ -17,6 +17,12 @@ USAGE = "gen_ai.usage."
 RESPONSE = "gcp.vertex.agent.llm_response"
 IMAGE = [{"modality": "IMAGE", "token_count": 1120}]
 ONE_HOUR = {"usage": {"cache_creation": {"ephemeral_1h_input_tokens": 50_000}}}
+ANTHROPICS_HOUR = "anthropic.usage.cache_creation.ephemeral_1h_input_tokens"
+SPOKEN = {"completion_tokens_details": {"audio_tokens": 1000}}
+ONLY_TEXT = {
+    "model_version": "gemini-3-pro-image-preview",
+    "usage_metadata": {"candidates_tokens_details": [{"modality": "TEXT", "token_count": 100}]},
+}
 WRITTEN = {USAGE + "cache_creation.input_tokens": 50_000}
 
 
@@ -55,6 +61,12 @@ PRICED = [
     ("gemini", "gemini-3.5-flash", (10_000, 0), {USAGE + "audio.input_tokens": 10_000}, 0.015),
     ("anthropic", SONNET, (50_100, 100), WRITTEN, 0.1893),
     ("anthropic", SONNET, (50_100, 100), WRITTEN | {"output.value": ONE_HOUR}, 0.3018),
+    ("anthropic", SONNET, (50_100, 100), WRITTEN | {ANTHROPICS_HOUR: 50_000}, 0.3018),
+    ("anthropic", SONNET, (50_100, 100), WRITTEN | {"acme.usage": ONE_HOUR["usage"]}, 0.3018),
+    ("openai", "gpt-audio", TOKENS, {"acme.usage": SPOKEN}, 0.089),
+    ("openai", "gpt-audio", TOKENS, {"output.value": {"usage": SPOKEN}}, 0.089),
+    ("gemini", PRO_IMAGE, (100, 100), {RESPONSE: ONLY_TEXT}, 0.0014),
+    ("openai", "gpt-5", TOKENS, {"acme.response.service_tier": "flex"}, 0.01125),
     ("openai", "gpt-5", TOKENS, FLEX, 0.01125),
     ("openai", "gpt-5", TOKENS, PRIORITY, 0.045),
     ("openai", "gpt-5", TOKENS, {"llm.invocation_parameters": {"service_tier": "flex"}}, 0.01125),
@@ -83,6 +95,7 @@ PRICED = [
     ("openai", "gpt-5", TOKENS, {"operation.cost": 9.0}, 0.0225),
 ]
 PARTLY_PRICED = [
+    ("gemini", PRO_IMAGE, (100, 1120), {}, 0.01364),
     ("openai", "gpt-4o", TOKENS, FLEX, 0.035),
     ("azure.ai.openai", "gpt-5", TOKENS, PRIORITY, 0.0225),
     ("openai", "gpt-4o-audio-preview", TOKENS, {USAGE + "audio.input_tokens": 500}, 0.035),

@@ -57,6 +57,13 @@ rated as (
             or lacks_rate(output_image_tokens, rate.output_image)
             or lacks_rate(output_video_tokens, rate.output_video)
             or lacks_rate(cache_write_1h_tokens, rate.cache_write_1h)
+            -- The model charges more for media, and its output has no breakdown.
+            or coalesce(
+                generated > 0
+                and coalesce(output_audio_tokens, output_image_tokens, output_video_tokens) is null
+                and greatest(rate.output_audio, rate.output_image, rate.output_video) > rate.output,
+                false
+            )
         ) as is_partly_priced,
         -- A span reports one total. Sharing it evenly among the tokens keeps the parts adding up,
         -- and lets a spike be traced to the tokens that grew.

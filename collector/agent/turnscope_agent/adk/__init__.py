@@ -39,6 +39,10 @@ CLIENT_METHOD = "_async_request_once"
 CLIENT_REQUEST, CLIENT_STREAM = "request", "request_streamed"
 CLIENT_ASYNC_REQUEST, CLIENT_ASYNC_STREAM = "async_request", "async_request_streamed"
 CLIENT_MODULE, CLIENT_CLASS = "google.genai._api_client", "BaseApiClient"
+PROVIDER_PARSE, LITELLM_REQUEST = "_process_response_data", "acompletion"
+_PROVIDER_MODULES = ("openai._base_client", "anthropic._base_client")
+_PROVIDER_CLIENT = "BaseClient"
+_LITELLM_MODULE, _LITELLM_CLIENT = "google.adk.models.lite_llm", "LiteLLMClient"
 
 # Model classes go by name, since importing one would load its provider's library.
 GEMINI, LITELLM, ANTHROPIC, CLAUDE = "Gemini", "LiteLlm", "AnthropicLlm", "Claude"
@@ -252,7 +256,7 @@ def served_tier(usage: BaseModel) -> object:
 
 
 def caches_for_an_hour(model: BaseLlm, request: LlmRequest) -> bool:
-    """Whether Claude is asked to. ADK drops the part of the response that would say so."""
+    """Whether Claude is asked to, for when its response does not say."""
     if points := model_settings(model).get("cache_control_injection_points"):
         return all((point.get("control") or {}).get("ttl") == "1h" for point in points)
     config = request.cache_config
@@ -262,6 +266,16 @@ def caches_for_an_hour(model: BaseLlm, request: LlmRequest) -> bool:
 def google_client() -> type | None:
     """The class that makes the HTTP requests of Google's client, once the app has loaded it."""
     return getattr(sys.modules.get(CLIENT_MODULE), CLIENT_CLASS, None)
+
+
+def provider_clients() -> list[type]:
+    """The classes that parse each response of OpenAI's and Anthropic's clients, once loaded."""
+    found = (getattr(sys.modules.get(name), _PROVIDER_CLIENT, None) for name in _PROVIDER_MODULES)
+    return list(filter(None, found))
+
+
+def litellm_client() -> type | None:
+    return getattr(sys.modules.get(_LITELLM_MODULE), _LITELLM_CLIENT, None)
 
 
 def url_of(http_request: object) -> str:

@@ -9,6 +9,7 @@ from turnscope_agent.guards.policy import Policy
 from turnscope_agent.guards.requirements import require_adk_support
 from turnscope_agent.recorder.google_client import meter_google_client
 from turnscope_agent.recorder.options import Options
+from turnscope_agent.recorder.provider_clients import watch_provider_clients
 from turnscope_agent.recorder.recorder import Recorder
 from turnscope_agent.recorder.run_scope import scope_runs
 from turnscope_agent.recorder.wrappers import wrap_every_model_class
@@ -41,6 +42,7 @@ class Core:
     def wrap_models(self) -> None:
         wrap_every_model_class()
         meter_google_client()
+        watch_provider_clients()
 
     def __deepcopy__(self, memo: object) -> Self:
         """A copied app reports to the same `on_turn`, and the same `close()` flushes it."""

@@ -27,6 +27,7 @@ from turnscope_agent.recorder.code_runs import CodeRuns
 from turnscope_agent.recorder.interceptor import Interceptor, is_imposed_reply
 from turnscope_agent.recorder.passes import Pass
 from turnscope_agent.recorder.prompts import instruction_fingerprint
+from turnscope_agent.recorder.provider_clients import watch_provider_clients
 from turnscope_agent.recorder.tool_calls import ToolCall
 from turnscope_agent.recorder.turn import Turn, essential_to
 from turnscope_agent.recorder.wrappers import (
@@ -248,6 +249,7 @@ def _wrap_models(agent: LlmAgent) -> None:
     wrap_google_client()
     try:
         model = agent.canonical_model
+        watch_provider_clients()
         wrap_model_class(type(model))
         for entry in fallback_models(model):
             wrap_model_class(LLMRegistry.resolve(entry) if isinstance(entry, str) else type(entry))

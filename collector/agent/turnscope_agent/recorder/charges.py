@@ -48,6 +48,13 @@ class Charge:
         self.details = requested_details(model, request)
         self._caches_for_an_hour = bool(request and adk.caches_for_an_hour(model, request))
 
+    def add_details(self, details: dict[str, Any]) -> None:
+        """Take what the provider's own response says, which overrules what was asked for."""
+        self._priced.clear()
+        self.search_queries = details.pop("search_queries", self.search_queries)
+        self._caches_for_an_hour &= "cache_write_1h_tokens" not in details
+        self.details |= details
+
     def read(self, response: LlmResponse) -> None:
         """Take the usage from a response. A stream's counts are running totals."""
         self._priced.clear()
@@ -80,10 +87,9 @@ class Charge:
         return self.price(prices).cost_usd
 
     def price(self, prices: PriceBook) -> Price:
-        if (stated := self.details.get("reported_cost_usd")) is not None:
-            return Price(stated)  # by the app or by its settings
-        if not self.has_usage:
-            return Price()
+        stated = self.details.get("reported_cost_usd")
+        if not self.has_usage or (stated is not None and self.purpose == "recorded"):
+            return Price(stated)  # dollars from the app overrule the model's price
         if not self._priced:
             usage = Usage(
                 input_tokens=self.input_tokens,

@@ -14,7 +14,7 @@ from opentelemetry.trace import get_current_span
 from turnscope_agent.adk import Ability, is_ready_to_send, visible_text
 from turnscope_agent.recorder.charges import Charge, status_of
 from turnscope_agent.recorder.records import PassRecord
-from turnscope_agent.recorder.spending import client_requests
+from turnscope_agent.recorder.spending import client_requests, open_charge
 from turnscope_agent.recorder.timing import Stopwatch, Stretch, covered_ms
 from turnscope_agent.recorder.tool_calls import Asker, Call
 from turnscope_agent.recorder.turn import Turn, essential_to
@@ -163,10 +163,11 @@ class Pass:
         attempt = self._begin(model, request, time.time_ns())
         async with aclosing(generate(request)) as responses:
             while True:
-                outer_requests = client_requests.get()
+                outer_requests, outer_charge = client_requests.get(), open_charge.get()
                 if attempt:
                     attempt.waiting_since = time.time_ns()
                     client_requests.set(attempt.requests)
+                    open_charge.set(attempt.charge)
                 try:
                     response = await anext(responses)
                 except StopAsyncIteration:
@@ -178,6 +179,7 @@ class Pass:
                     raise
                 finally:
                     client_requests.set(outer_requests)
+                    open_charge.set(outer_charge)
                 self._responded(attempt, response)
                 yield response
 

@@ -41,6 +41,8 @@ latest_agent: ContextVar[tuple[int, str] | None] = ContextVar("latest_agent", de
 # Set inside a model call that is being counted already. It gathers the start and end of each HTTP
 # request for content that Google's client makes there.
 client_requests: ContextVar[list[Stretch] | None] = ContextVar("requests", default=None)
+# The charge of that call, which takes what the provider's own response says of its price.
+open_charge: ContextVar[Charge | None] = ContextVar("open_charge", default=None)
 
 
 @contextmanager

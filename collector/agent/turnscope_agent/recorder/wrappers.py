@@ -20,7 +20,14 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 
 from turnscope_agent import adk
-from turnscope_agent.recorder.spending import Meter, already_counted, client_requests, open_meter
+from turnscope_agent.recorder.spending import (
+    Meter,
+    already_counted,
+    client_requests,
+    holding,
+    open_charge,
+    open_meter,
+)
 
 Responses = AsyncGenerator[LlmResponse, None]
 Generate = Callable[[LlmRequest], Responses]
@@ -113,7 +120,7 @@ async def _metered(meter: Meter, responses: Responses) -> Responses:
     try:
         async with aclosing(responses):
             while True:
-                with already_counted():
+                with already_counted(), holding(open_charge, meter.charge):
                     response = await anext(responses, None)
                 if response is None:
                     return

@@ -77,7 +77,16 @@ class Rate(NamedTuple):
             or (usage.output_tokens is None and self.output is not None)
             or not self.is_tier_known
             or any(count and rate is None for count, rate in used)
+            or self._may_hide_media(usage)
         )
+
+    def _may_hide_media(self, usage: Usage) -> bool:
+        """Whether the model charges more for media, and its output has no breakdown."""
+        counts = (usage.output_audio_tokens, usage.output_image_tokens, usage.output_video_tokens)
+        if not usage.output_tokens or counts != (None, None, None):
+            return False
+        rates = (self.output_audio, self.output_image, self.output_video)
+        return max(rate or 0 for rate in rates) > (self.output or 0)
 
 
 class RateBand(NamedTuple):

@@ -41,8 +41,11 @@ class Usage(NamedTuple):
 
 
 def modality_counts(side: str, counts: Iterable[tuple[str, int | None]]) -> dict[str, int]:
-    """Fields of `Usage`, from one side's (modality, tokens) pairs as Gemini lists them."""
-    fields: dict[str, int] = {}
+    """Fields of `Usage`, from one side's (modality, tokens) pairs."""
+    counts = list(counts)
+    # Output that is known to be all text must differ from output that has no breakdown.
+    is_broken_down = side == "output" and counts
+    fields = {f"{side}_{each}_tokens": 0 for each in MODALITIES[side]} if is_broken_down else {}
     for modality, tokens in counts:
         if tokens and modality.lower() in MODALITIES[side]:
             name = f"{side}_{modality.lower()}_tokens"

@@ -6,13 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from turnscope_core.prices.usage import (
-    MODALITIES,
-    billed_searches,
-    host_name,
-    modality_counts,
-    tier_name,
-)
+from turnscope_core.prices.responses import billing_details
+from turnscope_core.prices.usage import MODALITIES, host_name, tier_name
 from turnscope_ingest.dialects.columns import Column, Texts
 from turnscope_ingest.dialects.dialect import Dialect, Facts, Span
 from turnscope_ingest.dialects.payloads import parsed
@@ -29,12 +24,10 @@ _PAYLOADS = (
 )
 _COSTS = "langfuse.observation.cost_details"
 # Most payloads have none of these, and looking is far quicker than parsing.
-_SIGNS = ("AUDIO", "IMAGE", "VIDEO", "_tier", "Tier", "traffic", "ueries", "_1h_", "web_search")
-_GEMINI_DETAILS = {
-    "input": ("prompt_tokens_details", "tool_use_prompt_tokens_details"),
-    "cached": ("cache_tokens_details",),
-    "output": ("candidates_tokens_details",),
-}
+_SIGNS = (
+    *("AUDIO", "IMAGE", "VIDEO", "-image", "audio_tokens", "image_tokens"),
+    *("_tier", "Tier", "traffic", "ueries", "_1h_", "web_search", '"cost"'),
+)
 
 
 def _modality_keys(side: str, modality: str) -> tuple[str, ...]:
@@ -59,57 +52,14 @@ def _inspect(span: Span) -> Facts:
     for key in _PAYLOADS:
         text = span.attributes.get(key, "")
         if any(sign in text for sign in _SIGNS):
-            found = _from_payload(parsed(text, dict[str, Any]))
+            found = billing_details(parsed(text, dict[str, Any]))
             if key == "llm.invocation_parameters":  # what was asked for, not what was served
                 found = {"requested_tier": found.get("service_tier")}
-            facts |= {name: value for name, value in found.items() if value}
-    if total := _number(parsed(span.attributes.get(_COSTS), dict[str, Any]), "total"):
-        facts["reported_cost_usd"] = total
+            facts |= {name: value for name, value in found.items() if value is not None}
+    match parsed(span.attributes.get(_COSTS), dict[str, Any]):
+        case {"total": int(total) | float(total)} if 0 < total < 1e12:
+            facts["reported_cost_usd"] = total
     return facts
-
-
-def _from_payload(payload: object) -> Facts:
-    """OpenAI, Anthropic and Gemini each name these differently, so one reading serves all three."""
-    usage = _get(payload, "usage_metadata") or _get(payload, "usage")
-    tiers = (
-        _get(usage, "speed") == "fast" and "fast",
-        *(_get(usage, name) for name in ("traffic_type", "service_tier")),
-        _get(payload, "service_tier"),
-    )
-    grounded = next(iter(_list(payload, "candidates")), payload)
-    grounding = _get(grounded, "grounding_metadata")
-    queries = (_list(grounding, f"{kind}_search_queries") for kind in ("web", "image"))
-    facts: Facts = {
-        "service_tier": next((t for t in tiers if isinstance(t, str) and tier_name(t)), None),
-        "cache_write_1h_tokens": _number(
-            _get(usage, "cache_creation"), "ephemeral_1h_input_tokens"
-        ),
-        "search_queries": billed_searches(*([str(query) for query in each] for each in queries))
-        or _number(_get(usage, "server_tool_use"), "web_search_requests"),
-    }
-    for side, names in _GEMINI_DETAILS.items():
-        details = (detail for name in names for detail in _list(usage, name))
-        counts = ((str(_get(d, "modality")), int(_number(d, "token_count"))) for d in details)
-        facts |= modality_counts(side, counts)
-    return facts
-
-
-def _get(holder: object, name: str) -> Any:
-    """Google's clients for JavaScript and Java write names in camel case."""
-    if not isinstance(holder, dict):
-        return None
-    first, *rest = name.split("_")
-    return holder.get(name, holder.get(first + "".join(map(str.capitalize, rest))))
-
-
-def _list(holder: object, name: str) -> list[Any]:
-    return value if isinstance(value := _get(holder, name), list) else []
-
-
-def _number(holder: object, name: str) -> float:
-    """0 for what is missing or absurd."""
-    value = _get(holder, name)
-    return value if isinstance(value, int | float) and 0 < value < 1e12 else 0
 
 
 def normalised(columns: dict[str, Column], texts: Texts) -> dict[str, Column]:
@@ -137,27 +87,6 @@ BILLING = Dialect(
             for side, modalities in MODALITIES.items()
             for modality in modalities
         },
-        "cache_write_1h_tokens": (
-            _USAGE + "cache_creation.ephemeral_1h_input_tokens",
-            _USAGE + "cache_creation.ephemeral_1h.input_tokens",
-            _USAGE + "details.ephemeral_1h_input_tokens",
-            _USAGE + "details.cache_write_1h_tokens",
-        ),
-        "search_queries": (
-            _USAGE + "server_tool_use.web_search_requests",
-            _USAGE + "details.web_search_requests",
-        ),
-        "service_tier": (
-            "openai.response.service_tier",
-            "gen_ai.openai.response.service_tier",
-            "gen_ai.response.service_tier",
-            _USAGE + "service_tier",
-        ),
-        "requested_tier": (
-            "openai.request.service_tier",
-            "gen_ai.openai.request.service_tier",
-            "gen_ai.request.service_tier",
-        ),
         "server_address": ("server.address", "gen_ai.openai.api_base", "openai.api_base"),
         "estimated_cost_usd": (
             _USAGE + "cost",

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
+from turnscope_core.prices.usage import MODALITIES
 from turnscope_ingest.dialects.payloads import parsed
 
 _BETWEEN_WORDS = re.compile(r"[._:/ -]+|(?<=[a-z])(?=[A-Z])")
@@ -28,6 +29,18 @@ _PARTS = {
     "thinking_tokens": f"(reasoning|thinking|thoughts)(_output)?{_TOKENS}"
     "|(details|output|tokens|usage)_reasoning",
     "tool_input_tokens": f"tool_use_prompt{_TOKENS}",
+}
+# What changes the price. Each provider's instrumentor has its own prefix for these.
+_BILLING = {
+    "cache_write_1h_tokens": "(ephemeral|cache_write|cache_creation)_1h(_input)?_tokens",
+    "search_queries": "web_search_requests",
+    "requested_tier": "request_service_tier",
+    "service_tier": "(response|usage)_service_tier",
+    **{
+        f"{side}_{modality}_tokens": f"({words})(_tokens?)?_details_{modality}(_tokens)?"
+        for side, words in (("input", "input|prompt"), ("output", "output|completion"))
+        for modality in MODALITIES[side]
+    },
 }
 # These do only alone, or right after a word for usage.
 _WHOLES = {
@@ -51,7 +64,12 @@ def column_of(key: str) -> str | None:
     if len(key) <= 200 and _SESSION.fullmatch(key):
         return "session_id"
     words = words_of(key)
-    if len(words) > 200 or _OTHER_MEASURE.search(words):
+    if len(words) > 200:
+        return None
+    for column, pattern in _BILLING.items():
+        if re.search(f"(^|_)({pattern})$", words) and "cost" not in words:
+            return column
+    if _OTHER_MEASURE.search(words):
         return None
     for column, pattern in _PARTS.items():
         if re.search(f"(^|_)({pattern})$", words):
@@ -82,7 +100,7 @@ def counts_of(usage: dict[str, Any]) -> dict[str, float]:
     numbers = dict(_numbers(usage))
     counts: dict[str, float] = {}
     for path, number in numbers.items():
-        if (column := column_of(f"usage.{path}")) and column.endswith("_tokens"):
+        if (column := column_of(f"usage.{path}")) and column.endswith(("_tokens", "_queries")):
             counts.setdefault(column, number)
     for side in ("input", "output"):
         # Langfuse's own form lists parts that do not overlap, such as `input` and `input_cached`.

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from turnscope_core.prices.responses import billing_details
 from turnscope_ingest.dialects.counts import counts_of
 from turnscope_ingest.dialects.dialect import Facts
 from turnscope_ingest.dialects.endings import finished_with
@@ -23,6 +24,7 @@ def response_facts(text: str) -> Facts:
     if response is None:
         return {}
     facts: Facts = counts_of(next(filter(None, (_usage_in(response, key) for key in _USAGE_KEYS))))
+    facts |= billing_details(response)
     last: dict[str, Any] = {}
     match response.get("choices") or response.get("candidates"):
         case [*_, dict(choice)]:
