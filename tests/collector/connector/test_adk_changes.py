@@ -83,6 +83,7 @@ def rename(name, refused, missed=None, *, pattern=None, within=(), marks=pytest.
         rename("OpenAIResponsesLlm", NO_GUARD, "provider"),
         rename("AzureOpenAIResponsesLlm", NO_GUARD, "provider"),
         rename("_additional_args", NO_GUARD, "service tier"),
+        rename("LiteLLMClient", NO_GUARD, "cache lifetime"),
         rename(
             "plugin_manager",
             SPENDING,
@@ -137,6 +138,13 @@ def test_every_way_of_setting_up_checks_adk(monkeypatch, set_up):
     monkeypatch.delitem(InvocationContext.__private_attributes__, "_event_queue")
     with pytest.raises(TurnscopeError, match=r"cannot enforce max_passes.*_event_queue"):
         set_up(pickled)
+
+
+def test_a_change_in_a_providers_client_is_named_at_set_up(monkeypatch, caplog):
+    client = pytest.importorskip("openai._base_client").BaseClient
+    monkeypatch.delattr(client, adk.PROVIDER_PARSE)
+    assert texts(Chat(agent("ok")).say()) == ["ok"]
+    assert f"openai._base_client.BaseClient.{adk.PROVIDER_PARSE}" in caplog.text
 
 
 def looping():

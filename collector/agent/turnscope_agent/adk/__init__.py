@@ -40,9 +40,9 @@ CLIENT_REQUEST, CLIENT_STREAM = "request", "request_streamed"
 CLIENT_ASYNC_REQUEST, CLIENT_ASYNC_STREAM = "async_request", "async_request_streamed"
 CLIENT_MODULE, CLIENT_CLASS = "google.genai._api_client", "BaseApiClient"
 PROVIDER_PARSE, LITELLM_REQUEST = "_process_response_data", "acompletion"
-_PROVIDER_MODULES = ("openai._base_client", "anthropic._base_client")
-_PROVIDER_CLIENT = "BaseClient"
-_LITELLM_MODULE, _LITELLM_CLIENT = "google.adk.models.lite_llm", "LiteLLMClient"
+PROVIDER_MODULES = ("openai._base_client", "anthropic._base_client")
+PROVIDER_CLIENT = "BaseClient"
+LITELLM_MODULE, LITELLM_CLIENT = "google.adk.models.lite_llm", "LiteLLMClient"
 
 # Model classes go by name, since importing one would load its provider's library.
 GEMINI, LITELLM, ANTHROPIC, CLAUDE = "Gemini", "LiteLlm", "AnthropicLlm", "Claude"
@@ -270,12 +270,12 @@ def google_client() -> type | None:
 
 def provider_clients() -> list[type]:
     """The classes that parse each response of OpenAI's and Anthropic's clients, once loaded."""
-    found = (getattr(sys.modules.get(name), _PROVIDER_CLIENT, None) for name in _PROVIDER_MODULES)
+    found = (getattr(sys.modules.get(name), PROVIDER_CLIENT, None) for name in PROVIDER_MODULES)
     return list(filter(None, found))
 
 
 def litellm_client() -> type | None:
-    return getattr(sys.modules.get(_LITELLM_MODULE), _LITELLM_CLIENT, None)
+    return getattr(sys.modules.get(LITELLM_MODULE), LITELLM_CLIENT, None)
 
 
 def url_of(http_request: object) -> str:

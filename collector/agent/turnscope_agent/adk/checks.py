@@ -87,6 +87,11 @@ def _defines(module: str, path: str) -> bool:
     return kind.__name__ == name and (not member or member in members)
 
 
+def _defines_if_loaded(module: str, path: str) -> bool:
+    """For a library that few apps have, and that is slow to import."""
+    return module not in sys.modules or _defines(module, path)
+
+
 def _mentions(module: str, *words: str) -> bool:
     spec: Any = find_spec(module)
     source = spec.loader.get_source(module)
@@ -193,6 +198,8 @@ _NOTHING_RECORDED = "every turn, and record nothing"
 _NO_PROVIDER = "the provider of such models, and price them by their name alone"
 _NO_RETRIES = "the retries of Google's client, and `provider_latency_ms`"
 _NO_SPENDING = "what tools, callbacks and the summarizer spend that way"
+_NO_DETAILS = "the service tier, audio and cache lifetime that such responses report"
+_PROVIDER_PARSE = f"{adk.PROVIDER_CLIENT}.{adk.PROVIDER_PARSE}"
 _NOT_TERMINAL = "that a pass which ends on that call is terminal"
 
 _REQUIREMENTS = (
@@ -293,6 +300,15 @@ _REQUIREMENTS = (
         f"`{adk.LITELLM}.{adk.LITELLM_ARGUMENTS}`",
         partial(_mentions, "google.adk.models.lite_llm", adk.LITELLM_ARGUMENTS),
         blind_spot="the server and the service tier of LiteLLM's models, which affect their price",
+    ),
+    _class(adk.LITELLM_MODULE, f"{adk.LITELLM_CLIENT}.{adk.LITELLM_REQUEST}", _NO_DETAILS),
+    *(
+        Requirement(
+            f"`{module}.{_PROVIDER_PARSE}`",
+            partial(_defines_if_loaded, module, _PROVIDER_PARSE),
+            blind_spot=_NO_DETAILS,
+        )
+        for module in adk.PROVIDER_MODULES
     ),
     _class("google.adk.models._fallback_model", f"{adk.FALLBACK}.models", "switches to a fallback"),
     Requirement(

@@ -16,8 +16,8 @@ from turnscope_core.prices.responses import billing_details
 def watch_provider_clients() -> None:
     for client in adk.provider_clients():
         wrap(client, adk.PROVIDER_PARSE, _wrap_parse)
-    if client := adk.litellm_client():
-        wrap(client, adk.LITELLM_REQUEST, _wrap_litellm)
+    if litellm := adk.litellm_client():
+        wrap(litellm, adk.LITELLM_REQUEST, _wrap_litellm)
 
 
 def _wrap_parse(original: Any) -> Any:
