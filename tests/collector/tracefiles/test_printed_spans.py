@@ -58,6 +58,21 @@ def test_console_output_among_the_apps_own(printed, ending, encoding):
     assert json.loads(rows[1]["events"])[0]["attributes"]["exception.type"] == "KeyError"
 
 
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "\x1b[32m{}\x1b[0m",
+        "\x1b[36mdesk-1  | \x1b[0m{}",
+        "desk-1  | 2026-03-02T09:00:00.123456789Z {}",
+        "[pod/desk-7d/app] {}",
+        "2026-03-02T09:00:00.1+01:00 stdout F {}",
+    ],
+)
+def test_console_output_from_a_terminal_or_a_containers_log(printed, layout):
+    text, _ = printed
+    assert read("\n".join(map(layout.format, text.splitlines()))) == read(text)
+
+
 def test_console_output_with_a_span_on_each_line(printed):
     _, spans = printed
     assert_same_ids(read("\n".join(span.to_json(indent=None) for span in spans)), spans)

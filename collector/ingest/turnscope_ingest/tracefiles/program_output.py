@@ -12,13 +12,21 @@ _LOGGED = re.compile(rb'(?m)^[^{\n]{0,400}?(?:INFO|FINE|DEBUG)[^\n"]{0,400}?' + 
 _EXPORT_START = re.compile(_EXPORT)
 _PRINTED = re.compile(rb'\{\r?\n    "name": [^\n]*\n    "context": \{')
 _FIRST_MEMBER, _SECOND_MEMBER = b'    "name": ', b'    "context": {'
+# What a terminal or a container's log adds to each line: colours, `app-1  | `, and a time.
+_COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")
+_MARGIN = re.compile(
+    rb"(?m)^(?:[\w.-]+ +\| |\[pod/\S+\] )?"
+    rb"(?:\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-][\d:]+) (?:std\w+ F )?)?"
+)
 # Java's other logging exporter: the name, the ids, the kind and the tracer.
 _SUMMARY = re.compile(rb"' : [0-9a-f]{32} [0-9a-f]{16} [A-Z]+ \[tracer:")
 
 
 def is_program_output(head: bytes) -> bool:
     """A README that quotes a span in a code block is not."""
-    found = _PRINTED.search(head) or (not head.startswith((b'{"', b"[{")) and _LOGGED.search(head))
+    opens_json = head.startswith((b'{"', b"[{"))
+    head = head if opens_json else _as_printed(head)
+    found = _PRINTED.search(head) or (not opens_json and _LOGGED.search(head))
     return b"```" not in head[: found.start()] if found else False
 
 
@@ -33,6 +41,7 @@ def read_printed(stream: Stream) -> Iterator[Document]:
     while line := stream.peek_line(None):
         stream.skip(len(line))
         number += 1
+        line = _as_printed(line)
         if line.startswith(_SECOND_MEMBER) and previous.startswith(_FIRST_MEMBER):
             if block:
                 yield Document(number - len(block), b"".join(block[:-2]))
@@ -47,6 +56,10 @@ def read_printed(stream: Stream) -> Iterator[Document]:
         previous = line
     if block:
         yield Document(number - len(block) + 1, b"".join(block))
+
+
+def _as_printed(text: bytes) -> bytes:
+    return _MARGIN.sub(b"", _COLOUR.sub(b"", text))
 
 
 def _is_other_signal(line: bytes) -> bool:
