@@ -1,5 +1,6 @@
 import json
 import threading
+from datetime import datetime
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
@@ -9,8 +10,12 @@ import pytest
 from tests.support.stores import query
 from tests.support.traces import fill
 from tests.support.turn_rows import turn
+from turnscope_core.prices import PriceBook, Usage
+from turnscope_core.settings import Settings
 
+AT = datetime(2026, 7, 1)
 NEW = {"id": "gpt-99", "match": {"equals": "gpt-99"}, "prices": {"input_mtok": 1, "output_mtok": 2}}
+DAY_FIRST = {"constraint": {"start_date": "01/07/2026"}, "prices": NEW["prices"]}
 COSTS = "select model, count(cost_usd) > 0 from charges group by all order by all"
 
 
@@ -33,6 +38,27 @@ def test_a_loaded_list_prices_new_models_for_every_reader_until_it_is_reset(cli)
     assert query(".turnscope", COSTS) == [("gpt-4o", True), ("gpt-99", False)]
 
 
+def test_a_list_adds_to_its_provider_however_that_is_typed():
+    [provider] = price_list(NEW)
+    typed = json.dumps([provider | {"id": " Groq "}]).encode()
+    book, tokens = PriceBook(Settings(price_list=typed)), Usage(10**6, output_tokens=0)
+    assert book.cost("groq", "gpt-99", AT, tokens) == 1
+    by_address = (
+        None,
+        "llama-3.3-70b-versatile",
+        AT,
+        tokens._replace(server_address="api.groq.com"),
+    )
+    assert book.cost(*by_address) == PriceBook().cost(*by_address) > 0
+
+
+def test_what_will_price_nothing_is_named(cli):
+    Path("new.json").write_text(json.dumps(price_list(NEW | {"prices": {"input": 1}})))
+    said = cli("prices", "--file", "new.json").output
+    assert "left out: input." in said
+    assert "get no price: gpt-99." in said
+
+
 def test_an_update_is_downloaded_and_a_failed_one_changes_nothing(cli, tmp_path):
     Path("list").write_text(json.dumps({"units": {}, "providers": price_list(NEW)}))
     handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
@@ -53,7 +79,10 @@ def test_an_update_is_downloaded_and_a_failed_one_changes_nothing(cli, tmp_path)
         ("<html>", "Expecting value"),
         ({"gpt-99": {}}, "no array of providers"),
         (price_list(), "no models"),
-        (price_list({"id": "x"}), "0.models.0.match"),
+        (price_list({"id": "x"}), "in x, match: Field required"),
+        (price_list(NEW | {"prices": {"input_mtok": "n/a"}}), "in gpt-99, input_mtok is 'n/a'"),
+        (price_list(NEW | {"prices": [DAY_FIRST]}), "in gpt-99, start_date is '01/07/2026'"),
+        ([{"id": "acme", "api_pattern": "", "models": [NEW]}], "in acme, name: Field required"),
         (price_list(NEW | {"prices": {"input_mtok": -1}}), "gpt-99 has a missing, negative"),
         (price_list(NEW | {"match": {"regex": "("}}), "not a price list"),
     ],

@@ -10,7 +10,7 @@ from genai_prices.update_prices import DEFAULT_UPDATE_URL
 from turnscope.options import store_options
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.prices import PriceBook
-from turnscope_core.prices.price_list import read_providers
+from turnscope_core.prices.price_list import read_providers, unused_parts
 from turnscope_core.settings import PRICE_LIST, Settings
 from turnscope_core.text import counted
 from turnscope_ingest.storage import layout, open_files
@@ -51,6 +51,8 @@ def command(
             files.write(PRICE_LIST, gzip.compress(data, mtime=0))
         models = sum(len(provider.models) for provider in providers)
         click.echo(f"Loaded the prices of {counted(models, 'model')}.")
+        for sentence in unused_parts(providers):
+            click.echo(sentence, err=True)
     with explained(files, "write to" if reset else "read"):
         layout.require_store(files)
         if reset:

@@ -101,6 +101,10 @@ class Listing:
     def all_prices(self) -> Iterator[object]:
         return (price for entry in self._entries() for price in vars(entry.prices).values())
 
+    def rate_names(self) -> set[str]:
+        rates = (each for entry in self._entries() for each in vars(entry.prices).items())
+        return {name for name, price in rates if price is not None}
+
     def changes_during(self, day: date) -> set[datetime]:
         """The moments of a UTC day at which an off-peak rate starts or ends."""
         return {

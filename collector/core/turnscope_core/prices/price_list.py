@@ -7,6 +7,7 @@ import zlib
 from dataclasses import replace
 from decimal import Decimal
 from functools import lru_cache
+from typing import Any
 
 from genai_prices.data_snapshot import DataSnapshot, get_snapshot
 from genai_prices.types import Provider, TieredPrices, _providers_from_raw
@@ -29,6 +30,7 @@ def price_list(loaded: bytes | None) -> DataSnapshot:
         providers[new.id] = replace(
             new,
             models=new.models if old is new else new.models + old.models,
+            api_pattern=new.api_pattern if old is new else f"{new.api_pattern}|{old.api_pattern}",
             model_match=new.model_match or old.model_match,
             provider_match=new.provider_match or old.provider_match,
             fallback_model_providers=new.fallback_model_providers or old.fallback_model_providers,
@@ -43,19 +45,62 @@ def read_providers(data: bytes, source: str) -> list[Provider]:
         entries = document.get("providers") if isinstance(document, dict) else document
         if not isinstance(entries, list) or not all(isinstance(each, dict) for each in entries):
             raise ValueError("it has no array of providers")
-        # Extractors read providers' responses, which we never do, and may need newer units.
-        providers = _providers_from_raw([each | {"extractors": None} for each in entries])
+        providers = list(map(_provider, entries))
         _check(providers)
         return providers
-    except ValidationError as error:
-        first = error.errors()[0]
-        fault = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
     except (ValueError, OSError, EOFError, RecursionError, zlib.error, re.error) as error:
         fault = str(error)
     raise TurnscopeError(
         f"{source} is not a price list in genai-prices' JSON format ({fault.rstrip('.')}). Load "
         "another with `turnscope prices`, or give rates under [[prices.models]] in turnscope.toml."
     )
+
+
+def unused_parts(providers: list[Provider]) -> list[str]:
+    """A sentence for each kind of thing in a list that will price nothing, such as a typo."""
+    installed = (model for provider in get_snapshot().providers for model in provider.models)
+    known = set().union(*(Listing(model).rate_names() for model in installed))
+    names = {m.id: Listing(m).rate_names() for provider in providers for m in provider.models}
+    found = {
+        "genai-prices knows no rates of these names, so they are left out": sorted(
+            set().union(*names.values()) - known
+        ),
+        "These models have no input_mtok, so they get no price": [
+            model for model, own in names.items() if "input_mtok" not in own
+        ],
+    }
+    return [
+        f"{fault}: {', '.join(each[:5])}{f' and {len(each) - 5} more' * (len(each) > 5)}."
+        for fault, each in found.items()
+        if each
+    ]
+
+
+def _provider(entry: dict[str, Any]) -> Provider:
+    # Extractors read providers' responses, which we never do, and may need newer units.
+    entry = entry | {"extractors": None}
+    try:
+        [provider] = _providers_from_raw([entry])
+    except ValidationError as error:
+        raise ValueError(_fault_in(entry, error)) from None
+    return replace(provider, id=provider.id.strip().lower())  # as it is looked up
+
+
+def _fault_in(entry: dict[str, Any], error: ValidationError) -> str:
+    """Names the model, the field and the value. Some of genai-prices' errors name no model."""
+    owner = entry.get("id", "a provider")
+    for model in entry["models"] if isinstance(entry.get("models"), list) else ():
+        try:
+            _providers_from_raw([{"id": "", "name": "", "api_pattern": "", "models": [model]}])
+        except ValidationError as own:
+            owner, error = model.get("id", owner) if isinstance(model, dict) else owner, own
+            break
+    # A field of several possible types fails once for each, and the deepest came nearest.
+    fault = max(error.errors(), key=lambda each: len(each["loc"]))
+    fields = [part for part in fault["loc"] if str(part).isidentifier()] or ["an entry"]
+    field = next((part for part in reversed(fields) if part != "decimal"), fields[0])
+    value = f" is {fault['input']!r:.40}" if fault["type"] != "missing" else ""
+    return f"in {owner}, {field}{value}: {fault['msg']}"
 
 
 def _check(providers: list[Provider]) -> None:
