@@ -23,6 +23,13 @@ ONLY_TEXT = {
     "model_version": "gemini-3-pro-image-preview",
     "usage_metadata": {"candidates_tokens_details": [{"modality": "TEXT", "token_count": 100}]},
 }
+VERCELS = "ai.response.providerMetadata"
+GROUNDED = {"google": {"groundingMetadata": {"webSearchQueries": ["a", "b"]}}}
+LANGCHAINS_USAGE = {"input_token_details": {"flex": 2000, "flex_cache_read": 8000}}
+LANGCHAINS_RESULT = {
+    "llm_output": {"token_usage": {"total_tokens": 11_000}, "service_tier": "flex"}
+}
+DRAWN = {"acme.usage": {"candidatesTokensDetails": [{"modality": "IMAGE", "tokenCount": 1120}]}}
 WRITTEN = {USAGE + "cache_creation.input_tokens": 50_000}
 
 
@@ -67,6 +74,19 @@ PRICED = [
     ("openai", "gpt-audio", TOKENS, {"output.value": {"usage": SPOKEN}}, 0.089),
     ("gemini", PRO_IMAGE, (100, 100), {RESPONSE: ONLY_TEXT}, 0.0014),
     ("openai", "gpt-5", TOKENS, {"acme.response.service_tier": "flex"}, 0.01125),
+    ("anthropic", SONNET, (50_100, 100), WRITTEN | {VERCELS: {"anthropic": ONE_HOUR}}, 0.3018),
+    ("google", "gemini-2.5-flash", (1000, 280), {VERCELS: GROUNDED}, 0.036),
+    ("openai", "gpt-5", TOKENS, {VERCELS: {"openai": {"serviceTier": "flex"}}}, 0.01125),
+    ("openai", "gpt-5", TOKENS, {"acme.usage": {"service_tier": "flex"}}, 0.01125),
+    ("openai", "gpt-5", TOKENS, {"acme.usage_metadata": LANGCHAINS_USAGE}, 0.00675),
+    ("openai", "gpt-5", TOKENS, {"output.value": LANGCHAINS_RESULT}, 0.01125),
+    ("openai", "gpt-5", TOKENS, {"llm.openai.service_tier": "flex"}, 0.01125),
+    ("openai", "gpt-audio", TOKENS, {"acme.usage": {"output_audio_tokens": 1000}}, 0.089),
+    ("gemini", PRO_IMAGE, (100, 1120), DRAWN, 0.1346),
+    # A model's reply, an app's own words and a limit are no part of the bill.
+    ("openai", "gpt-5", TOKENS, {"output.value": {"service_tier": "priority"}}, 0.0225),
+    ("openai", "gpt-5", TOKENS, {"customer.service_tier": "priority"}, 0.0225),
+    ("anthropic", SONNET, TOKENS, {"acme.max_web_search_requests": 5}, 0.045),
     ("openai", "gpt-5", TOKENS, FLEX, 0.01125),
     ("openai", "gpt-5", TOKENS, PRIORITY, 0.045),
     ("openai", "gpt-5", TOKENS, {"llm.invocation_parameters": {"service_tier": "flex"}}, 0.01125),
@@ -118,6 +138,10 @@ def test_each_kind_of_request_has_its_price_and_keeps_it_when_repriced():
         ((300, 100), {"llm.cost.total": 0.4}, (0.4, 0.3, "reported", True)),
         ((), {"gen_ai.cost.total_cost": 0.4}, (0.4, 0, "reported", True)),
         ((1, 1), {"langfuse.observation.cost_details": {"total": 2}}, (2, 1, "reported", True)),
+        ((300, 100), {"acme.totalCostUsd": 0.4}, (0.4, 0.3, "reported", True)),
+        ((300, 100), {"acme.usage.cost": 0.4}, (0.4, 0.3, "reported", True)),
+        ((300, 100), {"acme.usage": {"cost": 0.4}}, (0.4, 0.3, "reported", True)),
+        ((300, 100), {"a.max_cost_usd": 1, "a.input_cost_usd": 1}, (None, None, None, False)),
         ((300, 100), {"litellm.cost.total": 0.0}, (None, None, None, False)),
         ((300, 100), {"operation.cost": "much"}, (None, None, None, False)),
     ],

@@ -22,6 +22,7 @@ def billing_details(response: object) -> dict[str, Any]:
     differently, so one reading serves all three.
     """
     usage = _get(response, "usage_metadata") or _get(response, "usage")
+    usage = usage or _get(response, "token_usage")
     tiers = (
         _get(usage, "speed") == "fast" and "fast",
         *(_get(usage, name) for name in ("traffic_type", "service_tier")),

@@ -1,6 +1,7 @@
 """What changes a request's price beyond its token totals, in any convention's spelling."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,12 @@ from turnscope_core.prices.usage import MODALITIES, host_name, tier_name
 from turnscope_ingest.dialects.columns import Column, Texts
 from turnscope_ingest.dialects.dialect import Dialect, Facts, Span
 from turnscope_ingest.dialects.payloads import parsed
+from turnscope_ingest.dialects.responses import response_in
 
 # What dialects may give beside the typed columns, for `normalised` alone.
 HINTS = pa.schema([("requested_tier", pa.string()), ("estimated_cost_usd", pa.float64())])
 
 _USAGE = "gen_ai.usage."
-# A provider's own request or response, least telling first: a response says which tier served it.
-_PAYLOADS = (
-    "llm.invocation_parameters",
-    "output.value",
-    "gcp.vertex.agent.llm_response",
-)
 _COSTS = "langfuse.observation.cost_details"
 # Most payloads have none of these, and looking is far quicker than parsing.
 _SIGNS = (
@@ -45,17 +41,37 @@ def _modality_keys(side: str, modality: str) -> tuple[str, ...]:
     )
 
 
+def _in_request(text: str) -> Facts:
+    return {"requested_tier": _in_response(text).get("service_tier")}
+
+
+def _in_response(text: str) -> Facts:
+    return billing_details(parsed(text, dict[str, Any]))
+
+
+def _by_provider(text: str) -> Facts:
+    parts = (parsed(text, dict[str, Any]) or {}).values()
+    return {name: value for part in parts for name, value in billing_details(part).items()}
+
+
+# The attributes that hold a provider's own request or response, and how each holds it.
+_PAYLOADS: dict[str, Callable[[str], Facts]] = {
+    "llm.invocation_parameters": _in_request,
+    "langfuse.observation.model.parameters": _in_request,
+    "output.value": lambda text: billing_details(response_in(text)),
+    "ai.response.providerMetadata": _by_provider,
+    "gcp.vertex.agent.llm_response": _in_response,
+}
+
+
 def _inspect(span: Span) -> Facts:
     if span.role not in ("model", "model_wrapper"):
         return {}
     facts: Facts = {}
-    for key in _PAYLOADS:
+    for key, read in _PAYLOADS.items():
         text = span.attributes.get(key, "")
-        if any(sign in text for sign in _SIGNS):
-            found = billing_details(parsed(text, dict[str, Any]))
-            if key == "llm.invocation_parameters":  # what was asked for, not what was served
-                found = {"requested_tier": found.get("service_tier")}
-            facts |= {name: value for name, value in found.items() if value is not None}
+        if text and any(sign in text for sign in _SIGNS):
+            facts |= {name: value for name, value in read(text).items() if value is not None}
     match parsed(span.attributes.get(_COSTS), dict[str, Any]):
         case {"total": int(total) | float(total)} if 0 < total < 1e12:
             facts["reported_cost_usd"] = total

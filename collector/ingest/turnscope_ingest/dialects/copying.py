@@ -18,7 +18,7 @@ from turnscope_ingest.dialects.columns import (
     overlaid,
     unless_empty,
 )
-from turnscope_ingest.dialects.counts import usage_counts
+from turnscope_ingest.dialects.counts import usage_facts
 from turnscope_ingest.dialects.registry import KEYS, guessed_column
 from turnscope_ingest.spans.schema import TYPED
 
@@ -54,7 +54,7 @@ def copied(attributes: AttributeColumns) -> Columns:
     texts = attributes.texts
     computed: Columns = {}
     if (objects := columns.pop("usage_object", None)) is not None:
-        computed |= _counts_in(attributes, objects)
+        computed |= _facts_in(attributes, objects)
     if (definitions := columns.pop("tool_definitions", None)) is not None:
         computed["tools_fingerprint"] = texts.map(definitions, fingerprint)
     if (seconds := columns.pop("first_chunk_seconds", None)) is not None:
@@ -82,10 +82,10 @@ def _first_known(attributes: AttributeColumns, name: str, keys: list[str]) -> Co
     return coalesce(found)
 
 
-def _counts_in(attributes: AttributeColumns, objects: Column) -> Columns:
+def _facts_in(attributes: AttributeColumns, objects: Column) -> Columns:
     distinct, places = np.unique(objects, return_inverse=True)
-    counts = [usage_counts(text or "") for text in attributes.texts.take(distinct).to_pylist()]
+    facts = [usage_facts(text or "") for text in attributes.texts.take(distinct).to_pylist()]
     return {
-        name: np.array([each.get(name) for each in counts], float)[places]
-        for name in set().union(*counts)
+        name: attributes.texts.column([each.get(name) for each in facts], TYPES[name])[places]
+        for name in set().union(*facts)
     }

@@ -9,39 +9,50 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
+from turnscope_core.prices.responses import billing_details
 from turnscope_core.prices.usage import MODALITIES
 from turnscope_ingest.dialects.payloads import parsed
 
 _BETWEEN_WORDS = re.compile(r"[._:/ -]+|(?<=[a-z])(?=[A-Z])")
 _USAGE = "(usage|usage_details|usage_metadata|usage_object|token_count|token_counts|tokens)"
 _TOKENS = "(_tokens|_token_count)"
-# Limits, prices, running totals and the counts of one modality are not a call's usage.
+# Limits, rates and running totals say nothing of one call.
+_NOT_OF_A_CALL = re.compile(
+    r"(^|_)(max|limit|budget|remaining|price|cumulative|session|thread)(_|$)"
+)
+# Nor are dollars, or the counts of one modality, a call's token totals.
 _OTHER_MEASURE = re.compile(
-    r"(^|_)(max|limit|budget|remaining|estimated?|cost|price|usd|cumulative|session|thread"
+    r"(^|_)(estimated?|cost|usd"
     r"|text|image|audio|video|ephemeral|uncached|no_cache|non_cached|miss|device|host)(_|$)"
 )
+_TIER = "(flex|priority)"  # LangChain puts the service tier in the names of its counts
+_TIER_IN_PATH = re.compile(rf"(?:input_|details\.){_TIER}")
 # These words say what they count wherever they stand.
 _PARTS = {
     "cached_input_tokens": f"(cached|cache_read|cache_hit)(_input|_prompt|_content)?{_TOKENS}"
-    "|(details|input|tokens|usage)_(cached|cache_read)",
+    f"|(details|input|tokens|usage)(_{_TIER})?_(cached|cache_read)",
     "cache_write_tokens": f"cache_(write|creation)(_input)?{_TOKENS}"
     "|(details|input|tokens|usage)_cache_(write|creation)",
     "thinking_tokens": f"(reasoning|thinking|thoughts)(_output)?{_TOKENS}"
-    "|(details|output|tokens|usage)_reasoning",
+    f"|(details|output|tokens|usage)(_{_TIER})?_reasoning",
     "tool_input_tokens": f"tool_use_prompt{_TOKENS}",
 }
 # What changes the price. Each provider's instrumentor has its own prefix for these.
 _BILLING = {
     "cache_write_1h_tokens": "(ephemeral|cache_write|cache_creation)_1h(_input)?_tokens",
     "search_queries": "web_search_requests",
-    "requested_tier": "request_service_tier",
+    # A bare `service_tier` may be the app's word for its customer's plan.
+    "requested_tier": "(request|llm|model|gen_ai|openai|anthropic|params|parameters)_service_tier",
     "service_tier": "(response|usage)_service_tier",
     **{
         f"{side}_{modality}_tokens": f"({words})(_tokens?)?_details_{modality}(_tokens)?"
+        f"|(?<!cached_)(?<!cache_read_)(({words})_{modality}|{modality}_({words}))_tokens"
         for side, words in (("input", "input|prompt"), ("output", "output|completion"))
         for modality in MODALITIES[side]
     },
 }
+_COST = re.compile(r"(^|_)(cost(_in)?_usd|usage_(total_)?cost(_total)?)$")
+_PART_OF_COST = re.compile(r"(^|_)(input|output|prompt|completion|cached?|reasoning|tool|saved)_")
 # These do only alone, or right after a word for usage.
 _WHOLES = {
     "input_tokens": "(input|prompt)",
@@ -64,8 +75,10 @@ def column_of(key: str) -> str | None:
     if len(key) <= 200 and _SESSION.fullmatch(key):
         return "session_id"
     words = words_of(key)
-    if len(words) > 200:
+    if len(words) > 200 or _NOT_OF_A_CALL.search(words):
         return None
+    if _COST.search(words) and not _PART_OF_COST.search(words):
+        return "estimated_cost_usd"
     for column, pattern in _BILLING.items():
         if re.search(f"(^|_)({pattern})$", words) and "cost" not in words:
             return column
@@ -89,17 +102,20 @@ def column_of(key: str) -> str | None:
     return "model" if _MODEL.fullmatch(words) else None
 
 
-def usage_counts(text: str) -> dict[str, float]:
-    """The counts in a usage object, which is JSON or the repr of a Python dict."""
+def usage_facts(text: str) -> dict[str, Any]:
+    """What a usage object shows. It is JSON or the repr of a Python dict."""
     if text.startswith("{'"):
         text = _PYTHON_SPELLING.sub(lambda match: _PYTHON_SPELLINGS[match[0]], text)
-    return counts_of(parsed(text, dict[str, Any]) or {})
+    usage = parsed(text, dict[str, Any]) or {}
+    return billing_details({"usage": usage}) | counts_of(usage)
 
 
-def counts_of(usage: dict[str, Any]) -> dict[str, float]:
+def counts_of(usage: dict[str, Any]) -> dict[str, Any]:
     numbers = dict(_numbers(usage))
-    counts: dict[str, float] = {}
+    counts: dict[str, Any] = {}
     for path, number in numbers.items():
+        if tier := _TIER_IN_PATH.search(path):
+            counts["service_tier"] = tier[1]
         if (column := column_of(f"usage.{path}")) and column.endswith(("_tokens", "_queries")):
             counts.setdefault(column, number)
     for side in ("input", "output"):

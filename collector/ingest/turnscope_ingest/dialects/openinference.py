@@ -4,7 +4,7 @@ import re
 
 import msgspec
 
-from turnscope_ingest.dialects.counts import usage_counts
+from turnscope_ingest.dialects.counts import usage_facts
 from turnscope_ingest.dialects.dialect import Dialect, Facts, Span
 from turnscope_ingest.dialects.loop_facts import NEWEST_MESSAGES, Exchange
 from turnscope_ingest.dialects.message_parts import unflattened
@@ -73,7 +73,7 @@ def _inspect(span: Span) -> Facts:
     if agent := _stated_agent(span):
         facts["agent"] = agent
     if span.role == "model" and '"gen_ai.usage.' in span.attributes.get("metadata", ""):
-        counts = usage_counts(span.attributes["metadata"])
+        counts = usage_facts(span.attributes["metadata"])
         facts |= {name: count for name, count in counts.items() if name.startswith("cache")}
     if metadata := parsed(span.attributes.get("metadata"), _LangChainMetadata):
         if metadata.lc_agent_name:

@@ -20,11 +20,10 @@ _DEEPEST = 4
 
 def response_facts(text: str) -> Facts:
     """Nothing, unless the text is JSON that holds a usage object."""
-    response = _with_usage(parsed(text, object)) if "usage" in text else None
-    if response is None:
+    if (response := response_in(text)) is None:
         return {}
-    facts: Facts = counts_of(next(filter(None, (_usage_in(response, key) for key in _USAGE_KEYS))))
-    facts |= billing_details(response)
+    usage = next(filter(None, (_usage_in(response, key) for key in _USAGE_KEYS)))
+    facts: Facts = billing_details(response) | counts_of(usage)
     last: dict[str, Any] = {}
     match response.get("choices") or response.get("candidates"):
         case [*_, dict(choice)]:
@@ -34,6 +33,11 @@ def response_facts(text: str) -> Facts:
         if name := next((name_or_none(text) for text in texts if isinstance(text, str)), None):
             facts |= finished_with(name) if column == "finish_reason" else {column: name}
     return facts
+
+
+def response_in(text: str) -> dict[str, Any] | None:
+    """A provider's response is known by its usage, since a model's reply can be JSON too."""
+    return _with_usage(parsed(text, object)) if "usage" in text else None
 
 
 def _usage_in(value: dict[str, Any], key: str) -> dict[str, Any] | None:
