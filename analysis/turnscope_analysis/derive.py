@@ -47,7 +47,11 @@ _BARE_MODEL_SPANS = (
 _REPLIES_WITH_CODE = "trace_spans where is_model(role) and args_fingerprint is not null"
 _SHOWN_STEPS = (
     "trace_spans where coalesce(reply_fingerprint, answered_args_fingerprint) is not null "
-    "group by trace having count(*) > 1"
+    "and role <> 'turn' group by trace having count(*) > 1"
+)
+_SHOWN_EXCHANGES = (
+    "trace_spans where dialect <> 'turnscope' "
+    "and (message_fingerprint is not null or args_fingerprint <> '{}')"
 )
 # In the order that they run, each under its file's name.
 _COUNTING = (
@@ -78,6 +82,7 @@ _COUNTING = (
     Model("calls/pass_results"),
     Model("frameworks/framework_checks", needs=("members where role = 'check'",)),
     Model("frameworks/framework_turns", needs=("subtree_turns where not is_own",)),
+    Model("frameworks/turn_exchanges", needs=(_SHOWN_EXCHANGES,)),
     Model("calls/turn_heads"),
     Model("calls/message_steps", needs=(_SHOWN_STEPS,)),
     Model("calls/repeating_turns", needs=("tool_requests where is_visible", "message_steps")),

@@ -23,6 +23,9 @@ from turnscope_core.times import utc_now
 # Each model leaves a table of its file's name, which the later ones read. The models of each kind
 # of incident run after these.
 _SHARED_MODELS = (
+    "changes/all_hours",
+    "storms/repeat_runs",
+    "storms/storm_turns",
     "changes/hours",
     "changes/clock",
     "changes/readings",
@@ -35,6 +38,7 @@ _SHARED_MODELS = (
     "changes/evidence",
     "changes/episodes",
     "changes/shifts",
+    "stops/stopped_turns",
     "loops/suspect_turns",
     "loops/folded_turns",
     "explain/watched_hours",

@@ -41,6 +41,17 @@ def hourly_turns(finding: Row, _: Measure) -> str:
     )
 
 
+def turns_evidence(
+    finding: Row, columns: str, *conditions: str, order: str = "pass_count desc"
+) -> str:
+    """The incident's turns, one a row."""
+    period = f"started_at between '{finding['started_at']}' and '{finding['ended_at']}'"
+    return (
+        f"select turn_id, started_at, outcome, pass_count, {columns}\nfrom turns\n"
+        f"{where_in_scope(finding, *conditions, period)}\norder by {order}"
+    )
+
+
 def where_in_scope(finding: Row, *conditions: str) -> str:
     """A WHERE clause for the finding's service, environment and, if it has a scope, its agent."""
     names = ["service", "environment"] + ([] if finding["scope"] is None else ["agent"])

@@ -7,6 +7,7 @@ from functools import partial
 from duckdb import DuckDBPyConnection
 
 from turnscope_analysis.incidents.definitions import WatchedMetric
+from turnscope_analysis.incidents.folder import MODELS
 from turnscope_analysis.incidents.kinds import KINDS, WATCHED_METRICS
 from turnscope_analysis.sql import Fragments, literal
 
@@ -26,6 +27,7 @@ def fragments(con: DuckDBPyConnection) -> Fragments:
     findings = dict.fromkeys(kind.models[-1].rpartition("/")[2] for kind in KINDS.values())
     return {
         "started_near": partial(_started_near, con),
+        "sums_without_retries": partial(_sums_without_retries, con),
         "metric_readings": "\nunion all\n".join(map(_readings, WATCHED_METRICS)),
         "cost_factors": _names(each for each in WATCHED_METRICS if each.is_cost_factor),
         "reported_metrics": _names(m for m in WATCHED_METRICS if m in _first_measures()),
@@ -127,6 +129,16 @@ def _subject_parts(con: DuckDBPyConnection, changes: str) -> str:
                     where {subject.where} and {_started_near(con, f"select turn_at {turns}")}"""
 
     return "\nunion all\n".join(selects())
+
+
+def _sums_without_retries(con: DuckDBPyConnection, _: str) -> str:
+    """The roll-up `hourly_sums` for the hours that the table `retries` has, less those turns."""
+    is_wanted = f"""{_started_near(con, "select hour from storm_turns where is_set_apart")}
+        and (scope_of(service, environment, agent), date_trunc('hour', started_at))
+            in (select (scope, hour) from retries)
+        and turn_id not in (select turn_id from retries)"""
+    fragments = {"metric_sums": metric_sums(), "is_wanted": is_wanted}
+    return MODELS.query("rollups/hourly_sums", {}, fragments).text
 
 
 def _started_near(con: DuckDBPyConnection, times: str) -> str:

@@ -3,7 +3,7 @@
 from turnscope_analysis.incidents.definitions import Measure
 from turnscope_analysis.present.values import format_value
 from turnscope_analysis.sql import Row
-from turnscope_core.text import UNKNOWN, counted, printable
+from turnscope_core.text import UNKNOWN, counted, dollars, printable
 
 _LONGEST_NAME = 80
 
@@ -42,6 +42,22 @@ def passes_movement(finding: Row) -> str:
         format_value(finding[side]["passes_per_turn"], "passes") for side in ("before", "after")
     )
     return f"Passes per turn went from {before} to {after}"
+
+
+def excess_phrase(finding: Row, what: str) -> str:
+    if finding["excess_cost_usd"] is None:
+        return "at an unknown cost"
+    bound = "at least " if finding["unpriced_turns"] else ""
+    return f"{bound}{dollars(finding['excess_cost_usd'])} {what}"
+
+
+def busiest_tool_sentence(finding: Row) -> str:
+    if not finding["busiest_tool"]:
+        return ""
+    return (
+        f"The tool called most was {name_of(finding['busiest_tool'])}: "
+        f"{finding['busiest_calls']:,} of {counted(finding['all_calls'], 'call')}."
+    )
 
 
 def subject_sentence(finding: Row, sentence: str) -> str:

@@ -25,6 +25,8 @@ Cause = Literal[
     "cycle",
     "failure",
     "limit",
+    "message",
+    "work",
     "provider",
     "tool",
     "callback",
@@ -67,6 +69,7 @@ class IncidentSettings(Section, frozen=True):
     min_baseline_turns: Annotated[int, msgspec.Meta(ge=1)] = 30
     long_turn_passes: Annotated[int, msgspec.Meta(ge=2)] = 15
     long_turn_ratio: Ratio = 5.0
+    storm_turns: Annotated[int, msgspec.Meta(ge=3)] = 8
     min_excess_usd: Dollars = 0.0
     critical_usd: Dollars = 10.0
     mute: tuple[Mute, ...] = ()

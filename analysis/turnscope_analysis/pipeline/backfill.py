@@ -33,6 +33,7 @@ _log = logging.getLogger("turnscope.store")
 _NEVER_FROM_EDITED = (
     *("masked_fingerprint", "masked_fields", "result_kind"),
     *("reply_fingerprint", "cue_fingerprint", "answered_args_fingerprint"),
+    *("message_fingerprint", "message_length"),
 )
 _FROM_RESOURCE = ("service", "environment", "release")
 

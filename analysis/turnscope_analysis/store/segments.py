@@ -51,6 +51,8 @@ _UNIQUE_COLUMNS = (
     "masked_fingerprint",
     "reply_fingerprint",
     "cue_fingerprint",
+    "message_fingerprint",
+    "calls_fingerprint",
     "events",
     "started_at",
 )

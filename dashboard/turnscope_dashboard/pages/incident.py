@@ -90,7 +90,7 @@ def _turns_link(incident: Row) -> str:
         "turns",
         values,
         only=is_loop and "runaways",
-        search=is_loop and incident["subject"],
+        search=(is_loop or incident["kind"] == "retry_storm") and incident["subject"],
         sort="duration_ms" if incident["unit"] == "ms" else "cost_usd",
     )
 
@@ -149,6 +149,8 @@ def _charts(source: Source, incident: Row, turns: Filter) -> None:
         else:
             is_proven = incident["kind"] == "runaway_loop" and incident["cause"] != "limit"
             first, cause = ("useful passes", "repeats") if is_proven else ("usual", "extra passes")
+            if incident["kind"] == "retry_storm":
+                first, cause = "the rest", "repeats"
             markup.heading("What these turns cost", f"The {cause} are the excess.")
             steps = {cause: incident["excess_cost_usd"]}
         evidence.waterfall(

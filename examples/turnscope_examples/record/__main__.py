@@ -31,7 +31,8 @@ def main(apps: tuple[str, ...], output: Path, seed: int, hours: int) -> None:
     """Record the sample traces of APPS, or of every example app, on a simulated clock."""
     environment = isolated_environment()
     os.environ.clear()
-    os.environ.update(environment)
+    # A key that is drawn at random would make each recording differ.
+    os.environ.update(environment, TURNSCOPE_FLEET_SECRET="the samples hold no secrets")
     warnings.simplefilter("ignore")  # ADK's notices of experimental features
     for name in ("google_adk", "turnscope.branches"):  # they would log each planted failure
         logging.getLogger(name).setLevel(logging.CRITICAL)

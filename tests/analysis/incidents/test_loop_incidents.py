@@ -91,6 +91,7 @@ def test_names_in_sentences_are_short_and_printable(con):
 def test_without_arguments_a_long_turn_is_not_called_a_loop(con):
     (long,) = incidents(con, "unseen")
     assert (long["kind"], long["value"], long["baseline"]) == ("long_turn", 30, 2)
+    assert "The tool called most was lookup: 29 of 29 calls." in long["summary"]
     assert "For proof, attach GuardedConnector" in long["summary"]
     assert incidents(con, "coder") == []
 
@@ -108,6 +109,7 @@ def test_the_samples_show_what_was_planted_and_nothing_else(tmp_path_factory):
     kinds = {(each["service"], each["kind"]) for each in found}
     assert kinds - {("research", "tool_failure_burst")} == {
         ("expenses", "runaway_loop"),
+        ("expenses", "budget_stop_burst"),
         ("parcel_support", "cost_spike"),
         ("parcel_support", "untrimmed_history"),
         ("research", "degraded_burst"),

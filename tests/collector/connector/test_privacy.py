@@ -10,6 +10,7 @@ from google.adk.tools.agent_tool import AgentTool
 from tests.support.adk import Chat, agent, call, lookup
 from tests.support.otlp_servers import HttpReceiver
 from turnscope import PatternCheck, TurnscopeError
+from turnscope_core.fingerprints import fingerprint
 
 SECRET = "hunter2-sesame"
 
@@ -96,6 +97,26 @@ def test_fingerprints_compare_within_a_turn_only():
     chat.say()
     sql = "select count(*) n from tool_calls group by args_fingerprint, result_fingerprint"
     assert chat.rows(sql) == [{"n": 2}, {"n": 2}]
+
+
+def test_a_reader_of_the_store_cannot_test_a_guessed_message(monkeypatch, tmp_path):
+    for secret in (f"{SECRET} of one fleet", f"{SECRET} of another", ""):
+        monkeypatch.setenv("TURNSCOPE_FLEET_SECRET", secret)
+        chat = Chat(agent(call("lookup"), "ok", tools=[lookup]))
+        chat.say("yes")
+        chat.connector.flush()
+    hashes = "message_fingerprint, calls_fingerprint, reply_fingerprint"
+    found = {each for row in chat.rows(f"select {hashes} from turns") for each in row.values()}
+    assert len(found - {None, fingerprint(["yes"]), fingerprint("ok")}) == 9
+    assert SECRET not in stored_text(tmp_path / "store")
+
+
+def test_a_short_fleet_secret_is_not_used(monkeypatch, caplog):
+    monkeypatch.setenv("TURNSCOPE_FLEET_SECRET", "abc")
+    chat = Chat(agent("ok"))
+    chat.say()
+    assert chat.rows("select bool_or(has_fleet_secret) used from spans") == [{"used": False}]
+    assert "ignores TURNSCOPE_FLEET_SECRET" in caplog.text
 
 
 @pytest.mark.parametrize(("setting", "key"), [(True, b""), ("pepper", b"pepper")])

@@ -1,11 +1,20 @@
 """Every kind of incident, and every metric that is watched. Each is defined once, here."""
 
 from turnscope_analysis.incidents.definitions import Kind, Measure, WatchedMetric
-from turnscope_analysis.incidents.kinds import bursts, cost, growth, loops, silence, slowdowns
+from turnscope_analysis.incidents.kinds import (
+    bursts,
+    cost,
+    growth,
+    loops,
+    silence,
+    slowdowns,
+    stops,
+    storms,
+)
 
 KINDS: dict[str, Kind] = {
     kind.name: kind
-    for family in (loops, cost, slowdowns, growth, bursts, silence)
+    for family in (loops, storms, stops, cost, slowdowns, growth, bursts, silence)
     for kind in family.KINDS
 }
 MEASURES: dict[str, Measure] = {

@@ -21,7 +21,7 @@ CAUSE_PHRASES = {
     "tools": "spending in tools or callbacks",
 }
 _OF_PASSES = "('pass', 'attempt', 'check', 'agent')"  # the purposes of the other charges
-_SUBJECT_VERBS = {"price": "is the model", "tools": "was spent by"}
+_SUBJECT_VERBS = {"passes": "is calls to", "price": "is the model", "tools": "was spent by"}
 
 # A turn whose cost is partly unknown would read as a cheap one, so it has no say in cost.
 COST = WatchedMetric(
@@ -117,6 +117,7 @@ KINDS = (
         words=_words,
         evidence=change_evidence,
         subjects={
+            "passes": Subject("tool_calls", "tool"),
             "price": Subject("passes", "model", "cost_usd"),
             "tools": Subject(
                 "charges",

@@ -1,14 +1,25 @@
 """Turns that loop, and turns that are so long that they may."""
 
 from turnscope_analysis.incidents.definitions import Kind, Measure, Words
-from turnscope_analysis.incidents.evidence import equals, where_in_scope
-from turnscope_analysis.incidents.sentences import name_of, turns_and_time
+from turnscope_analysis.incidents.evidence import equals, turns_evidence
+from turnscope_analysis.incidents.sentences import (
+    busiest_tool_sentence,
+    excess_phrase,
+    name_of,
+    turns_and_time,
+)
 from turnscope_analysis.present.values import format_value
 from turnscope_analysis.sql import Row
 from turnscope_core.text import counted, dollars
 
 # A long turn's dollars may already be counted in a cost spike, so the changes come first.
-_MODELS = ("explain/change_findings", "loops/loop_excess", "loops/loop_findings")
+SUSPECT_MODELS = (
+    "explain/change_findings",
+    "loops/loop_excess",
+    "loops/busiest_tools",
+    "loops/suspect_findings",
+)
+_MODELS = (*SUSPECT_MODELS, "loops/runaway_findings")
 
 
 def _loop_words(finding: Row, _: Measure) -> Words:
@@ -31,7 +42,7 @@ def _loop_words(finding: Row, _: Measure) -> Words:
         what += f" ({tool} {times})"
     waste = "above the usual cost" if finding["cause"] == "limit" else "wasted"
     return title, [
-        f"{what}, in {turns_and_time(finding)}, {_excess(finding, waste)}.",
+        f"{what}, in {turns_and_time(finding)}, {excess_phrase(finding, waste)}.",
         _grounds(finding),
         _running(finding),
     ]
@@ -53,7 +64,7 @@ def _long_turn_words(finding: Row, _: Measure) -> Words:
     elif finding["excess_cost_usd"] is None and finding["cost_usd"] is not None:
         cost = f"costing {dollars(finding['cost_usd'])}"
     else:
-        cost = _excess(finding, "above the usual cost")
+        cost = excess_phrase(finding, "above the usual cost")
     proof = (
         "This may be a loop, but the spans lack tool arguments and results. For proof, attach "
         "GuardedConnector, which records only their fingerprints, or turn on content capture."
@@ -63,16 +74,10 @@ def _long_turn_words(finding: Row, _: Measure) -> Words:
     )
     return f"Unusually long turns: {finding['most_passes']:,} passes", [
         f"{most}{against} in {turns_and_time(finding)}, {cost}.",
+        busiest_tool_sentence(finding),
         _running(finding),
         proof,
     ]
-
-
-def _excess(finding: Row, what: str) -> str:
-    if finding["excess_cost_usd"] is None:
-        return "at an unknown cost"
-    bound = "at least " if finding["unpriced_turns"] else ""
-    return f"{bound}{dollars(finding['excess_cost_usd'])} {what}"
 
 
 def _running(finding: Row) -> str:
@@ -82,19 +87,13 @@ def _running(finding: Row) -> str:
 
 def _loop_evidence(finding: Row, _: Measure) -> str:
     columns = "loop_kind, loop_count, loop_evidence, cost_usd, wasted_cost_usd"
-    return _turns_query(finding, columns, "is_runaway", equals("loop_tool", finding["subject"]))
+    return turns_evidence(finding, columns, "is_runaway", equals("loop_tool", finding["subject"]))
 
 
 def _long_turn_evidence(finding: Row, _: Measure) -> str:
     is_long = f"pass_count >= {finding['fewest_passes']}"
-    return _turns_query(finding, "cost_usd", "not is_runaway and not is_progress_visible", is_long)
-
-
-def _turns_query(finding: Row, columns: str, *conditions: str) -> str:
-    period = f"started_at between '{finding['started_at']}' and '{finding['ended_at']}'"
-    return (
-        f"select turn_id, started_at, outcome, pass_count, {columns}\nfrom turns\n"
-        f"{where_in_scope(finding, *conditions, period)}\norder by pass_count desc"
+    return turns_evidence(
+        finding, "cost_usd", "not is_runaway and not is_progress_visible", is_long
     )
 
 

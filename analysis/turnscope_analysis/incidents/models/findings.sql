@@ -60,6 +60,8 @@ links as materialized (
                     - greatest(this.started_at, other.started_at)), 86400)
             ) and (
                 other.subject = this.subject
+                -- A fault in a client's code makes many of its users retry at once.
+                or other.scope = this.scope and other.kind = 'retry_storm' and this.kind = 'retry_storm'
                 or other.scope = this.scope and other.kind <> this.kind
                     and (this.metric not in ('loop', 'long') or this.turn_count >= 3 or this.spike_turns > 0)
                     and (other.metric not in ('loop', 'long') or other.turn_count >= 3 or other.spike_turns > 0)

@@ -102,3 +102,38 @@ create or replace temp macro count_evidence(arrived, usual, inflation, ratio) as
         (2 * arrived * ln(ratio) - (usual + 0.1) * (ratio ** 2 - 1)) / inflation,
         tail_limit((arrived - usual) ** 2 / ((usual + 1) * inflation))
     );
+
+-- Whether `count` of `turns` is at least `share`, and too many for chance when `usual` is the rule.
+create or replace temp macro is_burst(count, turns, usual, share, evidence) as
+    coalesce(count >= 3 and count >= share * turns
+        and turns * binomial_evidence(count / turns, usual, least(count / turns, 0.999)) >= evidence,
+        false);
+
+-- A storm has `storm_turns` within this time. It divides an hour, as the roll-ups require.
+create or replace temp macro storm_window() as interval 20 minute;
+
+-- A greeting, or a word such as "next", which many people send and one person may send often.
+create or replace temp macro is_short(message_length) as coalesce(message_length <= 20, false);
+
+-- The ways in which a row of `turns` can repeat others: a user's message in any session, a session's
+-- message, and a session's tool calls with their results and reply. A NULL fingerprint repeats nothing.
+create or replace temp macro repeat_keys(turn) as [
+    {
+        'way': 'user', 'sender': coalesce(turn.user_id, ''),
+        'fingerprint': if(
+            turn.user_id is null and is_short(turn.message_length), null, turn.message_fingerprint
+        )
+    },
+    {
+        'way': 'session', 'sender': coalesce(turn.session_id, ''),
+        'fingerprint': if(turn.session_id is null, null, turn.message_fingerprint)
+    },
+    {
+        'way': 'work', 'sender': coalesce(turn.session_id, ''),
+        'fingerprint': if(
+            turn.session_id is null,
+            null,
+            turn.calls_fingerprint || coalesce(turn.reply_fingerprint, turn.message_fingerprint, '')
+        )
+    }
+];

@@ -43,6 +43,21 @@ points as (
         group by all
     ) as suspects using (incident_id, hour)
     where metric in ('loop', 'long')
+    union all
+    select
+        incident_id,
+        hour,
+        if(metric = 'stops', coalesce(suspects.turns, 0) / all_hours.turn_count, coalesce(retries, 0)),
+        baseline,
+        if(metric = 'stops', all_hours.turn_count, suspects.turns)
+    from shown
+    join all_hours using (scope, hour)
+    left join (
+        select incident_id, hour, count(*) as turns, count(*) filter (is_retry) as retries
+        from folded_turns
+        group by all
+    ) as suspects using (incident_id, hour)
+    where metric in ('stops', 'retries')
 ),
 
 dollars as (

@@ -29,7 +29,11 @@ reports as (
         resumes_turn_id,
         coalesce(persist_failed, false) as persist_failed,
         reported_passes,
-        reported_tool_calls
+        reported_tool_calls,
+        message_fingerprint,
+        message_length,
+        calls_fingerprint,
+        reply_fingerprint
     from own_spans
     where role = 'turn'
 )

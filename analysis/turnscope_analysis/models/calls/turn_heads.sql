@@ -20,7 +20,7 @@ heads as (
 
     union all by name
 
-    select * rename (ended_as as outcome) from framework_turns
+    select * rename (ended_as as outcome) from framework_turns left join turn_exchanges using (turn)
 ),
 
 -- To the framework and to the connector, another library's refusal looks like any reply.

@@ -17,6 +17,8 @@ weighed as (
             when kind = 'cost_spike'
                 then if(is_priced and not is_open and not is_runaway, turn.cost_usd, 0)
             when kind = 'long_turn' then if(is_runaway or is_progress_visible, 0, turn.cost_usd)
+            when kind = 'retry_storm'
+                then if(subject in (session_id, user_id) or subject is null, turn.cost_usd, 0)
             when is_runaway and loop_tool is not distinct from subject
                 then coalesce(wasted_cost_usd, turn.cost_usd)
         end as weight

@@ -10,6 +10,7 @@ from turnscope_agent.export import open_exporter
 from turnscope_agent.export.records import resource_json
 from turnscope_agent.faults import describe, warn_once
 from turnscope_agent.recorder.billing import load_prices
+from turnscope_agent.recorder.fleet_key import load_fleet_key
 from turnscope_agent.recorder.ids import SystemIds
 from turnscope_agent.recorder.options import Options
 from turnscope_agent.recorder.report import TurnReport
@@ -24,6 +25,7 @@ class Recorder:
         settings = Settings.load()
         self.options = options
         self.ids = options.id_generator or SystemIds()
+        self.fleet_key = load_fleet_key()
         self.exporter = open_exporter(options.export, settings)
         self.loop_settings = settings.section("loops", LoopSettings)
         self.polling_tools = frozenset((*options.polling_tools, *self.loop_settings.polling_tools))

@@ -111,6 +111,10 @@ class TurnReport:
     is_priced: bool = False
     unpriced_charges: int = 0
     partly_priced_passes: int = 0
+    message_fingerprint: str | None = None
+    message_length: int | None = None
+    calls_fingerprint: str | None = None
+    reply_fingerprint: str | None = None
     passes: tuple[PassReport, ...]
     tool_calls: tuple[ToolCallReport, ...]
     checks: tuple[CheckReport, ...]

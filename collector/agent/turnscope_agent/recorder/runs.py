@@ -76,6 +76,8 @@ class Run:
         self.has_message = True
         if not self.caller:
             self.turn.columns["resumes_turn_id"] = identity.resumed_turn_id(context, message)
+            # As it was sent: a guard may store one placeholder for every message that it blocks.
+            self.turn.exchange.add_message(message)
 
     @contained
     def start(self, context: InvocationContext) -> None:
@@ -185,6 +187,8 @@ class Run:
             "reported_passes": len(turn.passes),
             "reported_tool_calls": len(turn.tool_calls),
         }
+        reply, is_visible = answer.content if answer else None, all(turn.loop_steps.calls_seen)
+        turn.columns |= turn.exchange.columns(reply, are_calls_visible=is_visible) or {}
         if turn.captures:
             turn.columns["content.output"] = answer and turn.captured(visible_text(answer.content))
             turn.columns["content.error_message"] = error and turn.captured(error)

@@ -18,7 +18,7 @@ from turnscope_agent.recorder.timing import Stopwatch, utc
 from turnscope_agent.recorder.turn import Turn, essential_to
 from turnscope_agent.recorder.wrappers import RunTool, watched_tools
 from turnscope_core.fingerprints import fingerprint
-from turnscope_core.loops.results import ResultFacts, read_result, reports_error
+from turnscope_core.loops.results import ResultFacts, reduce_result, reports_error
 from turnscope_core.loops.rule import Step
 from turnscope_core.vocabulary import UNRUN_STATUSES
 
@@ -109,15 +109,15 @@ class Call:
     def _judge(self, result: object, exact: str | None, *, has_failed: bool) -> ResultFacts:
         """Show the finished call to the loop rule, and return what its span must say for that."""
         turn, asker, facts = self.turn, self.asker, ResultFacts()
+        is_polling = self.name in turn.recorder.polling_tools
         if exact:
-            facts = read_result(
-                self.name,
-                self._arguments,
-                _comparable(result),
-                turn.fingerprint_key,
-                turn.recorder.loop_settings.choices(self.name),
-                has_failed=has_failed,
+            result, choices = _comparable(result), turn.recorder.loop_settings.choices(self.name)
+            reduced = reduce_result(
+                self.name, self._arguments, result, choices, has_failed=has_failed
             )
+            facts = reduced.facts(turn.fingerprint_key)
+            if not is_polling:
+                turn.exchange.add_call(self.name, self._arguments, reduced.masked or result)
         step = Step(
             asker.number if asker else None,
             self.agent,
@@ -129,7 +129,7 @@ class Call:
             duration_ms=(self.ended_ns - self.started_ns) / 1e6,
             agent_copy=asker.agent_copy if asker else None,
         )
-        turn.loop_steps.add(step, is_polling=self.name in turn.recorder.polling_tools)
+        turn.loop_steps.add(step, is_polling=is_polling)
         return facts
 
     def _leave_callbacks(self) -> None:

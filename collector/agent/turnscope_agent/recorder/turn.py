@@ -14,6 +14,7 @@ from turnscope_agent.export.records import Record
 from turnscope_agent.faults import contained, report_fault
 from turnscope_agent.recorder.charges import Charge
 from turnscope_agent.recorder.content import captured
+from turnscope_agent.recorder.exchange import Exchange
 from turnscope_agent.recorder.loop_steps import LoopSteps
 from turnscope_agent.recorder.prompts import tools_fingerprint
 from turnscope_agent.recorder.recorder import Recorder
@@ -49,6 +50,7 @@ class Turn:
         # Never written anywhere, so that nobody can test a guess against a fingerprint.
         self.fingerprint_key = recorder.ids.generate_trace_id().to_bytes(16)
         self.loop_steps = LoopSteps(self.fingerprint_key)
+        self.exchange = Exchange(recorder.fleet_key)
         self.identity: dict[str, Any] | None = None
         self.columns: dict[str, Any] = {}  # for the turn's own span
         self.lost_abilities: set[Ability] = set()  # by faults of the recorder in this turn

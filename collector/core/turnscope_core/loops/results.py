@@ -3,6 +3,7 @@
 The connector and ingest both call this while they still have the content. No fact holds any.
 """
 
+from collections.abc import Mapping
 from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
@@ -30,6 +31,25 @@ class ResultFacts(NamedTuple):
         return self._asdict()
 
 
+class ReducedResult(NamedTuple):
+    """A result without the values that change by themselves. It still holds content."""
+
+    kind: str | None = None
+    masked: object = None  # None if nothing was masked
+    masked_values: Mapping[str, object] = {}
+
+    def facts(self, key: bytes) -> ResultFacts:
+        """`key` keys the hashes."""
+        if not self.masked_values:
+            return ResultFacts(self.kind)
+        named = ((label, values) for label, values in self.masked_values.items() if label)
+        fields = ",".join(
+            f"{label}={fingerprint(values, key)[:4]}"
+            for label, values in islice(named, _MOST_FIELDS)
+        )
+        return ResultFacts(self.kind, fingerprint(self.masked, key), fields or None)
+
+
 def reports_error(result: object) -> bool:
     """Whether a tool that did not raise reports a failure, in any of the usual ways."""
     try:
@@ -47,7 +67,18 @@ def read_result(
     *,
     has_failed: bool = False,
 ) -> ResultFacts:
-    """`key` keys the hashes. A result that cannot be read is left to its exact fingerprint."""
+    return reduce_result(tool, arguments, result, choices, has_failed=has_failed).facts(key)
+
+
+def reduce_result(
+    tool: str,
+    arguments: object,
+    result: object,
+    choices: KeyChoices = NO_CHOICES,
+    *,
+    has_failed: bool = False,
+) -> ReducedResult:
+    """A result that cannot be read is left to its exact fingerprint."""
     kind = outcomes.ERROR if has_failed else None
     try:
         unwrapped, action = layers(result), action_of(tool, arguments)
@@ -59,16 +90,9 @@ def read_result(
         echoes = frozenset(_quotable(arguments, 0)[:_MOST_ECHOES]) if kind else frozenset()
         masker = Masker(tool, action, choices, has_failed=kind == outcomes.ERROR, echoes=echoes)
         masked = masker.mask(unwrapped[0])
-        if not masker.masked:
-            return ResultFacts(kind)
-        named = ((label, values) for label, values in masker.masked.items() if label)
-        fields = ",".join(
-            f"{label}={fingerprint(values, key)[:4]}"
-            for label, values in islice(named, _MOST_FIELDS)
-        )
-        return ResultFacts(kind, fingerprint(masked, key), fields or None)
+        return ReducedResult(kind, masked if masker.masked else None, masker.masked)
     except Exception:  # a user's object may raise anything when it is read
-        return ResultFacts(kind)
+        return ReducedResult(kind)
 
 
 def changed_fields(masked_fields: list[str | None]) -> list[str]:

@@ -9,6 +9,7 @@ from turnscope_core.loops.payloads import parsed
 from turnscope_core.loops.results import CUE_MESSAGES, cue_fingerprint, read_result
 from turnscope_core.loops.settings import LoopSettings
 from turnscope_core.vocabulary import CODE_TOOL
+from turnscope_ingest.dialects import user_message
 from turnscope_ingest.dialects.dialect import Facts, Span
 from turnscope_ingest.dialects.message_parts import Parts, parts_of
 from turnscope_ingest.dialects.payloads import PLACEHOLDERS
@@ -45,6 +46,7 @@ class LoopReader(NamedTuple):
         elif span.role == "tool" and span.failed and arguments is not None:
             self._raised(span, name, arguments, facts)
         if exchange and exchange.sent:
+            facts |= user_message.message_facts(exchange.sent, self.key)
             if not facts.get("requested_tools"):
                 self._reply(exchange, facts)
             if span.dialect != "adk":  # which has a span for every tool call

@@ -34,9 +34,21 @@ def parts_of(messages: Any) -> Parts:
     return parts
 
 
+def decoded(message: Any) -> Any:
+    if type(message) is msgspec.Raw:
+        return parsed(bytes(message).decode(errors="replace"), object)
+    return message
+
+
+def role_of(message: Any) -> str | None:
+    """Who a decoded message is from, in lower case. LangChain calls that its type."""
+    inner = _first(message, ("message", "kwargs", "data"))
+    role = _first(inner if type(inner) is dict else message, ("role", "type"))
+    return role.lower() if type(role) is str else None
+
+
 def _collect(value: Any, parts: Parts, depth: int) -> None:
-    if type(value) is msgspec.Raw:
-        value = parsed(bytes(value).decode(errors="replace"), object)
+    value = decoded(value)
     if type(value) is str:
         parts.texts.append(value)
     elif depth > 10:

@@ -135,6 +135,12 @@ TYPED = pa.schema(
         ("persist_failed", _FLAG),
         ("reported_passes", _COUNT),
         ("reported_tool_calls", _COUNT),
+        # With `reply_fingerprint`, the hashes that compare turns. A framework's model span has
+        # those of the user's message, if that is the last that it sent.
+        ("message_fingerprint", _TEXT),
+        ("message_length", _COUNT),
+        ("calls_fingerprint", _TEXT),
+        ("has_fleet_secret", _FLAG),
         ("dropped_spans", _COUNT),  # lost by this exporter since it last said so
         # A guard's verdict. The parent of its span is the pass that it judged, or else its turn.
         ("check_name", _TEXT),

@@ -1,7 +1,7 @@
 -- One row per stretch of whole hours in which a service had no turns, though it surely should have.
 with activity as (
     select service, environment, hour, min(first_at) as first_at, max(last_at) as last_at
-    from hours
+    from all_hours
     group by all
 ),
 

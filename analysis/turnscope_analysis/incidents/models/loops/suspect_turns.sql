@@ -1,4 +1,5 @@
--- One row per runaway turn, and per unusually long turn whose progress cannot be seen.
+-- One row per turn and kind of incident that is made of single turns: a runaway, an unusually long
+-- turn whose progress cannot be seen, a turn of a retry storm, and a turn that a limit ended.
 with flagged as materialized (
     select
         *,
@@ -6,6 +7,7 @@ with flagged as materialized (
         if(is_open, last_seen_at + $running_for, null) as running_until
     from flagged_turns
     where hour <= $now + interval 1 day
+        and (is_runaway or is_long and turn_id not in (select turn_id from storm_turns where is_set_apart))
 ),
 
 days as (
@@ -68,18 +70,41 @@ norms as (
             as usual_cost_usd
     from usual
     left join own using (scope, day)
+),
+
+loops as materialized (
+    select
+        flagged.*,
+        if(is_runaway, 'runaway_loop', 'long_turn') as kind,
+        loop_tool as subject,
+        loop_kind as cause,
+        usual_passes,
+        -- Without proof of which passes were wasted, the excess is what it cost above a usual turn.
+        coalesce(
+            wasted_cost_usd,
+            if(is_runaway and loop_kind <> 'limit' or cost_usd is null or usual_cost_usd is null,
+                null, greatest(cost_usd - usual_cost_usd, 0))
+        ) as excess_cost_usd
+    from flagged
+    left join norms on norms.scope = flagged.scope and norms.day = flagged.hour::date
+    where is_runaway
+        or pass_count >= greatest($long_turn_ratio * usual_passes, 2 * daily_most_passes, 0)
 )
 
+from loops
+union all by name
 select
-    flagged.*,
-    if(is_runaway, 'runaway_loop', 'long_turn') as kind,
-    usual_passes,
-    -- Without proof of which passes were wasted, the excess is what it cost above a usual turn.
-    coalesce(
-        wasted_cost_usd,
-        if(is_runaway and loop_kind <> 'limit' or cost_usd is null or usual_cost_usd is null,
-            null, greatest(cost_usd - usual_cost_usd, 0))
-    ) as excess_cost_usd
-from flagged
-join norms on norms.scope = flagged.scope and norms.day = flagged.hour::date
-where is_runaway or pass_count >= greatest($long_turn_ratio * usual_passes, 2 * daily_most_passes, 0)
+    turn_id, trace_id, session_id, user_id, labels, service, environment, agent, scope, hour,
+    started_at, last_seen_at, pass_count, unpriced_passes, is_open, is_runaway, is_priced, is_retry,
+    is_set_apart,
+    'retry_storm' as kind,
+    client as subject,
+    repeated as cause,
+    if(pass_count = 0, coalesce(cost_usd, 0), cost_usd) as cost_usd,
+    -- A retry is waste as a whole, but what a loop in it wasted is that loop's.
+    if(is_retry and pass_count is distinct from 0, cost_usd - coalesce(loop_usd, 0), 0)
+        as excess_cost_usd
+from storm_turns
+left join (select turn_id, excess_cost_usd as loop_usd from loops) using (turn_id)
+union all by name
+select *, 'budget_stop_burst' as kind from stopped_turns

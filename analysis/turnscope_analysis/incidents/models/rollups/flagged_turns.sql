@@ -1,9 +1,10 @@
--- One row per runaway turn, and per long turn whose progress cannot be seen.
+-- One row per turn that ran away, that a limit ended, or that is long with no visible progress.
 select
     turn_id, trace_id, session_id, user_id, labels, service, environment, agent, started_at,
     last_seen_at, is_open, pass_count, tool_call_count, is_runaway, loop_kind, loop_tool,
-    loop_count, loop_evidence, cost_usd, wasted_cost_usd, unpriced_passes, is_priced,
+    loop_count, loop_evidence, cost_usd, wasted_cost_usd, unpriced_passes, is_priced, outcome,
+    error_type,
+    pass_count >= $long_turn_passes and not is_progress_visible as is_long,
     date_trunc('hour', started_at) as hour
 from turns
-where (is_runaway or (pass_count >= $long_turn_passes and not is_progress_visible))
-    and {is_wanted}
+where (is_runaway or is_long or outcome in ('stopped', 'budget_exceeded')) and {is_wanted}

@@ -1,4 +1,4 @@
--- One row per loop or run of long turns, with all that its sentences need.
+-- One row per incident that is made of single turns, with what the sentences of each kind need.
 with folded as (
     select
         incident_id,
@@ -7,8 +7,9 @@ with folded as (
         service,
         environment,
         agent,
-        loop_tool as subject,
-        mode(loop_kind order by started_at) as cause,
+        subject,
+        incident_id_of([kind, service, environment, agent, subject]) as identity_key,
+        mode(cause order by started_at) as cause,
         min(started_at) as started_at,
         max(greatest(last_seen_at, started_at)) as ended_at,
         min(hour) as first_hour,
@@ -16,7 +17,9 @@ with folded as (
         count(*) as turn_count,
         count(*) filter (running_until > $now) as running_turns,
         min(running_until) filter (running_until > $now) as all_running_until,
-        md5(arg_min(trace_id, (started_at, turn_id))) as trace_key,
+        -- A turn may be in a loop and in a storm, which must not take each other's id.
+        md5(if(kind in ('runaway_loop', 'long_turn'), '', kind)
+            || arg_min(trace_id, (started_at, turn_id))) as trace_key,
         count(*) filter (is_in_spike) as spike_turns,
         bool_or(tool_call_count > 0) as has_tools,
         max(loop_count) as loop_count,
@@ -31,7 +34,7 @@ with folded as (
         count(*) filter (cost_usd is null or unpriced_passes > 0) as unpriced_turns,
         arg_max(turn_id, (pass_count, turn_id), 5) as example_turn_ids
     from loop_excess
-    group by incident_id, scope, kind, service, environment, agent, loop_tool
+    group by incident_id, scope, kind, service, environment, agent, subject
 )
 
 select
@@ -44,3 +47,4 @@ select
     running_turns > 0 or $now <= ongoing_until as is_ongoing,
     least(all_running_until, ongoing_until) as valid_until
 from folded
+left join busiest_tools using (incident_id)

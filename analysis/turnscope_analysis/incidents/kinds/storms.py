@@ -1,0 +1,60 @@
+"""A client that sends the same message again and again, or a session that repeats its work."""
+
+from turnscope_analysis.incidents.definitions import Kind, Measure, Words
+from turnscope_analysis.incidents.evidence import equals, turns_evidence
+from turnscope_analysis.incidents.kinds.loops import SUSPECT_MODELS
+from turnscope_analysis.incidents.sentences import excess_phrase, name_of, turns_and_time
+from turnscope_analysis.sql import Row
+from turnscope_core.text import counted
+
+
+def _words(finding: Row, _: Measure) -> Words:
+    client, count = _client(finding), finding["turn_count"]
+    if finding["cause"] == "work":
+        title = f"Session repeating itself: {count:,} turns"
+        what = "made the same tool calls to the same effect"
+        advice = "Look for a script or another agent that keeps this session going."
+    else:
+        title = f"Retry storm: the same message ×{count:,}"
+        messages = finding["messages"]
+        what = f"sent the same {'message' if messages == 1 else f'{messages:,} messages'}"
+        advice = "Check the client's timeout and its limit on retries."
+    unanswered = ""
+    if finding["unanswered_turns"]:
+        unanswered = (
+            f"{counted(finding['unanswered_turns'], 'turn')} had no answer, "
+            f"most often with the outcome {finding['bad_outcome']}."
+        )
+    return title, [
+        f"{client} {what} in {turns_and_time(finding)}, "
+        f"{excess_phrase(finding, 'spent on the repeats')}.",
+        unanswered,
+        advice,
+    ]
+
+
+def _client(finding: Row) -> str:
+    user = name_of(finding["user_id"]) if finding["users"] == 1 else None
+    if finding["sessions"] == 1:
+        return f"Session {name_of(finding['session_id'])}{f' of user {user}' if user else ''}"
+    where = f", in {finding['sessions']:,} sessions," if finding["sessions"] else ""
+    return f"{f'User {user}' if user else 'A client with no user id'}{where}"
+
+
+def _evidence(finding: Row, _: Measure) -> str:
+    sender = "session_id" if finding["sessions"] == 1 else "user_id"
+    repeated = "calls_fingerprint" if finding["cause"] == "work" else "message_fingerprint"
+    columns = f"session_id, {repeated}, reply_fingerprint, cost_usd"
+    return turns_evidence(finding, columns, equals(sender, finding[sender]), order="started_at")
+
+
+KINDS = (
+    Kind(
+        name="retry_storm",
+        measures=(Measure(name="retries", title="repeated turns", unit="turns"),),
+        models=(*SUSPECT_MODELS, "storms/storm_findings"),
+        words=_words,
+        evidence=_evidence,
+        precedence=25,
+    ),
+)

@@ -1,0 +1,36 @@
+"""Hashes what the user said in a model's request, so that a retry of it can be recognized."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from turnscope_core.fingerprints import fingerprint
+from turnscope_ingest.dialects.dialect import Facts
+from turnscope_ingest.dialects.message_parts import decoded, parts_of, role_of
+from turnscope_ingest.dialects.payloads import PLACEHOLDERS
+
+# Some apps put a fixed reminder after the user's words, so the last message alone will not do.
+_MOST_MESSAGES = 3
+
+
+def message_facts(sent: Sequence[Any], key: bytes) -> Facts:
+    """Nothing, unless the request ends with something that the model has not yet answered."""
+    said: dict[str, int] = {}  # a retry after a failure follows its own unanswered copies
+    for message in map(decoded, reversed(sent[-_MOST_MESSAGES:])):
+        role = role_of(message)
+        if role in ("system", "developer"):
+            continue
+        if role not in (None, "user", "human"):
+            break
+        parts = parts_of(message)
+        if parts.calls or parts.results:
+            break
+        if not PLACEHOLDERS.isdisjoint(parts.texts):
+            return {}
+        if any(parts.texts) or parts.media:
+            said[fingerprint([parts.texts, parts.media], key)] = sum(map(len, parts.texts))
+    if not said:
+        return {}
+    return {
+        "message_fingerprint": fingerprint(list(said), key),
+        "message_length": sum(said.values()),
+    }
