@@ -11,7 +11,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 def switch_on(monkeypatch, **options):
     spans, provider = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False, **options)
     provider.add_span_processor(SimpleSpanProcessor(spans))
-    tracer = provider.get_tracer("gcp.vertex.agent", __version__)
+    tracer = provider.get_tracer("gcp.vertex.agent", __version__, tracing.tracer._schema_url)
     monkeypatch.setattr(tracing.tracer, "_real_tracer", tracer)
     return spans, provider.get_tracer("server")
 

@@ -25,7 +25,6 @@ from turnscope_ingest.dialects.dialect import Facts, Span
 from turnscope_ingest.dialects.loop_facts import LoopReader
 from turnscope_ingest.dialects.origin import (
     LABEL_PREFIX,
-    LANGUAGE,
     AttributeSettings,
     Origins,
     origin_keys,
@@ -39,6 +38,7 @@ from turnscope_ingest.dialects.registry import (
     guessed_column,
     readers,
 )
+from turnscope_ingest.otlp.language import LANGUAGE
 from turnscope_ingest.spans.schema import SOURCE, SPANS, TYPED
 
 _TYPED = list(zip(TYPED.names, TYPED.types, strict=True))

@@ -13,6 +13,7 @@ from turnscope_ingest.dialects.columns import (
     group_rows,
     unless_empty,
 )
+from turnscope_ingest.otlp.language import LANGUAGE
 
 _Keys = str | tuple[str, ...]
 _DEFAULT_KEYS = {
@@ -23,7 +24,6 @@ _DEFAULT_KEYS = {
     "user_id": (),
 }
 LABEL_PREFIX = "turnscope.label."
-LANGUAGE = "telemetry.sdk.language"
 
 
 class AttributeSettings(Section, frozen=True):

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from turnscope_ingest.otlp.language import with_language
 from turnscope_ingest.otlp.lenient_json import T, parse, repair
 from turnscope_ingest.otlp.rows import (
     Attributes,
@@ -93,6 +94,7 @@ class _Scope(_Shape):
 class _ScopeSpans(_Shape):
     scope: _Scope | None = None
     instrumentation_library: _Scope | None = None
+    schema_url: Any = None
     spans: list[Raw] | None = None  # parsed one by one, so that a bad one spoils no other
 
 
@@ -141,9 +143,10 @@ def add_resource_spans(rows: Rows, groups: list[ResourceSpans], body_bytes: int)
             shared = len(resource) + len(scope.name or "") + len(scope.version or "")
             repeated += shared * len(scoped.spans or ())
             check_repeated(repeated, body_bytes)
+            origin = with_language(resource, scope.name, has_schema=bool(scoped.schema_url))
             for encoded in scoped.spans or ():
                 try:
-                    _add_span(rows, parse_span(encoded, _SPAN), scope, resource)
+                    _add_span(rows, parse_span(encoded, _SPAN), scope, origin)
                 except Refused as reason:
                     rows.refuse(reason)
 

@@ -16,7 +16,7 @@ _PACKAGE = "turnscope.otlp"
 _MESSAGES = {
     "Request": {"resource_spans": (1, "ResourceSpans[]")},
     "ResourceSpans": {"resource": (1, "bytes"), "scope_spans": (2, "ScopeSpans[]")},
-    "ScopeSpans": {"scope": (1, "Scope"), "spans": (2, "Span[]")},
+    "ScopeSpans": {"scope": (1, "Scope"), "spans": (2, "Span[]"), "schema_url": (3, "bytes")},
     "Scope": {"name": (1, "bytes"), "version": (2, "bytes")},
     "Span": {
         "trace_id": (1, "bytes"),

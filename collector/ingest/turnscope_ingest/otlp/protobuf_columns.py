@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from ptars import HandlerPool
 
 from turnscope_ingest.otlp import messages
+from turnscope_ingest.otlp.language import LANGUAGE, with_language
 from turnscope_ingest.otlp.protobuf_rows import read_events, read_resource, read_value
 from turnscope_ingest.otlp.rows import (
     END_OF_TIME_NS,
@@ -76,10 +77,20 @@ def _table(groups: pa.StructArray) -> pa.Table:
         "scope_version": _optional_text(_field(scopes, "scope", "version")).take(scope_of_span),
         "attributes": _attributes(spans),
         "dropped_attributes": pa.array(_numbers(spans, "dropped_attributes").astype(np.int64)),
-        "resource": resources.take(group_of_scope[scope_of_span]),
+        "resource": _with_languages(resources.take(group_of_scope), scopes).take(scope_of_span),
         "events": _events(_field(spans, "events")),
     }
     return pa.Table.from_pydict(columns, SOURCE)
+
+
+def _with_languages(resources: pa.Array, scopes: pa.StructArray) -> pa.Array:
+    """Each scope's resource."""
+    if not pc.match_substring(resources, f'"{LANGUAGE}":').false_count:
+        return resources
+    names = _optional_text(_field(scopes, "scope", "name"))
+    columns = (each.to_pylist() for each in (resources, names, _field(scopes, "schema_url")))
+    rows = zip(*columns, strict=True)
+    return pa.array([with_language(r, name, has_schema=bool(url)) for r, name, url in rows])
 
 
 def _field(structs: pa.StructArray, *path: str) -> pa.Array:

@@ -7,6 +7,7 @@ from typing import Any
 from google.protobuf.message import DecodeError as ProtobufError
 
 from turnscope_ingest.otlp import messages
+from turnscope_ingest.otlp.language import with_language
 from turnscope_ingest.otlp.rows import (
     MAX_ATTRIBUTE_BYTES,
     TOO_LARGE,
@@ -32,6 +33,7 @@ def read_rows(request: Any) -> Decoded:
             continue
         for scoped in group.scope_spans:
             scope_name, scope_version = _text(scoped.scope.name), _text(scoped.scope.version)
+            origin = with_language(resource, scope_name, has_schema=bool(scoped.schema_url))
             for span in scoped.spans:
                 try:
                     rows.add(
@@ -48,7 +50,7 @@ def read_rows(request: Any) -> Decoded:
                         scope_version=scope_version,
                         attributes=_attributes(span.attributes, 0),
                         dropped_attributes=span.dropped_attributes,
-                        resource=resource,
+                        resource=origin,
                         events=read_events(span.events),
                     )
                 except Refused as reason:
