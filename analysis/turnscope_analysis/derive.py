@@ -32,7 +32,7 @@ def _stored(path: str, needs: tuple[str, ...] = ()) -> Model:
     """The model `derived_<table>`. The catalog alone decides the stored columns and their types."""
     typed = (
         f"cast({identifier(column.name)} as {column.type}) as {identifier(column.name)}"
-        for column in catalog.table(path.rpartition("/derived_")[2]).columns
+        for column in catalog.table(path.rpartition("/derived_")[2]).stored_columns
     )
     return Model(path, "result", needs, columns=", ".join(["turn", *typed]))
 
@@ -170,7 +170,8 @@ class Models:
         with self._con.cursor() as con:  # with a temporary schema of its own
             models = Models(con)
             for name in _PRICED_TABLES:
-                kept = [c.name for c in catalog.table(name).columns if not _is_cost(c.name)]
+                columns = catalog.table(name).stored_columns
+                kept = [column.name for column in columns if not _is_cost(column.name)]
                 con.register(f"stored_{name}", stored[name].select(kept))
                 con.execute(f"create temp view unpriced_{name} as {_WITH_TURN} stored_{name}")
             con.register("stored_tool_calls", stored["tool_calls"])

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from turnscope_analysis import catalog
+from turnscope_analysis import catalog, prompts
 from turnscope_analysis.store import Snapshot
 from turnscope_analysis.store.forgotten_record import ForgottenRecord
 from turnscope_core.errors import TurnscopeError
@@ -20,7 +20,9 @@ from turnscope_ingest.storage import Files, open_files
 
 STATE_FILE = "_turnscope_export.json"  # readers of Parquet skip names that start so
 # The other tables cross traces, so that a row can move from day to day. Each is one file.
-BY_DAY = ("spans", *catalog.DERIVED_TABLES)
+BY_DAY = ("spans", *catalog.DERIVED_TABLES, "prompt_parts")
+# These compare requests across turns, which is done for the turns of the wanted days alone.
+_OF_TURNS = {"passes": prompts.passes, "prompt_parts": prompts.parts}
 _BATCH_ROWS = 16_384  # and a row group: spans may each hold a whole prompt
 
 
@@ -128,7 +130,7 @@ class _Run:
 
     def _write(self, part: _Part) -> None:
         columns = ", ".join(map(_portable, catalog.table(part.table).columns))
-        sql = f"select {columns} from {part.table}"
+        sql = f"select {columns} from {_source(part.table, part.day, part.day)}"
         if day := part.day:
             sql += f" where started_at >= '{day}' and started_at < '{day + timedelta(1)}'"
         batches = self.snapshot.prepare(sql).sql(sql).to_arrow_reader(_BATCH_ROWS)
@@ -203,11 +205,20 @@ def _parts(snapshot: Snapshot, table: str, since: date | None) -> Iterator[_Part
     day = "started_at::date" if table in BY_DAY else "null::date"
     where = f"where started_at >= '{since}'" if since and table in BY_DAY else ""
     found = snapshot.execute(
-        f"select {day}, count(*), sum(hash(hash({', '.join(hashed)}))) from {table} {where} "
+        f"select {day}, count(*), sum(hash(hash({', '.join(hashed)}))) "
+        f"from {_source(table, since)} {where} "
         f"{'group by 1 order by 1' if table in BY_DAY else ''}"
     ).fetchall()
     for part_day, rows, checksum in found:
         yield _Part(table, part_day, f"{len(columns)}-{rows}-{checksum}")
+
+
+def _source(table: str, first: date | None, last: date | None = None) -> str:
+    """SQL for a table, with at least its rows of these days."""
+    if table not in _OF_TURNS or first is None:
+        return table
+    days = f"started_at >= '{first}'" + (f" and started_at < '{last}'::date + 1" if last else "")
+    return f"({_OF_TURNS[table](f'select distinct turn_id from stored_passes where {days}')})"
 
 
 def _portable(column: catalog.Column) -> str:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from turnscope_analysis.sql import Row
+from turnscope_analysis import prompts
+from turnscope_analysis.sql import Row, literal
 from turnscope_analysis.store import Snapshot
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.text import UNKNOWN
@@ -87,6 +88,8 @@ def load_timeline(snapshot: Snapshot, turn_id: str, *, fold: bool = True) -> Tim
     # The times let the store skip every other day's files.
     key = [turn[name] for name in ("turn_id", "trace_id", "started_at", "last_seen_at")]
 
+    chosen = f"select {literal(turn['turn_id'])} as turn_id"
+
     def rows_of(table: str, order: str) -> list[Row]:
         where = "turn_id = ? and trace_id = ? and started_at between ? and ?"
         return snapshot.rows(f"from {table} where {where} order by {order}", key)
@@ -95,7 +98,7 @@ def load_timeline(snapshot: Snapshot, turn_id: str, *, fold: bool = True) -> Tim
     checks = _by_pass(rows_of("checks", "started_at, span_id"))
     passes = [
         row | {"tool_calls": calls[row["pass_index"]], "checks": checks[row["pass_index"]]}
-        for row in rows_of("passes", "pass_index")
+        for row in rows_of(f"({prompts.passes(chosen)})", "pass_index")
     ]
     runs = groupby(passes, lambda row: None if fold and row["is_repeat"] else row["pass_index"])
     neighbours = snapshot.rows(

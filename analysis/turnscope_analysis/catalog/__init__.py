@@ -22,14 +22,22 @@ class Column:
 class Table:
     name: str
     grain: str
-    columns: tuple[Column, ...]
+    stored_columns: tuple[Column, ...]
+    computed_columns: tuple[Column, ...] = ()  # which cross traces, and are worked out when read
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.stored_columns + self.computed_columns
 
 
 @cache
 def table(name: str) -> Table:
     described = tomllib.loads((Path(__file__).parent / f"{name}.toml").read_text("utf-8"))
-    columns = (Column(column, *details) for column, details in described["columns"].items())
-    return Table(name, described["grain"], tuple(columns))
+    stored, computed = (
+        tuple(Column(column, *details) for column, details in described.get(kind, {}).items())
+        for kind in ("columns", "computed")
+    )
+    return Table(name, described["grain"], stored, computed)
 
 
 def tables() -> list[Table]:

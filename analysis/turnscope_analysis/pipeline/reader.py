@@ -32,9 +32,9 @@ class LiveSnapshot(Snapshot):
     # Whether to leave heavy work to a running maintainer, and do without those spans for now.
     can_wait = False
 
-    def prepare(self, sql: str) -> duckdb.DuckDBPyConnection:
+    def prepare(self, sql: str, *, every_column: bool = False) -> duckdb.DuckDBPyConnection:
         self.with_tables(*tables_read(self._con, sql, INCIDENT_TABLES))
-        return super().prepare(sql)
+        return super().prepare(sql, every_column=every_column)
 
     def with_tables(self, *names: str) -> duckdb.DuckDBPyConnection:
         if set(names).intersection(INCIDENT_TABLES):

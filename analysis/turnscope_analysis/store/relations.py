@@ -29,7 +29,7 @@ def stored_select(manifest: Manifest, table: str, url: Callable[[str], str]) -> 
 
 
 def empty_select(table: str) -> str:
-    columns = (f'null::{c.type} as "{c.name}"' for c in catalog.table(table).columns)
+    columns = (f'null::{c.type} as "{c.name}"' for c in catalog.table(table).stored_columns)
     return f"select {', '.join(columns)} where false"
 
 

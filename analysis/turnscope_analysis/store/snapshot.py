@@ -17,7 +17,7 @@ from turnscope_analysis.store.directory import REMOTE_PROTOCOL, Directory
 from turnscope_analysis.store.faults import Fault, damage_error
 from turnscope_analysis.store.manifest import Manifest, manifest_file, table_file
 from turnscope_analysis.store.relations import read_parquet, stored_select
-from turnscope_analysis.views import VIEWS, create_views
+from turnscope_analysis.views import VIEWS, WHOLE_PASSES, create_views, stored_tables
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
 from turnscope_ingest.storage.files import explained
@@ -130,9 +130,15 @@ class Snapshot:
         """With every table that is made from single traces."""
         return self._with_views(set(_TABLES))
 
-    def prepare(self, sql: str) -> duckdb.DuckDBPyConnection:
-        """The connection, with at least the tables that `sql` reads."""
-        return self.with_tables(*tables_named(sql, _TABLES))
+    def prepare(self, sql: str, *, every_column: bool = False) -> duckdb.DuckDBPyConnection:
+        """The connection, with at least the tables that `sql` reads.
+
+        Columns that are computed are there if `sql` names one, or with `every_column`.
+        """
+        names = _views_named(sql)
+        if "passes" in names and (every_column or WHOLE_PASSES in sql.lower()):
+            names.add(WHOLE_PASSES)
+        return self.with_tables(*names)
 
     def with_tables(self, *names: str) -> duckdb.DuckDBPyConnection:
         """The connection, with at least these tables."""
@@ -146,6 +152,7 @@ class Snapshot:
             for table in catalog.DERIVED_TABLES:
                 stored = stored_select(self.manifest, table, self._url)
                 con.execute(f"create temp view {table} with (defer_binding) as {stored}")
+                con.execute(f"create temp view stored_{table} with (defer_binding) as from {table}")
             with self.blaming_files():
                 yield con
 
@@ -162,11 +169,11 @@ class Snapshot:
 
     def execute(self, sql: str, parameters: Parameters = None) -> duckdb.DuckDBPyConnection:
         with self.blaming_files():
-            return self.prepare(sql).execute(sql, parameters)
+            return self.prepare(sql, every_column=True).execute(sql, parameters)
 
     def rows(self, sql: str, parameters: Parameters = None) -> list[Row]:
         with self.blaming_files():
-            return rows(self.prepare(sql), sql, parameters)
+            return rows(self.prepare(sql, every_column=True), sql, parameters)
 
     @contextmanager
     def blaming_files(self) -> Iterator[None]:
@@ -178,7 +185,7 @@ class Snapshot:
 
     def require_files(self, sql: str) -> None:
         """Look again at whether the local files of the tables in `sql` have their sizes."""
-        self._check({VIEWS.get(name, name) for name in tables_named(sql, _TABLES)}, 0)
+        self._check(stored_tables(_views_named(sql)), 0)
 
     def blame_files(self, error: Exception) -> None:
         """After a query has failed, raises a better error if a file of the store is the cause."""
@@ -207,16 +214,16 @@ class Snapshot:
         return [self._path(name) for name in names]
 
     def _with_views(self, names: set[str]) -> duckdb.DuckDBPyConnection:
-        missing = names - self._views
-        if stored_tables := {VIEWS.get(name, name) for name in missing}:
-            self._used |= stored_tables
-            self._check(stored_tables, _VERIFIED_BYTES * len(stored_tables))
+        missing = (names | {"passes"} if WHOLE_PASSES in names else names) - self._views
+        if tables := stored_tables(missing):
+            self._used |= tables
+            self._check(tables, _VERIFIED_BYTES * len(tables))
         if "spans" in missing:
             columns = ", ".join(f'"{column.name}"' for column in catalog.table("spans").columns)
             stored = stored_select(self.manifest, "spans", self._url)
             self._con.execute(f"create or replace view spans as select {columns} from ({stored})")
         derived = [name for name in VIEWS if name in missing]
-        for table in {VIEWS[name] for name in derived} - set(map(VIEWS.get, self._views)):
+        for table in stored_tables(derived) - stored_tables(self._views):
             stored = stored_select(self.manifest, table, self._url)
             self._con.execute(f"create or replace view stored_{table} as {stored}")
         create_views(self._con, derived)
@@ -253,3 +260,8 @@ class Snapshot:
 
     def _url(self, name: str) -> str:
         return glob.escape(self._path(name))  # DuckDB takes every path for a pattern
+
+
+def _views_named(sql: str) -> set[str]:
+    stored = tables_named(sql, [f"stored_{table}" for table in catalog.DERIVED_TABLES])
+    return tables_named(sql, _TABLES) | {name.removeprefix("stored_") for name in stored}

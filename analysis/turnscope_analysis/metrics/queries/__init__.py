@@ -99,7 +99,9 @@ def page_columns() -> dict[str, list[str]]:
         for table in query.page_tables:
             words.setdefault(table, set()).update(re.findall(r"\w+", query.sql))
     return {
-        table: [column.name for column in catalog.table(table).columns if column.name in named]
+        table: [
+            column.name for column in catalog.table(table).stored_columns if column.name in named
+        ]
         for table, named in words.items()
     }
 

@@ -23,6 +23,7 @@ rated as (
     select
         charge.*,
         rate.source,
+        rate.cached_input as cached_input_price,
         uncached * rate.input
         + surcharge(audio_in, rate.input_audio, rate.input)
         + surcharge(image_in, rate.input_image, rate.input)

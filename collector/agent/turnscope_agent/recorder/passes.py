@@ -85,7 +85,7 @@ class Pass:
         self.is_intercepted = False
         self._around, self._captures_responses = around, captures_responses
         self._instruction_fingerprint = instruction_fingerprint
-        self._tools_fingerprint: str | None = None
+        self._prompt: dict[str, str | None] = {}
         self._content: dict[str, str | None] = {}
         self._reply: dict[str, str] = {}
         self._requests: list[LlmRequest] = []
@@ -190,8 +190,9 @@ class Pass:
             charge.address(model, request)
             charge.model = request.model or model.model
         attempt = Attempt(charge, model, len(request.contents), waiting_since=now)
-        if not self.attempts:
-            self._tools_fingerprint = self.turn.tools_fingerprint(self.agent, request)
+        # ADK's explicit cache takes the start out of a request, once the model has been given it.
+        if not (self.attempts and request.config.cached_content):
+            self._prompt = self.turn.measure_prompt(self.agent, request)
         if self.is_open and id(request) not in watched_requests:
             self.watch(request)
         self.attempts.append(attempt)
@@ -270,7 +271,7 @@ class Pass:
             first_chunk_ms=last.first_chunk_ms,
             callback_ms=self._callback_ms(waits + tool_times) if self.is_intercepted else None,
             instruction_fingerprint=self._instruction_fingerprint,
-            tools_fingerprint=self._tools_fingerprint,
+            tools_fingerprint=self._prompt.get("tools_fingerprint"),
         )
 
     def _callback_ms(self, work: list[Stretch]) -> float:
@@ -289,6 +290,7 @@ class Pass:
             **record.columns(),
             **record.charges[-1].columns(),
             **self._content,
+            **self._prompt,
             "requested_tools": record.requested_tools,
             "agent_copy": self.agent_copy,
         }

@@ -13,6 +13,7 @@ from turnscope_agent.recorder.billing import load_prices
 from turnscope_agent.recorder.fleet_key import load_fleet_key
 from turnscope_agent.recorder.ids import SystemIds
 from turnscope_agent.recorder.options import Options
+from turnscope_agent.recorder.prompt_meter import Heads
 from turnscope_agent.recorder.report import TurnReport
 from turnscope_agent.recorder.resource import describe_service
 from turnscope_core.loops.settings import LoopSettings
@@ -26,6 +27,7 @@ class Recorder:
         self.options = options
         self.ids = options.id_generator or SystemIds()
         self.fleet_key = load_fleet_key()
+        self.heads = Heads(self.fleet_key.key)
         self.exporter = open_exporter(options.export, settings)
         self.loop_settings = settings.section("loops", LoopSettings)
         self.polling_tools = frozenset((*options.polling_tools, *self.loop_settings.polling_tools))

@@ -16,7 +16,7 @@ from turnscope_agent.recorder.charges import Charge
 from turnscope_agent.recorder.content import captured
 from turnscope_agent.recorder.exchange import Exchange
 from turnscope_agent.recorder.loop_steps import LoopSteps
-from turnscope_agent.recorder.prompts import tools_fingerprint
+from turnscope_agent.recorder.prompt_meter import PromptMeter
 from turnscope_agent.recorder.recorder import Recorder
 from turnscope_agent.recorder.records import PassRecord, ToolCallRecord
 from turnscope_agent.recorder.report import BranchReport, CheckReport
@@ -66,7 +66,7 @@ class Turn:
         self._shared: dict[str, Any] = {}
         self._conclusions: list[tuple[Any, ...]] = []
         self._place: Place | None = None
-        self._tools_fingerprints: dict[tuple[str, ...], str | None] = {}
+        self._meters: dict[str, PromptMeter] = {}
         self._passes_begun = self._last_pass_start = self._last_call_start = 0
 
     def identify(self, identity: dict[str, Any]) -> None:
@@ -83,6 +83,7 @@ class Turn:
 
     def conclude(self, end_ns: int) -> None:
         """Write the turn's own span, and another only if that no longer tells the truth."""
+        self._meters.clear()  # they hold the history
         conclusion = (dict(self.columns), len(self.checks), len(self.branches))
         if self._conclusions[-1:] == [conclusion]:
             return
@@ -124,11 +125,10 @@ class Turn:
     def captured(self, value: object) -> str | None:
         return captured(value, self.recorder.options.redact) if self.captures else None
 
-    def tools_fingerprint(self, agent: str, request: LlmRequest) -> str | None:
-        key = (agent, *request.tools_dict)
-        if key not in self._tools_fingerprints:
-            self._tools_fingerprints[key] = tools_fingerprint(request)
-        return self._tools_fingerprints[key]
+    def measure_prompt(self, agent: str, request: LlmRequest) -> dict[str, str | None]:
+        if agent not in self._meters:
+            self._meters[agent] = PromptMeter(self.recorder.heads, agent)
+        return self._meters[agent].measure(request) or {}
 
     def add_check(
         self,

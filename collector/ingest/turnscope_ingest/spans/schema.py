@@ -35,6 +35,10 @@ PASS_MEASURES = pa.schema(
         ("callback_ms", _MS),
         ("instruction_fingerprint", _TEXT),
         ("tools_fingerprint", _TEXT),
+        # Sizes and keyed hashes of the request, as JSON. See `turnscope_core.prompts`.
+        ("prompt_head", _TEXT),
+        ("prompt_tools", _TEXT),
+        ("prompt_messages", _TEXT),
     ]
 )
 

@@ -1,0 +1,94 @@
+"""What each prompt held, and why the cache missed.
+
+Both compare a request with the one before it, which may be in another trace, so they are worked out
+when they are read. Each function returns one SELECT on the relations `stored_<table>`.
+
+`turns` is a SELECT of `turn_id`, each once, and of any other columns that the rows should carry.
+Only their sessions are worked out, and only from `since` on. Without it, every turn is.
+"""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+
+from turnscope_analysis.sql import SqlFolder, identifier, literal
+from turnscope_analysis.sql.query import Fragments
+
+TABLES_READ = ("turns", "passes", "tool_calls", "charges")
+_PASS_COLUMNS = "pass_index, service, environment, release, agent, model, started_at"
+# A label is a part, followed by a colon and the tool where there is one.
+_LABEL_PART = "split_part(label, ':', 1)"
+_MEASURED_PARTS = ("instruction", "tools", "user", "model", "tool_result", "media")
+_FILES = SqlFolder(
+    Path(__file__).parent,
+    {
+        "pass_columns": _PASS_COLUMNS,
+        "lifetime": "interval 5 minute",  # the least that the large providers keep a prompt for
+        "part": f"if({_LABEL_PART} in {_MEASURED_PARTS}, {_LABEL_PART}, 'unknown')",
+        "tool": "if(starts_with(label, 'tool_result:'), label[13:], null)",
+        # A second reading, half a block on, keeps ids that count upward from colliding.
+        "key": lambda text: f"hash({text}, '....' || {text})",
+    },
+)
+_SPLIT = ("conversations", "requests", "additions", "placed", "shares")
+_COMPARISON = ("conversations", "requests", "pairs", "openings")
+_READ_TWICE = ("conversations", "placed")
+
+
+def parts(turns: str | None = None, since: datetime | None = None) -> str:
+    """The rows of `prompt_parts`."""
+    return _query(_SPLIT, "parts", turns, since)
+
+
+def part_totals(
+    turns: str | None = None, by: Sequence[str] = (), since: datetime | None = None
+) -> str:
+    """Tokens and dollars by part and tool, with no row made for each pass and declared tool."""
+    groups = "".join(f"{identifier(name)}, " for name in by)
+    return _query(_SPLIT, "part_totals", turns, since, groups=groups)
+
+
+def cache_misses(turns: str | None = None, since: datetime | None = None) -> str:
+    """One row per pass that has a request to be compared with."""
+    return _query(_COMPARISON, "cache_misses", turns, since)
+
+
+def passes(turns: str | None = None) -> str:
+    """The rows of `passes`. DuckDB leaves out the comparison unless one of its columns is read."""
+    return _text(
+        "passes",
+        {
+            "misses": cache_misses(turns),
+            "is_chosen": f"turn_id in (select turn_id from ({turns}))" if turns else "true",
+        },
+    )
+
+
+def _query(
+    steps: Sequence[str], last: str, turns: str | None, since: datetime | None, **more: str
+) -> str:
+    fragments = more | {
+        "since": literal(since or datetime.min),
+        "of_chosen_sessions": "semi join chosen_sessions using (session)" if turns else "",
+        "is_wanted": "turn_id in (select turn_id from conversations)" if turns else "true",
+        "with_chosen": "join chosen using (turn_id)" if turns else "",
+        "chosen_columns": "chosen.*" if turns else "turn_id",
+        "session": _text("session"),
+        "declared": _text("declared"),
+    }
+
+    def text(name: str) -> str:
+        return _text(name, fragments)
+
+    named = [f"chosen as (\n{turns}\n)", f"chosen_sessions as (\n{text('chosen_sessions')})"]
+    named = named if turns else []
+    for name in steps:
+        kind = "materialized " if name in _READ_TWICE else ""
+        named.append(f"{name} as {kind}(\n{text(name)})")
+    return "with " + ",\n".join(named) + f"\nfrom (\n{text(last)})"
+
+
+def _text(name: str, fragments: Fragments | None = None) -> str:
+    """Without comments, whose words would be taken for the names of tables to make."""
+    return re.sub(r"(?m)^ *-- .*\n", "", _FILES.text(name, fragments))

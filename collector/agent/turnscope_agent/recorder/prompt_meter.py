@@ -1,0 +1,214 @@
+"""Measures a request as it goes to the model. Each message and declaration is read once."""
+
+from copy import deepcopy
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+from google.adk.models.llm_request import LlmRequest
+from google.genai.types import Content, FunctionDeclaration, Part, Tool
+
+from turnscope_agent.faults import contained
+from turnscope_agent.recorder.prompts import tools_fingerprint
+from turnscope_core.fingerprints import as_builtin
+from turnscope_core.prompts.head import Declaration, Instruction, Tools, head_column
+from turnscope_core.prompts.history import (
+    MEDIA,
+    MODEL,
+    History,
+    Message,
+    Piece,
+    result_label,
+    text_pieces,
+)
+from turnscope_core.prompts.sizes import utf8
+from turnscope_core.vocabulary import CODE_TOOL
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+_MOST_REMEMBERED = 1024
+_to_json = msgspec.json.Encoder(enc_hook=as_builtin).encode
+
+# A message's role and payloads. ADK copies its messages for each request but shares these, so two
+# outlines of one message compare by identity, without being read.
+Outline = list[Any]
+
+
+class _Declared(NamedTuple):
+    fields: list[dict[str, Any]]
+    tools: Tools
+    fingerprint: str | None
+
+
+class Heads:
+    """Remembers each agent's latest instruction and declarations, from turn to turn."""
+
+    def __init__(self, key: bytes) -> None:
+        self.key = key
+        self._instructions: dict[str, tuple[str, Instruction]] = {}
+        self._declared: dict[str, _Declared] = {}
+        self._declarations: dict[tuple[str, str], tuple[dict[str, Any], Declaration]] = {}
+
+    def instruction(self, agent: str, request: LlmRequest) -> Instruction:
+        text = _text_of(request.config.system_instruction)
+        known = self._instructions.get(agent)
+        if known is None or known[0] != text:
+            known = _remember(self._instructions, agent, (text, Instruction.of(text, self.key)))
+        return known[1]
+
+    def declared(self, agent: str, request: LlmRequest) -> _Declared:
+        sent: list[FunctionDeclaration | Tool] = []
+        for tool in request.config.tools or ():
+            if isinstance(tool, Tool):
+                sent += tool.function_declarations or [tool]
+        known = self._declared.get(agent)
+        if known is None or known.fields != [each.__dict__ for each in sent]:
+            measured = [self._declaration(agent, each) for each in sent]
+            tools = Tools.of([declaration for _, declaration in measured], self.key)
+            is_reordered = known is not None and known.tools.unordered_hash == tools.unordered_hash
+            fingerprint = (
+                known.fingerprint if known and is_reordered else tools_fingerprint(request)
+            )
+            known = _Declared([fields for fields, _ in measured], tools, fingerprint)
+            _remember(self._declared, agent, known)
+        return known
+
+    def _declaration(
+        self, agent: str, sent: FunctionDeclaration | Tool
+    ) -> tuple[dict[str, Any], Declaration]:
+        # A built-in tool, such as google_search, is the one field of its `Tool` that is set.
+        fields = sent.__dict__
+        name = fields.get("name") or next((key for key in fields if fields[key] is not None), "")
+        known = self._declarations.get((agent, name))
+        if known is None or known[0] != fields:
+            json = utf8(sent.model_dump_json(exclude_none=True))
+            known = deepcopy(fields), Declaration.of(name, json)
+            _remember(self._declarations, (agent, name), known)
+        return known
+
+
+class PromptMeter:
+    """Follows one agent's requests through a turn."""
+
+    def __init__(self, heads: Heads, agent: str) -> None:
+        self._heads, self._agent = heads, agent
+        self._outlines: list[Outline] = []
+        self._messages: list[Message] = []
+        self._history = History()
+
+    @contained
+    def measure(self, request: LlmRequest) -> dict[str, str | None]:
+        """Return the columns that describe the request."""
+        self._follow(request.contents)
+        heads, history = self._heads, self._history
+        declared = heads.declared(self._agent, request)
+        head = head_column(
+            history.with_late(heads.instruction(self._agent, request)),
+            declared.tools,
+            heads.key,
+            is_partial=bool(request.config.cached_content),  # which holds a start that we never see
+            has_explicit_cache=request.cache_config is not None,
+        )
+        return {
+            "tools_fingerprint": declared.fingerprint,
+            "prompt_head": head,
+            "prompt_tools": declared.tools.column,
+            "prompt_messages": history.column(heads.key),
+        }
+
+    def _follow(self, contents: list[Content]) -> None:
+        outlines = [_outline(content) for content in contents]
+        measured: dict[object, tuple[Outline, Message]] = {}
+        if not _are_equal(outlines[: len(self._outlines)], self._outlines):
+            pairs = zip(self._outlines, self._messages, strict=True)
+            measured = {_handle(outline): (outline, message) for outline, message in pairs}
+            self._outlines, self._messages, self._history = [], [], History()
+        for at in range(len(self._outlines), len(contents)):
+            known = measured.get(_handle(outlines[at])) if measured else None
+            if known is None or not _are_equal(known[0], outlines[at]):
+                # With its own dictionaries, so that a result that is cut down in place is noticed.
+                kept = [dict(each) if type(each) is dict else each for each in outlines[at]]
+                known = kept, _message(contents[at])
+            self._outlines.append(known[0])
+            self._messages.append(known[1])
+            self._history.append(known[1])
+
+
+def _outline(content: Content) -> Outline:
+    outline: Outline = [content.role]
+    for part in content.parts or ():
+        if (result := part.function_response) is not None:
+            outline += result.name, result.response, result.parts
+        elif (call := part.function_call) is not None:
+            outline += call.name, call.args
+        else:
+            outline.append(part if part.text is None else part.text)
+    return outline
+
+
+def _handle(outline: Outline) -> object:
+    """What finds a message again once it has moved. Different messages may share one."""
+    return tuple(
+        tuple(map(id, each.values())) if type(each) is dict else id(each) for each in outline
+    )
+
+
+def _are_equal(first: Outline, second: Outline) -> bool:
+    try:
+        return first == second
+    except (ValueError, TypeError):  # arrays in a result have no plain answer
+        return False
+
+
+def _message(content: Content) -> Message:
+    is_reply = content.role == "model"
+    parts = content.parts or ()
+    # Whether thinking is counted again depends on the provider, and shows in the rise in tokens.
+    texts = [part.text for part in parts if part.text and not part.thought]
+    pieces = text_pieces(texts, is_reply=is_reply)
+    for part in parts:
+        if not part.text:
+            pieces += _other_pieces(part)
+    return Message.of(pieces, is_reply=is_reply)
+
+
+def _other_pieces(part: Part) -> list[Piece]:
+    if result := part.function_response:
+        media = [_media(each) for each in result.parts or ()]
+        return [(result_label(result.name), _json([result.name, result.response])), *media]
+    if call := part.function_call:
+        return [(MODEL, _json([call.name, call.args]))]
+    if code := part.executable_code:
+        return [(MODEL, utf8(code.code or ""))]
+    if run := part.code_execution_result:
+        return [(result_label(CODE_TOOL), utf8(run.output or ""))]
+    return [_media(part)] if part.inline_data or part.file_data else []
+
+
+def _media(part: Any) -> Piece:
+    if part.inline_data:
+        data = part.inline_data.data or b""
+        return MEDIA, b"%d %b" % (len(data), data[:: len(data) // 4096 + 1])  # it may be a video
+    return MEDIA, utf8(part.file_data.file_uri or "") if part.file_data else b""
+
+
+def _json(value: object) -> bytes:
+    try:
+        return _to_json(value)
+    except (TypeError, ValueError, OverflowError, RecursionError):
+        return utf8(repr(value))
+
+
+def _text_of(instruction: object) -> str:
+    if instruction is None or isinstance(instruction, str):
+        return instruction or ""
+    if isinstance(instruction, list):
+        return "\n".join(map(_text_of, instruction))
+    return _text_of(getattr(instruction, "parts", None) or getattr(instruction, "text", None))
+
+
+def _remember(memory: dict[K, V], key: K, value: V) -> V:
+    if len(memory) >= _MOST_REMEMBERED:  # an app may make agents and tools without end
+        memory.clear()
+    memory[key] = value
+    return value

@@ -1,0 +1,106 @@
+"""The messages of a prompt, summed so that their description does not grow with their number."""
+
+import re
+from collections.abc import Iterable
+from hashlib import blake2b
+from typing import NamedTuple
+
+import msgspec
+
+from turnscope_core.prompts.head import Instruction, keyed_hash
+from turnscope_core.prompts.sizes import MEDIA_SIZE, size_of, utf8
+
+INSTRUCTION, USER, MODEL, MEDIA, RESULT = "instruction", "user", "model", "media", "tool_result"
+_MOST_LABELS = 64  # a model can make up any number of tools
+_FRAME_SIZE = 3  # the marks around a message
+_TOOL_NAME = re.compile(r"[\w.:/-]{1,128}")
+# ADK sends what other agents did, and an instruction beside a static one, as the user's text.
+_RELAYED = "For context:"
+_RELAYED_RESULT = re.compile(r"\[[^\]\n]{1,128}\] `([^`\n]{1,128})` tool returned result:")
+_LABELLED_INSTRUCTION = "<<<BEGIN_SYSTEM_INSTRUCTION>>>"
+
+# A part of `prompt_parts`, followed by a colon and the tool where there is one, and its content.
+Piece = tuple[str, bytes]
+
+
+def result_label(tool: object) -> str:
+    return f"{RESULT}:{tool}" if isinstance(tool, str) and _TOOL_NAME.fullmatch(tool) else RESULT
+
+
+def text_pieces(texts: list[str], *, is_reply: bool) -> list[Piece]:
+    """Label the texts of one message."""
+    if is_reply or not texts:
+        return [(MODEL, utf8(text)) for text in texts]
+    if len(texts) > 1 and texts[0].startswith(_RELAYED):
+        found = map(_RELAYED_RESULT.match, texts)
+        labels = [result_label(match[1]) if match else MODEL for match in found]
+        return list(zip(labels, map(utf8, texts), strict=True))
+    label = INSTRUCTION if _LABELLED_INSTRUCTION in texts[0][:1000] else USER
+    return [(label, utf8(text)) for text in texts]
+
+
+class Message(NamedTuple):
+    digest: bytes  # has no key, and so never leaves the process
+    is_reply: bool  # of this agent's own model
+    sizes: list[tuple[str, int]]
+
+    @classmethod
+    def of(cls, pieces: Iterable[Piece], *, is_reply: bool) -> "Message":
+        digest, frame = blake2b(b"1" if is_reply else b"0", digest_size=8), _FRAME_SIZE
+        sizes = []
+        for label, data in pieces:
+            digest.update(data)
+            sizes.append((label, frame + (MEDIA_SIZE if label == MEDIA else size_of(data))))
+            frame = 0
+        return cls(digest.digest(), is_reply, sizes)
+
+
+class History:
+    """Messages from the model's latest reply on are new. Those before it were the last request."""
+
+    def __init__(self) -> None:
+        self._digests = bytearray()
+        self._old: dict[str, int] = {}
+        self._new: dict[str, int] = {}
+        self._count = self._kept_count = self._kept_bytes = 0
+        self._late_instruction_size = 0
+        self._ends_in_reply = False
+
+    def append(self, message: Message) -> None:
+        if message.is_reply and not self._ends_in_reply and self._count:
+            self._kept_count, self._kept_bytes = self._count, len(self._digests)
+            for label, size in self._new.items():
+                _add(self._old, label, size)
+            self._new = {}
+        self._ends_in_reply = message.is_reply
+        self._digests += message.digest
+        # An instruction that is sent among the messages moves to the end on every turn.
+        if message.sizes and message.sizes[0][0] == INSTRUCTION:
+            self._late_instruction_size += sum(size for _, size in message.sizes)
+            return
+        self._count += 1
+        for label, size in message.sizes:
+            _add(self._new, label, size)
+
+    def with_late(self, instruction: Instruction) -> Instruction:
+        """The instruction, with the size of those that were sent among the messages."""
+        if not self._late_instruction_size:
+            return instruction
+        return instruction._replace(size=instruction.size + self._late_instruction_size)
+
+    def column(self, key: bytes) -> str:
+        """`prompt_messages`. If the history only grew, `kept` is the last request's `hash`."""
+        digests = bytes(self._digests)
+        described: dict[str, object] = {"new": self._new}
+        if self._kept_count:
+            described["old"] = self._old
+            described["kept"] = keyed_hash(digests[: self._kept_bytes], key)
+            described["kept_count"] = self._kept_count
+        described["hash"], described["count"] = keyed_hash(digests, key), self._count
+        return msgspec.json.encode(described).decode()
+
+
+def _add(sizes: dict[str, int], label: str, size: int) -> None:
+    if len(sizes) >= _MOST_LABELS and label not in sizes:
+        label = label.partition(":")[0]
+    sizes[label] = sizes.get(label, 0) + size
