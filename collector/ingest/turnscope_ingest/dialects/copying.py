@@ -37,6 +37,8 @@ _PLACEHOLDERS = {
     # On the Responses API, Microsoft's Agent Framework gives the previous response's id.
     "session_id": "resp_|chatcmpl-",
 }
+_NAMES = {"provider", "model", "stated_type"}
+_SENTENCE = "([^ ]* ){4}"
 # The Vercel AI SDK adds the API to the provider's name, as in `openai.responses`.
 _API = re.compile(r"\.(chat|responses|completion|messages|embedding|reranking|generative-ai)$")
 
@@ -59,7 +61,7 @@ def copied(attributes: AttributeColumns) -> Columns:
         computed["tools_fingerprint"] = texts.map(definitions, fingerprint)
     if (seconds := columns.pop("first_chunk_seconds", None)) is not None:
         computed["first_chunk_ms"] = seconds * 1000
-    for name in columns.keys() & {"provider", "model", "stated_type"}:
+    for name in columns.keys() & _NAMES:
         # MLflow writes every value as JSON, names too.
         columns[name] = texts.map(columns[name], partial(_bare, column=name))
     return overlaid(columns, computed)
@@ -67,8 +69,6 @@ def copied(attributes: AttributeColumns) -> Columns:
 
 def _bare(text: str, column: str) -> str | None:
     text = text[1:-1] if text.startswith('"') and text.endswith('"') else text
-    if text.count(" ") > 3:  # an attribute that only has the name of one of these
-        return None
     return (_API.sub("", text) if column == "provider" else text) or None
 
 
@@ -76,10 +76,18 @@ def _first_known(attributes: AttributeColumns, name: str, keys: list[str]) -> Co
     if TYPES[name] != TEXT:
         codes = attributes.first(keys)
         return None if codes is None else attributes.texts.numbers(codes, TYPES[name])
-    found = [unless_empty(attributes.columns[key]) for key in keys if key in attributes.columns]
+    found = [_texts(attributes, name, key) for key in keys if key in attributes.columns]
     if name in _PLACEHOLDERS:
         found = [np.where(attributes.starts_with(c, _PLACEHOLDERS[name]), 0, c) for c in found]
     return coalesce(found)
+
+
+def _texts(attributes: AttributeColumns, name: str, key: str) -> Column:
+    codes = unless_empty(attributes.columns[key])
+    # An attribute that no convention defines may be called `model` and hold something else.
+    if name in _NAMES and ("." not in key or guessed_column(key)):
+        return np.where(attributes.starts_with(codes, _SENTENCE), 0, codes)
+    return codes
 
 
 def _facts_in(attributes: AttributeColumns, objects: Column) -> Columns:
