@@ -1,6 +1,7 @@
 """The connector on a real model's replies and counts. Nothing here is scripted."""
 
 import asyncio
+from itertools import count
 
 import pytest
 from google.adk.agents import LlmAgent, RunConfig
@@ -58,3 +59,22 @@ def test_the_counts_of_every_pass_and_turn_equal_the_servers(model_server):  # n
     # Nobody lists a price for this model, so its cost is unknown and not zero.
     verdicts = rows(chat, "select distinct outcome, is_runaway, cost_usd from turns")
     assert verdicts == [("answered", False, None)]
+
+
+def test_a_loop_whose_errors_hold_request_ids_is_stopped(model_server):  # noqa: F811
+    request_ids = count(4817, 313)
+
+    def track_order(order_id: str) -> dict:
+        """Finds an order."""
+        return {"error": "Timed out. Try again.", "request_id": next(request_ids)}
+
+    chat = shop(model_server, track_order, on_loop="stop", budget=Budget(max_passes=6))
+    chat.say(QUESTION)
+
+    assert rows(chat, "select name, verdict from checks") == [("loop", "stop")]
+    assert rows(
+        chat, "select outcome, pass_count, failed_tool_calls, loop_evidence from turns"
+    ) == [("stopped", 3, 3, "same call failed 3 times; errors differ only in request_id")]
+    assert rows(chat, "select count(distinct result_fingerprint) from tool_calls") == [(3,)]
+    calls = model_server.take_counts()
+    assert rows(chat, f"select {COUNTS} from passes order by started_at") == calls
