@@ -84,6 +84,13 @@ NOISY_FIELDS = {
     "poll_count": lambda n: n,
     "retry_after": lambda n: n,
     "x-ratelimit-remaining": lambda n: str(5000 - n),
+    "request": lambda n: {"id": uuid(n).hex},
+    "process": lambda n: {"id": n},
+    "timing": lambda n: {"total": n / 3, "db": {"read": n / 7}},
+    "retry": lambda n: {"count": n, "reason": "busy"},
+    "rtt": lambda n: n / 7,
+    "times_checked": lambda n: n,
+    "failure_count": lambda n: n,
     "meta": lambda n: {"id": n, "served": {"at": at(n).isoformat()}},
 }
 WRAPPINGS = {
@@ -123,6 +130,23 @@ NOISY_RESULTS = [
     lambda n: f"Queued as of {at(n):%B %d, %Y at %I:%M:%S %p}",
     lambda n: f"Queued, checked {at(n):%m/%d/%Y %H:%M:%S}",
     lambda n: f"queued ({at(n).timestamp()})",
+    lambda n: f"Queued as of {at(9 * n):%H:%M}",
+    lambda n: f"Queued as of {at(n):%Y/%m/%d %H.%M.%S}",
+    lambda n: f"Queued as of {at(n):%Y%m%d%H%M%S}",
+    lambda n: f"Queued for {n}m",
+    lambda n: f"Queued for {n}h {n % 60}m",
+    lambda n: f"Queued (took {n / 7})",
+    lambda n: f"Queued (check #{n})",
+    lambda n: f"Queued, polled {n} times",
+    lambda n: f"[{4000 + n}] queued",
+    lambda n: f"Queued (request id: {''.join(random.Random(n).choices('abcdef', k=9))})",
+    lambda n: f"<state>queued</state><RequestId>R{n}</RequestId><took>{n}</took>",
+    lambda n: {"state": "queued", "log": [f"{at(n).isoformat()} waiting"]},
+    lambda n: f"Error: cannot open /tmp/tmp{uuid(n).hex[:8]}/rows.csv",
+    lambda n: f"Error: connection from 10.0.0.1:{40000 + n} refused",
+    lambda n: f"Error: rate limited, {n} seconds remaining",
+    lambda n: f"Error: down (incident INC-{n})",
+    lambda n: f"Error #{n}: down",
     lambda n: f"3 passed, 1 failed in {n / 7:.2f}s",
     lambda n: f"Nothing new (took {n} ms)",
     lambda n: f"Still queued after {n} seconds",
@@ -173,6 +197,12 @@ ACKNOWLEDGEMENTS = [
     lambda n: f"Order {5000 + n} was placed",
     lambda n: f"Sent with id {uuid(n).hex[:6]}1",
     lambda n: str(uuid(n)),
+    lambda n: f"Your ticket number is {n}.",
+    lambda n: f"Sent. Message-ID: <{n}x{uuid(n).hex[:6]}@mail.example>",
+    lambda n: f"Booked! Confirmation code {''.join(random.Random(n).choices('ABCDEF', k=6))}",
+    lambda n: {"name": f"projects/a/tickets/{n}"},
+    lambda n: {"ok": True, "version": n, "sha": uuid(n).hex},
+    lambda n: {"lastrowid": n, "rowcount": 1},
     lambda n: block(f'{{"noteId": "n{n}"}}'),
 ]
 
@@ -183,7 +213,34 @@ def test_a_fresh_id_only_acknowledges_a_write(result_of):
     assert distinct("http", {"method": "POST", "body": "Help"}, result_of) == 1
 
 
+def test_a_status_tells_a_write_whose_name_does_not():
+    assert distinct("file_bug", {"title": "Help"}, lambda n: {"bug": n, "status": "filed"}) == 1
+
+
+def test_a_bare_number_is_an_id_only_from_a_tool_that_makes_things():
+    assert distinct("create_ticket", {"title": "Help"}, lambda n: {"result": n}) == 1
+    assert distinct("delete_rows", {"table": "a"}, lambda n: {"result": n}) == len(ROUNDS)
+
+
+@pytest.mark.parametrize("tool", ["get_status", "check_job", "poll_job", "process_payment"])
+def test_a_fresh_id_beside_an_unchanged_state_is_no_progress(tool):
+    assert distinct(tool, {"job": "j"}, lambda n: {"state": "queued", "id": str(uuid(n))}) == 1
+
+
 PROGRESS = [
+    ("list_users", {"team": "a"}, lambda n: f"Users: {uuid(n)}"),
+    ("export", {"team": "a"}, lambda n: f"Users: {uuid(n)}, {uuid(n + 1)}, {uuid(n + 2)}"),
+    ("list_traces", {"day": 1}, lambda n: [{"trace_id": uuid(n).hex, "status": "ok"}]),
+    ("get_orders", {"day": 1}, lambda n: [{"ref": f"R{n}", "status": "ok"}]),
+    ("handle_one", {}, lambda n: f"Handled {uuid(n)}"),
+    ("remove_from_queue", {"name": "a"}, lambda n: {"id": n, "ok": True}),
+    ("pop", {"name": "a"}, lambda n: {"id": n, "status": "failed"}),
+    ("get_job", {"id": 1}, lambda n: f"Process {n}% complete"),
+    ("get_job", {"id": 1}, lambda n: f"process: {n}/2000"),
+    ("get_job", {"id": 1}, lambda n: {"state": "training", "epoch": n}),
+    ("get_job", {"id": 1}, lambda n: {"retry_queue_size": 2000 - n}),
+    ("get_job", {"id": 1}, lambda n: f"No results yet, {2000 - n} seconds remaining"),
+    ("update_index", {"id": 1}, lambda n: {"ok": True, "next_token": f"t{n}x{n}"}),
     ("next_page", {}, lambda n: {"ids": [str(uuid(n)), str(uuid(-n))]}),
     ("list_users", {"team": "a"}, lambda n: [str(uuid(n)), str(uuid(n + 1))]),
     ("export", {"team": "a"}, lambda n: {"items": [{"id": n}, {"id": n + 1}], "more": True}),
@@ -240,6 +297,14 @@ def test_a_change_of_substance_is_kept(tool, arguments, result_of):
         "Traceback (most recent call last):\n  File",
         "Failed to connect",
         "An error occurred (Throttling)",
+        "**Error**: down",
+        "Database error: locked",
+        "Search failed: no index",
+        "Command failed with exit code 1",
+        "TimeoutError",
+        "500 Internal Server Error",
+        {"result": "Error: down", "request_id": "a"},
+        {"jsonrpc": "2.0", "id": 1, "result": {"content": [], "isError": True}},
         "fatal: not a git repository",
         {"result": "Error: down"},
         '{"error": "down"}',
@@ -263,6 +328,10 @@ def test_a_failure_may_be_returned(result):
         "Error-correcting codes",
         "Failed: 0\nPassed: 12",
         "No error: all is well",
+        "Standard error: 0.03",
+        "Margin of error: 3%",
+        "Tests failed: 0",
+        {"message": "Error: a memoir", "author": "Ada"},
         {"error": None},
         {"title": "Error: a memoir"},
         block("fine"),
@@ -285,6 +354,17 @@ def test_words_about_errors_are_no_failure(result):
         ("empty", lambda query: {"found": False}),
         ("empty", lambda query: f"No results found for '{query}'."),
         ("empty", lambda query: block(f"Your search for {query} did not match anything")),
+        ("empty", lambda query: f"Sorry, I couldn't find anything about {query}."),
+        ("empty", lambda query: f"There are no articles on {query.title()}."),
+        ("empty", lambda query: "Keine Ergebnisse"),
+        ("empty", lambda query: {"results": [], "url": f"/find?q={query.replace(' ', '+')}"}),
+        ("empty", lambda query: {"results": [], "sources": ["wiki"], "cached": True}),
+        ("empty", lambda query: {"documents": [[]]}),
+        ("empty", lambda query: {"status": "not_found", "id": len(query)}),
+        ("negative", lambda query: "Rate limit exceeded"),
+        ("negative", lambda query: {"errorCode": "E42"}),
+        ("negative", lambda query: f"bash: {query.split()[0]}: command not found"),
+        ("error", lambda query: f'Error: no column "{query.split()[0]}" at position {len(query)}'),
         ("negative", lambda query: {"ok": False, "reason": "quota"}),
         ("negative", lambda query: {"status_code": 403, "body": "no"}),
         ("negative", lambda query: "Permission denied"),
@@ -305,6 +385,14 @@ def test_a_dead_end_is_the_same_whatever_it_quotes(kind, result_of):
         ("shell", {"cmd": "touch a"}, ""),
         ("shell", {"cmd": "touch a"}, {"exit_code": 0, "stdout": ""}),
         ("run_query", {"sql": "INSERT INTO a VALUES (1)"}, []),
+        ("execute", {"statement_id": 1}, {"rows": [], "rowcount": 1}),
+        ("tidy", {"n": 1}, {"success": True, "result": None}),
+        ("reject_claim", {"n": 1}, {"status": "rejected"}),
+        ("deny_request", {"n": 1}, "Request denied"),
+        ("set_room", {"n": 1}, "Marked as unavailable"),
+        ("list_add", {"n": 1}, {}),
+        ("select_option", {"n": 1}, None),
+        ("get_stock", {"sku": "a"}, {"quantity": 5, "variants": []}),
         ("lint", {"file": "a"}, []),
         ("review", {"file": "a"}, {"issues": []}),
         ("review", {"file": "a"}, "No problems found"),
@@ -313,6 +401,12 @@ def test_a_dead_end_is_the_same_whatever_it_quotes(kind, result_of):
 )
 def test_success_in_silence_is_no_dead_end(tool, arguments, result):
     assert read_result(tool, arguments, result, KEY).result_kind is None
+
+
+@pytest.mark.parametrize("result", [{"issues": []}, "No issues found"], ids=str)
+def test_good_news_from_a_review_is_a_dead_end_from_a_search_for_it(result):
+    assert read_result("review", {"text": "a"}, result, KEY).result_kind is None
+    assert read_result("search_issues", {"text": "a"}, result, KEY).result_kind == "empty"
 
 
 def test_only_the_fields_that_changed_are_named():

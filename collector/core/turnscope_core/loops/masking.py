@@ -7,9 +7,22 @@ from itertools import islice
 from typing import Any
 
 from turnscope_core.loops import patterns
-from turnscope_core.loops.names import Action, Key, Meaning, is_receipt, read_key, words_of
+from turnscope_core.loops.names import (
+    Action,
+    Key,
+    Meaning,
+    is_listing,
+    is_position,
+    is_receipt,
+    makes_things,
+    read_key,
+    tool_words,
+    word_set,
+    words_of,
+)
+from turnscope_core.loops.outcomes import ERROR
 from turnscope_core.loops.patterns import Found
-from turnscope_core.loops.payloads import SCALARS, is_text_block, parsed, plain
+from turnscope_core.loops.payloads import SCALARS, is_text_block, layers, parsed, plain
 from turnscope_core.loops.settings import NO_CHOICES, KeyChoices
 
 # The bounds on the work for one result. What lies beyond them is compared as it is.
@@ -24,7 +37,13 @@ _MOST_PAIRS = 40  # in each stretch of that many characters
 _MASK = "\0"
 _DIGIT = re.compile(r"\d")
 _ALWAYS = (Meaning.TIME, Meaning.COUNTER, Meaning.REQUEST_ID)
-_ECHO_KEYS = frozenset({"q", "query", "search_query", "search_term", "term"})
+_GROUPS = (*_ALWAYS, Meaning.METADATA)
+_NUMERIC = (Meaning.TIME, Meaning.COUNTER)
+_ENVELOPE = Key(Meaning.METADATA, "")
+_ID_LIKE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w<>@./:-]{4,}|[A-Z]{6}")
+_ZONE = re.compile(r"[+-]\d\d:?\d\d")
+_MOST_LOOSE_IDS = 2  # more in one text are a list of things
+_ECHO_KEYS = word_set("keywords q query search_query search_term term terms tokens")
 
 
 class Masker:
@@ -36,18 +55,22 @@ class Masker:
         action: Action,
         choices: KeyChoices = NO_CHOICES,
         *,
-        has_failed: bool = False,
+        kind: str | None = None,
         echoes: frozenset[str] = frozenset(),
     ) -> None:
         self.masked: defaultdict[str, list[object]] = defaultdict(list)
         self._tool, self._action, self._choices = tool, action, choices
-        self._has_failed, self._echoes = has_failed, echoes
+        self._is_error, self._echoes = kind == ERROR, echoes
+        # An item from a queue may well say that it failed, and its id still tells it from the next.
+        self._has_failed = self._is_error or (kind is not None and action is not Action.TAKE)
         self._has_choices = choices is not NO_CHOICES
         self._values_left, self._characters_left = _MOST_VALUES, _MOST_CHARACTERS
         self._count = 0  # of the values that were masked
 
     def mask(self, result: Any) -> Any:
         masked = self._value(result, "", 0, False)
+        if makes_things(self._tool) and type(answer := layers(result)[-1]) is int:
+            return self._take(Meaning.ID.value, answer)
         # An id with nothing beside it is the answer, unless it acknowledges a write.
         is_bare_id = self._count and self.masked.keys() <= {Meaning.ID.value, "id"}
         if is_bare_id and self._action is not Action.WRITE and _is_hollow(masked):
@@ -67,14 +90,16 @@ class Masker:
         if kind in SCALARS or depth > _MOST_DEPTH:
             return value
         if kind is dict:
-            return self._mapping(value, depth + 1, in_list, is_metadata="jsonrpc" in value)
+            group = _ENVELOPE if "jsonrpc" in value else None
+            return self._mapping(value, depth + 1, in_list, group)
         if kind is list:
             return self._list(value, depth + 1) if self._values_left > 0 else value
         return self._value(plain(value), label, depth + 1, in_list)
 
     def _mapping(
-        self, mapping: dict[Any, Any], depth: int, in_list: bool, *, is_metadata: bool
+        self, mapping: dict[Any, Any], depth: int, in_list: bool, group: Key | None
     ) -> dict[Any, Any]:
+        """`group` is the key above, where that says what the values are, as `timing` does."""
         # The outer keys are always read, since a request's id often follows a long list.
         room = _MOST_VALUES if depth <= 2 and not in_list else max(self._values_left, 0)
         self._values_left -= len(mapping)
@@ -85,9 +110,11 @@ class Masker:
                 masked[name] = self._take(name.lower(), value) if choice else value
             elif self._echoes and name in _ECHO_KEYS:
                 masked[name] = self._take("", value)
-            elif key.meaning is Meaning.METADATA and type(value) is dict and depth < _MOST_DEPTH:
-                masked[name] = self._mapping(value, depth + 1, in_list, is_metadata=True)
-            elif self._is_volatile(name, key, value, in_list, is_metadata):
+            elif key.meaning in _GROUPS and type(value) is dict and depth < _MOST_DEPTH:
+                masked[name] = self._mapping(value, depth + 1, in_list, key)
+            elif group and group.meaning in _NUMERIC and _is_detail(name, value):
+                masked[name] = self._take(group.label or group.meaning.value, value)
+            elif self._is_volatile(name, key, value, in_list, group is not None):
                 masked[name] = self._take(key.label or _unnamed(key.meaning), value)
             elif type(value) not in SCALARS or self._may_hold_more(key, value):
                 masked[name] = self._value(value, key.label, depth, in_list)
@@ -110,35 +137,35 @@ class Masker:
         self, name: Any, key: Key, value: Any, in_list: bool, is_metadata: bool = False
     ) -> bool:
         meaning, action = key.meaning, self._action
-        if meaning is Meaning.PLAIN:
-            return (
-                action is Action.WRITE and _is_token(value, needs_digit=True) and is_receipt(name)
-            )
+        if meaning is Meaning.PLAIN or meaning is Meaning.PROGRESS:
+            if action is not Action.WRITE or not _is_token(value) or is_position(name):
+                return False
+            if type(value) is str and _ID_LIKE.fullmatch(value):
+                return True
+            return _is_token(value, needs_digit=True) and is_receipt(name)
         if meaning is Meaning.TIME or meaning is Meaning.COUNTER:
-            if type(value) is dict:  # such as seconds and nanoseconds
-                return all(type(each) in (int, float) for each in islice(value.values(), 20))
             value = value if type(value) in SCALARS else plain(value)
             return _is_token(value, needs_digit=True, most_spaces=7)
-        if meaning is Meaning.PROGRESS or meaning is Meaning.METADATA:
+        if meaning is Meaning.METADATA:
             return False
         value = value if type(value) in SCALARS else plain(value)
         if type(value) is list and action is Action.WRITE:
             return all(map(_is_token, value[:20]))
         if not _is_token(value):
             return False
-        if meaning is Meaning.REQUEST_ID:  # `next_request` hands out requests
-            return action is not Action.TAKE or not self._is_in_tools_name(name)
+        if meaning is Meaning.REQUEST_ID:  # `next_request` and `list_traces` hand out such ids
+            return not ((in_list or action is Action.TAKE) and self._is_in_tools_name(name))
+        if action is Action.WRITE or is_metadata or self._has_failed:
+            return True
+        if action is Action.TAKE or (in_list and is_listing(self._tool)):
+            return False
         if meaning is Meaning.RUN_ID:
-            return action is not Action.TAKE and not self._is_in_tools_name(name, Action.READ)
-        is_acknowledged = action is Action.OTHER and not in_list
-        return action is Action.WRITE or is_acknowledged or is_metadata or self._has_failed
+            return not (action is Action.READ and self._is_in_tools_name(name))
+        return not in_list and action in (Action.OTHER, Action.CHECK)
 
-    def _is_in_tools_name(self, key: str, action: Action | None = None) -> bool:
+    def _is_in_tools_name(self, key: str) -> bool:
         noun = words_of(key)[0]
-        return action in (None, self._action) and words_of(self._tool)[-1:] in (
-            (noun,),
-            (noun + "s",),
-        )
+        return tool_words(self._tool)[-1:] in ((noun,), (noun + "s",), (noun + "es",))
 
     def _list(self, items: list[Any], depth: int) -> list[Any]:
         masked, before, last = list(items), self._count, len(items) - 1
@@ -200,11 +227,11 @@ class Masker:
 
     def _in_text(self, text: str, in_list: bool) -> list[Found]:
         self._characters_left -= len(text)
-        found = list(patterns.echoes(text, self._echoes)) if self._echoes else []
+        found = list(patterns.echoes(_lower(text), self._echoes)) if self._echoes else []
         heeded: list[tuple[int, int]] = []
-        if ":" in text or "=" in text:
+        if ":" in text or "=" in text or "</" in text:
             found += self._in_pairs(text, in_list, heeded)
-        if _DIGIT.search(text):
+        if _DIGIT.search(text) or self._action is Action.WRITE or "req" in text or "Req" in text:
             found += self._by_shape(text, in_list)
         if heeded:
             heeded_places = {place for start, end in heeded for place in range(start, end)}
@@ -220,29 +247,40 @@ class Masker:
                 yield Found(start, end, key.meaning, name.lower())
             elif choice is False or key.meaning is Meaning.PROGRESS:
                 heeded.append((start, end))
+            elif key.meaning is Meaning.REQUEST_ID and "/" in text[start:end]:
+                continue  # `process: 3/25`
             elif self._is_volatile(name, key, text[start:end], in_list):
                 yield Found(start, end, key.meaning, key.label or _unnamed(key.meaning))
 
     def _by_shape(self, text: str, in_list: bool) -> Iterator[Found]:
-        yield from patterns.times(text)
-        lower, action = text.lower(), self._action
-        if len(lower) != len(text):  # a few letters grow, which would shift every position
-            lower = text.encode("ascii", "replace").decode().lower()
+        yield from patterns.times(text, has_failed=self._is_error)
+        lower, action = _lower(text), self._action
         for found in patterns.labelled(lower):
             is_taken = action is Action.TAKE and self._is_in_tools_name("request")
             if not (is_taken and found.meaning is Meaning.REQUEST_ID):
                 yield found
         is_write = action is Action.WRITE
-        if is_write or self._has_failed or not (in_list or action is Action.TAKE):
+        if is_write or self._has_failed:
             yield from patterns.random_ids(lower)
-        is_short = len(text) < _CHARACTERS_AT_ENDS
-        if is_short and (is_write or (action is Action.OTHER and patterns.acknowledges(lower))):
-            yield from patterns.new_things(lower)
+        elif not (in_list or action is Action.TAKE or "list" in tool_words(self._tool)):
+            ids = list(islice(patterns.random_ids(lower), _MOST_PAIRS))
+            if len({lower[each.start : each.end] for each in ids}) <= _MOST_LOOSE_IDS:
+                yield from ids
+        if len(text) < _CHARACTERS_AT_ENDS:
+            if self._has_failed:
+                yield from patterns.incidentals(lower)
+            if is_write or (action is Action.OTHER and patterns.acknowledges(lower)):
+                yield from patterns.new_things(text, lower)
 
     def _take(self, label: str, value: object) -> str:
         self._count += 1
         self.masked[label].append(value)
         return _MASK
+
+
+def _lower(text: str) -> str:
+    lower = text.lower()  # in which a few letters grow, which would shift every position
+    return lower if len(lower) == len(text) else text.encode("ascii", "replace").decode().lower()
 
 
 def _unnamed(meaning: Meaning) -> str:
@@ -256,6 +294,13 @@ def _is_token(value: object, *, needs_digit: bool = False, most_spaces: int = 0)
     return is_short and (not needs_digit or bool(_DIGIT.search(value)))
 
 
+def _is_detail(name: object, value: object) -> bool:
+    """Whether a value under a key such as `timing` or `retry` is only numbers of that kind."""
+    if type(value) is dict:
+        return all(type(each) in (int, float) for each in islice(value.values(), 20))
+    return type(value) in (int, float) and not is_position(name)
+
+
 def _is_epoch(number: float) -> bool:
     return any(1.6e9 * scale < number < 2e9 * scale for scale in (1, 1e3, 1e6, 1e9))
 
@@ -266,8 +311,7 @@ def _is_hollow(masked: object) -> bool:
         return all(map(_is_hollow, masked.values()))
     if not isinstance(masked, str) or _MASK not in masked:
         return False
-    has_zone = masked.startswith((_MASK + "+", _MASK + "-"))
-    return has_zone or len(masked.replace(_MASK, "").strip(" ,\n")) <= 1
+    return len(_ZONE.sub("", masked).replace(_MASK, "").strip(" ,\n")) <= 1
 
 
 def _break_near(text: str, at: int) -> int:

@@ -25,8 +25,9 @@ class Action(Enum):
 
     WRITE = auto()  # a fresh id only acknowledges it, and silence is success
     READ = auto()  # another id is another thing, and silence is nothing found
-    CHECK = auto()  # a read for which an empty result is good news
+    CHECK = auto()  # a read of how one thing stands, for which an empty result is good news
     TAKE = auto()  # a read that moves on each time, as from a queue or a cursor
+    BARE = auto()  # with no arguments, so that an id in its result may be of the next item
     OTHER = auto()
 
 
@@ -34,25 +35,39 @@ _ACTION_OF_VERB = {
     verb: action
     for action, verbs in {
         Action.WRITE: """
-            add append apply assign book cancel charge close commit create delete deploy edit email
-            enqueue insert invite issue launch log mark move notify patch pay place post publish
-            push put record refund register remove rename reply reserve save schedule send set start
-            store submit transfer trigger update upload upsert write""",
+            add append apply approve archive assign block book buy cancel charge close commit
+            copy create delete deny deploy disable edit email enable enqueue escalate import
+            increment insert invite issue launch log make mark merge move notify patch pay place
+            post publish push put record refund register reject remove rename reply reserve save
+            schedule send set start store submit tag transfer trigger update upload upsert write""",
         Action.READ: """
-            browse count describe fetch find get glob grep list load look lookup read retrieve
-            search select show status view""",
-        Action.CHECK: "audit check inspect lint ping test validate verify wait",
+            browse count describe fetch find get glob grep list look lookup read retrieve search
+            show view""",
+        Action.CHECK: """
+            audit check health inspect lint ping poll scan state status test validate verify
+            wait""",
         Action.TAKE: """
-            acquire claim consume dequeue drain draw generate lease lpop poll pop process pull
-            receive recv rpop sample scan take""",
+            acquire claim consume dequeue drain draw generate lease lpop pop pull receive recv
+            rpop sample take""",
     }.items()
     for verb in verbs.split()
 }
 _ALWAYS_TAKES = word_set("next oldest random")
 _SOURCES = word_set("batch cursor feed inbox more page queue stream subscription topic")
+# `process_one` takes an item from somewhere, and `process_payment` does not.
+_WORKS_ON = word_set("handle poll process scan")
+_ITEMS = word_set("""
+    event events item items jobs keys message messages one pending record records task tasks
+    work""")
+_MAKES = word_set("book create enqueue insert place post register send submit")
+_REMOVES = word_set("delete remove")
 _VERB_KEYS = word_set("action cmd command method op operation query sql statement")
+_QUEUE_KEYS = word_set("cursor queue queue_name queue_url stream subscription")
 # These name a thing as often as a deed, as in `email_search`, so any other verb comes first.
-_ALSO_NOUNS = word_set("batch book commit email issue log post process record schedule store test")
+_ALSO_NOUNS = word_set("""
+    archive block book claim commit count email import issue list log merge post record schedule
+    state status store tag test view""")
+_STATES = word_set("health state status")
 
 
 def action_of(tool: str, arguments: object) -> Action:
@@ -60,28 +75,46 @@ def action_of(tool: str, arguments: object) -> Action:
     named = _action_in(tool[:_LONGEST_NAME])
     if named in (Action.WRITE, Action.TAKE) or not isinstance(arguments, dict):
         return named
-    if named is Action.OTHER:
-        for key, value in arguments.items():
-            if key in _VERB_KEYS and isinstance(value, str) and named is Action.OTHER:
-                named = _action_in(value[:_LONGEST_NAME].strip().partition(" ")[0])
+    for key, value in arguments.items():
+        if named is Action.OTHER and key in _VERB_KEYS and isinstance(value, str):
+            verb = value[:_LONGEST_NAME].strip().partition(" ")[0]
+            named = Action.READ if verb.lower() == "select" else _action_in(verb)
     if named is not Action.WRITE and not arguments.keys().isdisjoint(_QUEUE_KEYS):
         return Action.TAKE
-    return Action.CHECK if named is Action.OTHER and not arguments else named
+    if arguments or named is Action.READ:
+        return named
+    if not _WORKS_ON.isdisjoint(tool_words(tool)):
+        return Action.TAKE
+    return Action.BARE if named is Action.OTHER else named
 
 
-_QUEUE_KEYS = word_set("cursor queue queue_name queue_url stream subscription")
+def makes_things(tool: str) -> bool:
+    """Whether a bare number from this tool is a new thing's id, and not a count."""
+    return not _MAKES.isdisjoint(tool_words(tool))
+
+
+def is_listing(tool: str) -> bool:
+    """Whether the ids in the lists that this tool returns are of the things that were asked for."""
+    words = tool_words(tool)
+    return "list" in words or (words[-1:] not in ((), ("status",)) and words[-1].endswith("s"))
+
+
+def tool_words(tool: str) -> tuple[str, ...]:
+    return words_of(tool[:_LONGEST_NAME])
 
 
 @lru_cache(maxsize=1024)
 def _action_in(name: str) -> Action:
     words = words_of(name)
-    if not _ALWAYS_TAKES.isdisjoint(words):
+    has = set(words).intersection
+    if has(_ALWAYS_TAKES) or (has(_WORKS_ON) and has(_ITEMS)) or (has(_REMOVES) and has(_SOURCES)):
         return Action.TAKE
-    verbs = sorted(
-        (word for word in words if word in _ACTION_OF_VERB), key=_ALSO_NOUNS.__contains__
-    )
-    action = _ACTION_OF_VERB[verbs[0]] if verbs else Action.OTHER
-    return action if action is Action.WRITE or _SOURCES.isdisjoint(words) else Action.TAKE
+    verbs = [word for word in words if word in _ACTION_OF_VERB]
+    verb = min(verbs, key=_ALSO_NOUNS.__contains__, default="")
+    action = _ACTION_OF_VERB.get(verb, Action.OTHER)
+    if action is Action.READ and words[-1] in _STATES:
+        return Action.CHECK
+    return Action.TAKE if action is not Action.WRITE and has(_SOURCES) else action
 
 
 class Meaning(Enum):
@@ -102,15 +135,17 @@ class Key(NamedTuple):
 
 
 _COUNTERS = word_set("attempt attempts consecutive ratelimit retries retry tries try")
-_COUNTED = word_set("call calls check poll polls request")
+_COUNTED = word_set("call calls check checks fail failure poll polls request")
 _COUNTS = word_set("count counter no num number seq")
-_TIMES = word_set("duration elapsed latency timestamp timing timings took uptime")
+_BACKLOGS = word_set("backlog depth length pending queue size")
+_TIMES = word_set("age duration elapsed latency rtt timestamp timing timings took uptime waited")
 _LAST_IN_TIMES = word_set("""
-    at datetime epoch micros millis milliseconds ms nanos now ns runtime s sec seconds secs time ts
-    us utc""")
+    at datetime micros millis milliseconds ms nanos now ns runtime s sec seconds secs time ts us
+    utc""")
 _MOVING = word_set("""
     checkpoint cursor encoded eta left offset pct percent position progress remaining rendered
     through until watermark""")
+_PAGING = word_set("after before continuation last next token")
 _AMOUNTS = word_set("""
     after amount balance before bytes checksum commit continuation count current digest done hash
     last max next page processed revision rows sha size token total version""")
@@ -118,27 +153,29 @@ _LAST_IN_IDS = word_set("guid id ids sid uid uuid")
 _RECEIPTS = word_set("""
     arn code confirmation etag href key link location no number permalink receipt self seq uri
     url""")
+_VERSIONS = word_set("commit hash lastrowid rev revision rowid sha version")
 _REQUESTS = word_set("""
     amz amzn call cf corr correlation debug diagnostic error invocation log pid ppid process proc
     query ray req request response rpc search span trace""")
 _BARE_REQUEST_IDS = word_set("""
-    cfray cid correlation correlationid nonce pid ppid processid req reqid request requestid rid
-    spanid tid trace traceid traceparent xrequestid""")
+    cfray cid correlation correlationid nonce pid ppid process processid req reqid request
+    requestid requesttoken rid span spanid tid trace traceid traceparent xrequestid""")
 _RUNS = word_set("""
-    activity conn connection exec execution incident instance op operation ref reference run session
-    support thread tracking transaction tx txn worker""")
+    activity conn connection exec execution incident instance op operation ref reference run
+    session support thread tracking transaction tx txn worker""")
 _METADATA = word_set("debug diagnostics extensions headers meta metadata telemetry")
 THINGS = word_set("""
-    booking case charge comment confirmation doc document draft email entry event file invoice issue
-    item job message msg note notification order payment post record refund reservation row task
-    ticket""")
+    booking bug case charge comment confirmation doc document draft email entry event file
+    invoice issue item job message msg note notification order payment post record refund
+    reservation row task ticket""")
 _PLAIN_WORDS = word_set("""
-    api as checked completed cpu created date db ended execution expires fetched finished generated
-    http in jsonrpc limit modified new observed of on polled processing queried rate received reset
-    retrieved seen sent served server started taken unix updated wait waited wall when x""")
+    api as checked completed cpu created date db ended epoch execution expires fetched finished
+    generated http in jsonrpc limit modified new observed of on polled processing queried rate
+    received reset retrieved seen sent served server started taken unix updated wait waited wall
+    when x""")
 _KNOWN_WORDS = frozenset().union(
     *(_COUNTERS, _COUNTED, _COUNTS, _TIMES, _LAST_IN_TIMES, _AMOUNTS, _LAST_IN_IDS, _RECEIPTS),
-    *(_REQUESTS, _BARE_REQUEST_IDS, _RUNS, _METADATA, THINGS, _PLAIN_WORDS),
+    *(_REQUESTS, _BARE_REQUEST_IDS, _RUNS, _METADATA, _VERSIONS, THINGS, _PLAIN_WORDS),
 )
 _SIMPLE_NAME = re.compile(r"[A-Za-z_@][A-Za-z_ -]{0,39}")
 _PLAIN = Key(Meaning.PLAIN, "")
@@ -161,7 +198,14 @@ def is_receipt(key: object) -> bool:
     words = words_of(key[:_LONGEST_NAME]) if type(key) is str else ()
     if words[-1:] == ("code",):  # not a status code
         return not THINGS.isdisjoint(words)
-    return bool(words) and (words[-1] in _RECEIPTS or (len(words) == 1 and words[0] in THINGS))
+    is_thing = len(words) == 1 and words[0] in THINGS
+    return bool(words) and (words[-1] in _RECEIPTS or words[-1] in _VERSIONS or is_thing)
+
+
+def is_position(key: object) -> bool:
+    """Whether it says how far some work has come, so that its change is always progress."""
+    words = words_of(key[:_LONGEST_NAME]) if type(key) is str else ()
+    return not (_MOVING.isdisjoint(words) and _PAGING.isdisjoint(words))
 
 
 def _meaning(words: tuple[str, ...]) -> Meaning:
@@ -171,8 +215,9 @@ def _meaning(words: tuple[str, ...]) -> Meaning:
     if "".join(words) in _BARE_REQUEST_IDS or last == "pid":
         return Meaning.REQUEST_ID
     is_count = last in _COUNTS and len(words) == 2 and words[0] in _COUNTED
-    if has(_COUNTERS) or is_count or len(has(("rate", "limit"))) == 2 or words == ("polls",):
-        return Meaning.COUNTER
+    is_count |= words in (("poll",), ("polls",)) or (words[0] == "times" and len(words) == 2)
+    if has(_COUNTERS) or is_count or len(has(("rate", "limit"))) == 2:
+        return Meaning.PROGRESS if has(_BACKLOGS) else Meaning.COUNTER
     if has(_MOVING):
         return Meaning.PROGRESS
     if has(_TIMES) or last in _LAST_IN_TIMES:

@@ -19,17 +19,22 @@ class Found(NamedTuple):
 
 
 _TIMESTAMP, _DURATION = "a timestamp", "a duration"
-_UNIT = r"(?:[mnµμu]?s|(?:milli|micro|nano|m)?sec(?:ond)?s?|min(?:ute)?s?|millis)\b"
+_UNIT = (
+    r"(?:[mnµμu]?s|(?:milli|micro|nano|m)?sec(?:ond)?s?|min(?:ute)?s?|millis|h(?:ou)?rs?"
+    r"|h(?: ?\d\d?m)?)\b"
+)
 _NUMBERS = re.compile(
     r"\d(?<![\w.]\d)(?:"
-    # A time of day, with the date before it in its two ISO forms.
-    r"(?P<clock>(?:(?:\d{3}-\d\d-\d\d[T _]\d\d[:-]\d\d(?:[:-]\d\d)?|\d{7}[T_-]\d{6}"
-    r"|\d?:\d\d(?::\d\d|(?= ?[AaPp][Mm]\b)))(?:[.,:]\d{1,9})?(?: ?[AaPp][Mm]\b)?))"
+    # A time of day, with the date before it where that is written in digits, year first.
+    r"(?P<clock>(?:\d{3}[-/]\d\d[-/]\d\d[T _]\d\d[:.-]\d\d(?:[:.-]\d\d)?"
+    r"|(?<=2)0\d\d[01]\d[0-3]\d[T_-]?[0-2]\d[0-5]\d[0-5]\d(?!\d)"
+    r"|\d?:[0-5]\d(?::\d\d)?(?!\d))(?:[.,:]\d{1,9})?(?: ?[AaPp][Mm]\b)?)"
     r"|(?P<epoch>(?<=1)[6-9]\d{8}(?:\d{3}){0,3}(?:\.\d{1,9})?(?!\w| ?/| of | bytes))"
-    rf"|(?P<duration>\d{{0,9}}(?:[.,]\d{{1,18}})?(?:e-\d\d)?"
-    rf"(?:(?:h ?\d\d?)?m ?[\d.]{{1,12}})? ?{_UNIT})"
+    r"|(?P<duration>\d{0,9}(?:[.,]\d{1,18})?(?:e-\d\d)?"
+    rf"(?:(?:(?:h ?\d\d?)?m ?[\d.]{{1,12}})? ?{_UNIT}|(?P<minutes>m\b)))"
     r")"
 )
+_BEFORE_MINUTES = ("for ", "after ", "in ", "took ")  # elsewhere, `5m` may be metres or millions
 _MONTH = r"(?:Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
 _DATE_BEFORE = re.compile(
     r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},? )?"
@@ -50,43 +55,66 @@ _RANDOM = re.compile(
 )
 _WORD_START = re.compile(r"[0-9a-z]{0,40}$")
 _HEX = re.compile(r"[0-9a-f]{8,64}")
-_PREFIXED = re.compile(r"(?:req|request|trace|corr|chatcmpl|resp)[-_](?=[a-z-]{0,40}\d)[\w-]{1,80}")
+_PREFIXED = re.compile(
+    r"(?:req|request|trace|corr|chatcmpl|resp)[-_]"
+    r"(?:(?=[a-z-]{0,40}\d)[\w-]{1,80}|(?<=req_)[a-z]{8,80}\b)"
+)
 _HASH_BEFORE = re.compile(r"(?:commit|sha\d{0,3}|md5|hash|checksum|cursor|token|version)\W{0,4}$")
-_GAP = r"""[ :=#*'"(\[]{1,5}"""
+_GAP = r"""[ :=#*'"(\[<]{1,5}"""
 _TOKEN = r"(?=[a-z_-]{0,40}\d)\w[\w-]{0,80}"
 _PHRASES = re.compile(
-    rf"(?:attempt|retry|retries|try|failure|poll|call)(?: (?:count|number|no\.?))?"
-    rf"{_GAP}(?P<counter>\d{{1,6}})\b"
-    rf"|(?:request|req|trace|span|correlation|process|ray|error|log|incident)[ _-]?id(?: is| was)?"
-    rf"{_GAP}(?P<id>{_TOKEN})"
-    rf"|(?:request|req|trace|correlation|process|pid|reference|ref)"
-    rf"{_GAP}(?P<bare>{_TOKEN})(?![\w/-]| of )"
+    r"(?:attempt|retry|retries|try|failure|poll|call|check|error(?= #))(?: (?:count|number|no\.?))?"
+    rf"{_GAP}(?P<counter>\d{{1,6}})\b(?!%|\.\d)"
+    r"|(?:took|elapsed) (?P<time>\d[\d.]{0,20})"
+    r"|(?:request|req|trace|span|correlation|process|ray|error|log|incident)[ _-]?id(?: is| was)?"
+    rf"(?:{_GAP}(?={_TOKEN})|[:=] ?)(?P<id>\w[\w-]{{0,80}})"
+    r"|(?:request|req|trace|correlation|process|pid|reference|ref|incident)"
+    rf"{_GAP}(?P<bare>{_TOKEN})(?![\w/%-]| of |\.\d)"
 )
+_MEANING_OF_GROUP = {"counter": Meaning.COUNTER, "time": Meaning.TIME}
 _COUNTED = re.compile(
-    r"\d(?<!\w\d)\d{0,5}(?=(?:st|nd|rd|th) (?:attempt|try|retry|time|failure)"
-    r"|(?:/\d{1,6})? (?:failed |consecutive )?(?:attempt|retr[iy]|tries|try\b))"
-    r"|\[\d{2,7}(?=\]:)"  # a process in a line of syslog
+    r"\d(?<!\w\d)\d{0,5}(?=(?:st|nd|rd|th) (?:attempt|try|retry|time|failure|check)"
+    r"|(?:/\d{1,6})? (?:failed |consecutive )?(?:attempt|retr[iy]|tries|try\b|times\b|polls\b)"
+    r"| (?:consecutive failures|failures (?:so far|in a row)))"
+    r"|\[(?:\d{2,7}(?=\]:)|(?<![^\n]\[)\d{4,7}(?=\] ))"  # a process at the start of a log's line
 )
-_PAIR = re.compile(r"""[:=] ?(?:UUID\()?\\?(?:(["'])([^"'\\\n]{1,128})|([\w.+-]{1,128}))""")
+_PAIR = re.compile(
+    r"""[:=] ?(?:UUID\()?\\?(?:(["'])([^"'\\\n]{1,128})|([\w.+-]{1,128}(?:/\d{1,9})?))"""
+    r"|>([^<>\s]{1,128})</"
+)
+# A short word in which letters and digits alternate, as they seldom do in a name.
+_SCRAMBLED = re.compile(
+    r"(?<![0-9a-z])(?=[0-9a-z]{6})(?!\d{1,12}[a-z]{1,2}\b)[0-9a-z]{0,40}\d[a-z][0-9a-z]{0,40}"
+)
+_INCIDENTAL = re.compile(
+    rf"(?:(?:\d\.\d{{1,3}}:|port )(?=[3-6]\d{{4}}\b)|/(?=tmp\w{{6}})|\bid{_GAP}(?={_TOKEN})"
+    r"|\b(?:position|offset|char|character) (?=\d))(\w[\w-]{0,80})"
+)
+_QUOTED = re.compile(r"""(?<!\w)["'`]([^"'`\n]{2,200})["'`]|: ([\w./-]{2,200}):""")
+_CODE = re.compile(r"(?i:confirmation|code|reference|ref|locator)(?: is|:)? ([A-Z]{5,12})\b")
 _KEY_BEFORE = re.compile(r"""([A-Za-z_][\w-]{0,63})\\?["']? ?$""")
 _MADE = re.compile(
-    rf"(?:\b(?:{'|'.join(sorted(THINGS))}|id|number|as|created){_GAP}|#|\b[a-z]{{1,10}}[-_](?=\d)|/(?=\d))"
+    rf"(?:\b(?:{'|'.join(sorted(THINGS))}|id|number|as|created)(?: is)?{_GAP}"
+    rf"|#|\b[a-z]{{1,10}}[-_](?=\d)|/(?=\d))"
     rf"({_TOKEN})(?!\w|/\d| of |%|\.\d)"
 )
 _ACKNOWLEDGEMENT = re.compile(
-    r"\b(?:created|sent|saved|queued|added|inserted|submitted|booked|posted|scheduled|placed|filed)\b"
+    r"\b(?:created|sent|saved|queued|added|inserted|submitted|booked|posted|scheduled|placed|filed"
+    r"|opened|confirmed)\b"
 )
 
 
-def times(text: str) -> Iterator[Found]:
+def times(text: str, *, has_failed: bool) -> Iterator[Found]:
     """Timestamps and durations, other than those that say how far some work has come."""
     for match in _NUMBERS.finditer(text):
         start, end = match.span()
         if match.lastgroup == "clock" and end - start < 19:
             date = _DATE_BEFORE.search(text, max(start - 40, 0), start)
             start = date.start() if date else start
+        if match["minutes"] and not text.endswith(_BEFORE_MINUTES, 0, start):
+            continue
         is_moving = _MOVING_BEFORE.search(text, max(start - 14, 0), start)
-        if not (is_moving or _MOVING_AFTER.match(text, end)):
+        if has_failed or not (is_moving or _MOVING_AFTER.match(text, end)):
             label = _DURATION if match.lastgroup == "duration" else _TIMESTAMP
             yield Found(start, end, Meaning.TIME, label)
     if "datetime." in text or " at 0x" in text:
@@ -100,12 +128,11 @@ def labelled(lower: str) -> Iterator[Found]:
     for match in _PHRASES.finditer(lower):
         start, group = match.start(), match.lastgroup or 0
         if not lower[start - 1 : start].isalpha():
-            meaning = Meaning.COUNTER if group == "counter" else Meaning.REQUEST_ID
+            meaning = _MEANING_OF_GROUP.get(str(group), Meaning.REQUEST_ID)
             yield Found(*match.span(group), meaning, meaning.value)
-    if "]:" in lower or "attempt" in lower or "tr" in lower or " time" in lower or "fail" in lower:
-        for match in _COUNTED.finditer(lower):
-            meaning = Meaning.REQUEST_ID if match[0][0] == "[" else Meaning.COUNTER
-            yield Found(*match.span(), meaning, meaning.value)
+    for match in _COUNTED.finditer(lower):
+        meaning = Meaning.REQUEST_ID if match[0][0] == "[" else Meaning.COUNTER
+        yield Found(*match.span(), meaning, meaning.value)
     if "_" in lower or "-" in lower:
         for match in _PREFIXED.finditer(lower):
             yield Found(*match.span(), Meaning.REQUEST_ID, Meaning.REQUEST_ID.value)
@@ -122,10 +149,16 @@ def random_ids(lower: str) -> Iterator[Found]:
             yield Found(start, end, Meaning.ID, Meaning.ID.value)
 
 
-def new_things(lower: str) -> Iterator[Found]:
+def new_things(text: str, lower: str) -> Iterator[Found]:
     """The ids in an acknowledgement, such as `Created ticket 1042`."""
-    for match in _MADE.finditer(lower):
-        yield Found(*match.span(1), Meaning.ID, Meaning.ID.value)
+    for match in (*_MADE.finditer(lower), *_SCRAMBLED.finditer(lower), *_CODE.finditer(text)):
+        yield Found(*match.span(match.lastindex or 0), Meaning.ID, Meaning.ID.value)
+
+
+def incidentals(lower: str) -> Iterator[Found]:
+    """What tells one occurrence of an error from the next: ids, ports and temporary names."""
+    for match in (*_INCIDENTAL.finditer(lower), *_SCRAMBLED.finditer(lower)):
+        yield Found(*match.span(match.lastindex or 0), Meaning.ID, Meaning.ID.value)
 
 
 def acknowledges(lower: str) -> bool:
@@ -141,12 +174,15 @@ def pairs(text: str) -> Iterator[tuple[str, int, int]]:
             yield key[1], *match.span(match.lastindex or 0)
 
 
-def echoes(text: str, values: frozenset[str]) -> Iterator[Found]:
-    """Where the text quotes one of these values, as whole words."""
+def echoes(lower: str, values: frozenset[str]) -> Iterator[Found]:
+    """Where the text repeats one of these values as whole words, or quotes a part of one."""
     for value in values:
-        start = text.find(value)
+        start = lower.find(value)
         while start >= 0:
             end = start + len(value)
-            if not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()):
+            if not (lower[start - 1 : start].isalnum() or lower[end : end + 1].isalnum()):
                 yield Found(start, end, Meaning.PLAIN, "")
-            start = text.find(value, end)
+            start = lower.find(value, end)
+    for match in _QUOTED.finditer(lower):
+        if any(match[match.lastindex or 0] in value for value in values):
+            yield Found(*match.span(match.lastindex or 0), Meaning.PLAIN, "")

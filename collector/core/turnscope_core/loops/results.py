@@ -82,13 +82,15 @@ def reduce_result(
     kind = outcomes.ERROR if has_failed else None
     try:
         unwrapped, action = layers(result), action_of(tool, arguments)
+        if action is Action.OTHER and outcomes.acknowledges_a_write(unwrapped[-1]):
+            action = Action.WRITE
         if has_failed or outcomes.is_error(unwrapped):
             kind = outcomes.ERROR
         else:
-            kind = outcomes.shortfall(unwrapped[-1], action)
+            kind = outcomes.shortfall(unwrapped[-1], action, tool)
         # `No such order: 17` and `No such order: 18` are one error.
-        echoes = frozenset(_quotable(arguments, 0)[:_MOST_ECHOES]) if kind else frozenset()
-        masker = Masker(tool, action, choices, has_failed=kind == outcomes.ERROR, echoes=echoes)
+        echoes = _echoes(arguments) if kind else frozenset()
+        masker = Masker(tool, action, choices, kind=kind, echoes=echoes)
         masked = masker.mask(unwrapped[0])
         return ReducedResult(kind, masked if masker.masked else None, masker.masked)
     except Exception:  # a user's object may raise anything when it is read
@@ -118,6 +120,12 @@ def _timeless_hash(text: str) -> str:
 @lru_cache(maxsize=64)
 def _hash_masked(text: str) -> str:
     return fingerprint(Masker("", Action.TAKE).mask(text))
+
+
+def _echoes(arguments: object) -> frozenset[str]:
+    """The arguments in lower case, as they are and as a URL would hold them."""
+    values = (text.lower() for text in _quotable(arguments, 0)[:_MOST_ECHOES])
+    return frozenset(text.replace(" ", space) for text in values for space in (" ", "+", "%20"))
 
 
 def _quotable(value: Any, depth: int) -> list[str]:
