@@ -6,6 +6,7 @@ every repeat in it is bounded, so the work is linear in the length of the text.
 
 import re
 from collections.abc import Iterator
+from string import ascii_lowercase, digits
 from typing import NamedTuple
 
 from turnscope_core.loops.names import THINGS, Meaning
@@ -53,7 +54,7 @@ _RANDOM = re.compile(
     r"-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}\b"  # a UUID, after its first group
     r"|\d(?:[a-f]|(?<=[a-f]\d))[0-9a-z]{0,62}"
 )
-_WORD_START = re.compile(r"[0-9a-z]{0,40}$")
+_WORD_CHARACTERS = ascii_lowercase + digits
 _HEX = re.compile(r"[0-9a-f]{8,64}")
 _PREFIXED = re.compile(
     r"(?:req|request|trace|corr|chatcmpl|resp)[-_]"
@@ -92,7 +93,7 @@ _INCIDENTAL = re.compile(
 )
 _QUOTED = re.compile(r"""(?<!\w)["'`]([^"'`\n]{2,200})["'`]|: ([\w./-]{2,200}):""")
 _CODE = re.compile(r"(?i:confirmation|code|reference|ref|locator)(?: is|:)? ([A-Z]{5,12})\b")
-_KEY_BEFORE = re.compile(r"""([A-Za-z_][\w-]{0,63})\\?["']? ?$""")
+_KEY_BACKWARDS = re.compile(r""" ?["']?\\?([\w-]{0,63}[A-Za-z_])""")
 _MADE = re.compile(
     rf"(?:\b(?:{'|'.join(sorted(THINGS))}|id|number|as|created)(?: is)?{_GAP}"
     rf"|#|\b[a-z]{{1,10}}[-_](?=\d)|/(?=\d))"
@@ -142,8 +143,8 @@ def random_ids(lower: str) -> Iterator[Found]:
     """UUIDs, and long words that mix letters and digits."""
     for match in _RANDOM.finditer(lower):
         start, end = match.span()
-        if head := _WORD_START.search(lower, max(start - 40, 0), start):
-            start = head.start()
+        before = lower[max(start - 40, 0) : start]
+        start -= len(before) - len(before.rstrip(_WORD_CHARACTERS))
         is_id = end - start >= 20 or _HEX.fullmatch(lower, start, end)
         if is_id and not _HASH_BEFORE.search(lower, max(start - 14, 0), start):
             yield Found(start, end, Meaning.ID, Meaning.ID.value)
@@ -170,8 +171,8 @@ def pairs(text: str) -> Iterator[tuple[str, int, int]]:
     at = 0
     while match := _PAIR.search(text, at):
         at = match.start() + 1
-        if key := _KEY_BEFORE.search(text, max(at - 48, 0), at - 1):
-            yield key[1], *match.span(match.lastindex or 0)
+        if key := _KEY_BACKWARDS.match(text[max(at - 48, 0) : at - 1][::-1]):
+            yield key[1][::-1], *match.span(match.lastindex or 0)
 
 
 def echoes(lower: str, values: frozenset[str]) -> Iterator[Found]:
