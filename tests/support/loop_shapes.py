@@ -90,11 +90,11 @@ def parts():
     return [call("reader", request=f"part {n}") for n in range(7)]
 
 
-def workers():
+def workers(at_a_time):
     def items():
         return [f"part {n}" for n in range(7)]
 
-    each = node(reader(), parallel_worker=True, max_parallel_workers=1)
+    each = node(reader(), parallel_worker=True, max_parallel_workers=at_a_time)
     return Workflow(name="flow", edges=[(START, items, each)])
 
 
@@ -178,7 +178,8 @@ LOOPS = {
 LOOK_ALIKES = {
     "copies side by side": lambda: delegating(parts(), to=reader()),
     "copies in turn whose first call fails": lambda: delegating(*parts(), to=reader("Error: no")),
-    "parallel workers": workers,
+    "parallel workers": lambda: workers(None),
+    "one worker for many items": lambda: workers(1),
     "copies under a custom agent": lambda: Gather(name="all", sub_agents=[reader()]),
     "a check that passes after edits": lambda: edits(5),
     "pages of ids": lambda: same_call("list_users", lambda *_: {"ids": [str(uuid4())]}),

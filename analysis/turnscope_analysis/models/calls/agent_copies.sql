@@ -1,4 +1,4 @@
--- One row per pass of an agent's copy: a run inside a tool call, or beside another run of it.
+-- One row per pass of an agent's copy: a run inside a tool call, for an item, or beside another.
 --
 -- Runs that only follow one another, as in a LoopAgent or after transfers, are no copies.
 with framework_passes as (
@@ -11,6 +11,14 @@ with framework_passes as (
     join (select id, model_latency_ms from pass_results) as result using (id)
     join (select id, tool_id, missing_id from members) using (id)
     where not is_own and pass.turn in (select turn from repeating_turns)
+),
+
+-- ADK's parallel worker is a node that has the name of the agent which it runs for each item.
+item_runs as (
+    select run.id as run_id, true as is_for_item
+    from (from trace_spans where role = 'agent' and dialect = 'adk') as run
+    join (select id, name from trace_spans where starts_with(name, 'invoke_node ')) as worker
+        on worker.id = run.parent_id and worker.name = 'invoke_node ' || run.agent
 ),
 
 runs as (
@@ -28,12 +36,13 @@ runs as (
 
 select
     pass.turn, pass_index,
-    if(is_beside_another, hash(pass.run_id, 'run'), pass.tool_id) as agent_copy
+    if(is_beside_another or is_for_item, hash(pass.run_id, 'run'), pass.tool_id) as agent_copy
 from framework_passes as pass
 join runs
     on runs.turn = pass.turn and runs.agent_key = pass.agent_key and runs.run_id = pass.run_id
     and runs.tool_id is not distinct from pass.tool_id
-where is_beside_another or pass.tool_id is not null
+left join item_runs on item_runs.run_id = pass.run_id
+where is_beside_another or is_for_item or pass.tool_id is not null
 
 union all
 

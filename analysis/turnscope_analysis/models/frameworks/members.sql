@@ -64,7 +64,10 @@ walk as (
         parent.depth + 1,
         parent.missing_id,
         parent.has_root or can_be_root(child.role),
-        parent.is_fragment and (parent.has_root or not child.can_be_whole) as stays_fragment,
+        -- ADK's first schema does not mark an agent tool's run as nested.
+        parent.is_fragment
+        and (parent.has_root or not child.can_be_whole or (parent.is_adk and parent.role = 'tool'))
+            as stays_fragment,
         if(
             parent.has_root or stays_fragment or not can_be_root(child.role),
             parent.subtree,

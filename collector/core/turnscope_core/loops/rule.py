@@ -72,7 +72,7 @@ class _Seen:
 
 
 class LoopDetector:
-    """Reads a turn's steps in the order in which they ended. docs/metrics.md gives the rule."""
+    """Reads a turn's steps in the order in which they ended. docs/loops.md gives the rule."""
 
     def __init__(self) -> None:
         self._seen: list[_Seen] = []
