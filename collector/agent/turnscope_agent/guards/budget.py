@@ -40,6 +40,18 @@ def overruled(budget: Budget) -> Budget:
     return replace(budget, **changes)
 
 
+def overruled_by_tool(variable: str, given: int | Mapping[str, int] | None) -> Any:
+    """Apply a variable such as `2000`, which replaces every limit, or `search=500,fetch=off`."""
+    for entry in filter(None, map(str.strip, os.environ.get(variable, "").split(","))):
+        tool, _, text = map(str.strip, entry.rpartition("="))
+        limit: Any = _parse(f"{variable} for {tool}" if tool else variable, text, is_whole=True)
+        if tool:
+            given = {**(given if isinstance(given, Mapping) else {"*": given}), tool: limit}
+        else:
+            given = limit
+    return given
+
+
 def for_tool(setting: T | Mapping[str, T] | None, tool: str) -> T | None:
     return setting.get(tool, setting.get("*")) if isinstance(setting, Mapping) else setting
 

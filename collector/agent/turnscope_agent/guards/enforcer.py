@@ -22,6 +22,7 @@ from turnscope_agent.guards.coverage import require_guarded_tool
 from turnscope_agent.guards.drafts import AcceptedDraft, ModelGuard, unescaped
 from turnscope_agent.guards.limits import Halt, TurnGuard
 from turnscope_agent.guards.policy import Policy
+from turnscope_agent.guards.result_cap import cut_result
 from turnscope_agent.guards.timeouts import ToolGuard
 from turnscope_agent.guards.wind_down import WindDown, mark, say
 from turnscope_agent.recorder.interceptor import Interceptor
@@ -31,6 +32,7 @@ from turnscope_agent.recorder.runs import Run
 from turnscope_agent.recorder.tool_calls import ToolCall
 from turnscope_agent.recorder.wrappers import Generate, Responses, RunTool
 from turnscope_core.errors import TurnscopeError
+from turnscope_core.vocabulary import FINAL_ANSWER_TOOLS
 
 
 class RunGuard(Interceptor):
@@ -43,6 +45,7 @@ class RunGuard(Interceptor):
             outer._guard if isinstance(outer, RunGuard) else TurnGuard(run.turn, policy)
         )
         self._model_guards: dict[int, ModelGuard] = {}  # for the latest pass of each lane
+        self._capped_calls: dict[str | None, ToolCall] = {}  # by id, until their results are seen
         self._has_replied_early = False
         self._wind_down = WindDown(run, self._guard)
         self._guidance: list[str] = []
@@ -161,6 +164,8 @@ class RunGuard(Interceptor):
         if call:
             require_guarded_tool(call.tool, self.policy)  # a toolset's tools are only known by now
             self._guard.before_tool(call)
+            if for_tool(self.policy.max_result_tokens, call.name):
+                self._capped_calls[call.call_id] = call
         if not self._guard.halt:
             return None
         result = {"error": "This call was not made, because the turn has ended."}
@@ -179,8 +184,10 @@ class RunGuard(Interceptor):
         return halt.outcome if halt and (error is None or self._guard.has_raised) else None
 
     async def on_event(self, context: InvocationContext, event: Event) -> None:
-        """Mark a guard's reply, or check text that no output check has read."""
+        """Cut results, mark a guard's reply, or check text that no output check has read."""
         # Events are changed in place, since returning one would hide it from later plugins.
+        if self.policy.max_result_tokens and not event.partial:
+            self._cut_results(event)
         if event.author not in self._output_keys:  # an LlmAgent is stopped at its next pass
             self._wind_down.break_cycle(context, event)
         halt = self._guard.halt
@@ -189,6 +196,25 @@ class RunGuard(Interceptor):
                 event.author = self._run.root.name  # else later turns read it as a stranger's
         elif (checks := self._checks_on(event.author)) and self._is_unchecked(event):
             await self._check_event(context, event, checks)
+
+    def _cut_results(self, event: Event) -> None:
+        """By now the app's callbacks and the loop rule have read each result whole."""
+        for answer in event.get_function_responses():
+            tool, call = answer.name or "", self._capped_calls.pop(answer.id, None)
+            limit = for_tool(self.policy.max_result_tokens, tool)
+            is_for_caller = (call or event).actions.skip_summarization or tool in FINAL_ANSWER_TOOLS
+            if is_for_caller or not (limit and answer.response):
+                continue
+            if shorter := cut_result(answer.response, limit):
+                answer.response = shorter
+                self._turn.add_check(
+                    "max_result_tokens",
+                    "tool",
+                    "cut",
+                    agent=event.author,
+                    reason=tool,
+                    pass_span_id=call.asker.span_id if call and call.asker else None,
+                )
 
     def _is_unchecked(self, event: Event) -> bool:
         """Whether the event's text did not come from a draft that the checks accepted."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
-from turnscope_agent.guards.budget import Budget, overruled, require_positive
+from turnscope_agent.guards.budget import Budget, overruled, overruled_by_tool, require_positive
 from turnscope_agent.guards.checks import Check
 from turnscope_core.errors import TurnscopeError
 
@@ -20,6 +20,7 @@ class Policy:
     budget: Budget = field(default_factory=Budget)
     on_loop: OnLoop = "observe"
     tool_timeout: float | Mapping[str, float] | None = None
+    max_result_tokens: int | Mapping[str, int] | None = None
     stop_reply: str = STOP_REPLY
     input_checks: tuple[Check, ...] = ()
     output_checks: tuple[Check, ...] = ()
@@ -30,9 +31,10 @@ class Policy:
         if not isinstance(self.budget, Budget):
             raise TurnscopeError(f"`budget` is {self.budget!r}. Give Budget(max_passes=…).")
         _require_on_loop("`on_loop`", self.on_loop)
-        timeout = self.tool_timeout
-        for seconds in timeout.values() if isinstance(timeout, Mapping) else [timeout]:
-            require_positive("tool_timeout", seconds)
+        for name, is_whole in (("tool_timeout", False), ("max_result_tokens", True)):
+            given = getattr(self, name)
+            for limit in given.values() if isinstance(given, Mapping) else [given]:
+                require_positive(name, limit, is_whole=is_whole)
         if not isinstance(self.max_regenerations, int) or self.max_regenerations < 0:
             raise TurnscopeError(
                 f"`max_regenerations` is {self.max_regenerations!r}. Give 0 or a whole number."
@@ -51,6 +53,7 @@ class Policy:
         given = vars(self.budget) | {
             "on_loop": self.on_loop != "observe",
             "tool_timeout": self.tool_timeout,
+            "max_result_tokens": self.max_result_tokens,
             "input_checks": self.input_checks,
             "output_checks": self.output_checks,
         }
@@ -59,7 +62,8 @@ class Policy:
     def with_environment(self) -> "Policy":
         on_loop: Any = os.environ.get("TURNSCOPE_ON_LOOP", "").strip().lower() or self.on_loop
         _require_on_loop("TURNSCOPE_ON_LOOP", on_loop)
-        return replace(self, budget=overruled(self.budget), on_loop=on_loop)
+        caps = overruled_by_tool("TURNSCOPE_MAX_RESULT_TOKENS", self.max_result_tokens)
+        return replace(self, budget=overruled(self.budget), on_loop=on_loop, max_result_tokens=caps)
 
 
 def _require_on_loop(name: str, value: object) -> None:

@@ -29,6 +29,7 @@ _GUARDS = (
     _guard("max_seconds", "budget", _ENDS, _MODELS, _TOOLS),
     _guard("on_loop", "loop", _ENDS, _TOOLS, name="loop"),
     _guard("tool_timeout", "tool", _TOOLS, Ability.FIND_BLOCKING_TOOLS),
+    _guard("max_result_tokens", "tool", _TOOLS),
     _guard("input_checks", "input", _ENDS, Ability.FIND_AGENTS, Ability.READ_MESSAGES),
     _guard("output_checks", "output", _ENDS, Ability.FIND_AGENTS, _MODELS, Ability.READ_REPLIES),
 )

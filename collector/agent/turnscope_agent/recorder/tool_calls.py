@@ -192,6 +192,7 @@ class ToolCall(Call):
     ) -> None:
         super().__init__(turn, asker, agent, tool.name, arguments)
         self.tool, self.call_id = tool, context.function_call_id
+        self.actions = context.actions
         self.host_span_id = get_current_span().get_span_context().span_id
         # Why the remote agent that it ran failed. Its result holds only that agent's message.
         self.remote_failure: str | None = None
