@@ -12,9 +12,9 @@ from tests.support.adk import Chat, agent
 from tests.support.receiver import query
 from tests.support.traces import ADK, Trace
 from turnscope_ingest.otlp import decode_json, decode_protobuf, messages
-from turnscope_ingest.otlp.language import LANGUAGE
 from turnscope_ingest.otlp.protobuf_columns import read_columns
 from turnscope_ingest.otlp.protobuf_rows import read_rows
+from turnscope_ingest.spans.schema import LANGUAGE
 
 
 def test_a_callbacks_reply_is_no_failure(monkeypatch, host, cli):

@@ -38,8 +38,7 @@ from turnscope_ingest.dialects.registry import (
     guessed_column,
     readers,
 )
-from turnscope_ingest.otlp.language import LANGUAGE
-from turnscope_ingest.spans.schema import SOURCE, SPANS, TYPED
+from turnscope_ingest.spans.schema import LANGUAGE, SOURCE, SPANS, TYPED
 
 _TYPED = list(zip(TYPED.names, TYPED.types, strict=True))
 _ERROR = 2

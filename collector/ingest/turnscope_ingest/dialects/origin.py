@@ -13,7 +13,7 @@ from turnscope_ingest.dialects.columns import (
     group_rows,
     unless_empty,
 )
-from turnscope_ingest.otlp.language import LANGUAGE
+from turnscope_ingest.spans.schema import LANGUAGE
 
 _Keys = str | tuple[str, ...]
 _DEFAULT_KEYS = {

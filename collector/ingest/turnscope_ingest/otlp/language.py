@@ -9,8 +9,8 @@ from functools import lru_cache
 import msgspec
 
 from turnscope_ingest.otlp.rows import to_json
+from turnscope_ingest.spans.schema import LANGUAGE
 
-LANGUAGE = "telemetry.sdk.language"
 _ADK = "gcp.vertex.agent"
 
 

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from ptars import HandlerPool
 
 from turnscope_ingest.otlp import messages
-from turnscope_ingest.otlp.language import LANGUAGE, with_language
+from turnscope_ingest.otlp.language import with_language
 from turnscope_ingest.otlp.protobuf_rows import read_events, read_resource, read_value
 from turnscope_ingest.otlp.rows import (
     END_OF_TIME_NS,
@@ -26,7 +26,7 @@ from turnscope_ingest.otlp.rows import (
     Refused,
     to_json,
 )
-from turnscope_ingest.spans.schema import SOURCE
+from turnscope_ingest.spans.schema import LANGUAGE, SOURCE
 
 Indexes = npt.NDArray[Any]
 

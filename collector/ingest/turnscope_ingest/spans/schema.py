@@ -4,6 +4,8 @@ import pyarrow as pa
 
 _TEXT, _COUNT, _MS, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 
+LANGUAGE = "telemetry.sdk.language"  # a key of `resource`
+
 SOURCE = pa.schema(
     [
         ("trace_id", _TEXT),  # 32 lower-case hex digits
