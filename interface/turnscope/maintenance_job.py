@@ -70,4 +70,4 @@ class Maintenance:
 
 def _log_round(done: "Maintained") -> None:
     for file in done.damaged:
-        log.warning(printable(f"Set aside {file.path}: {file.reason}."))
+        log.warning(printable(file.sentence()))

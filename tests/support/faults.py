@@ -7,6 +7,8 @@ import shutil
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import pyarrow.parquet as pq
+
 from tests.support.stores import LOOKUP
 from tests.support.traces import Trace
 from turnscope_ingest.storage.local import LocalFiles
@@ -32,6 +34,17 @@ def corrupt(file, chance=None):
     data = bytearray(file.read_bytes())
     chance = chance or random.Random(0)
     data[chance.randrange(len(data))] ^= 1 << chance.randrange(8)
+    file.write_bytes(data)
+
+
+def corrupt_attributes(file):
+    """A Parquet file of spans, so that its keys can still be read."""
+    group = pq.read_metadata(file).row_group(0)
+    columns = map(group.column, range(group.num_columns))
+    column = next(each for each in columns if each.path_in_schema.startswith("attributes."))
+    start = column.dictionary_page_offset or column.data_page_offset
+    data = bytearray(file.read_bytes())
+    data[start + column.total_compressed_size - 1] ^= 1
     file.write_bytes(data)
 
 

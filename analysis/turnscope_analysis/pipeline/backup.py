@@ -23,10 +23,11 @@ from turnscope_analysis.store.manifest import (
     write_receipt,
 )
 from turnscope_analysis.store.pins import pin_latest
-from turnscope_analysis.store.stranded import stranded
+from turnscope_analysis.store.stranded import as_fault, stranded_rows
 from turnscope_core.errors import TurnscopeError
 from turnscope_ingest.storage import Entry, Files, Location, StorageError, layout, open_files
 from turnscope_ingest.storage.files import explained
+from turnscope_ingest.storage.inbox import DamagedFileError, decode
 from turnscope_ingest.storage.local import DRAFTS
 
 RECORD = "turnscope-backup.json"
@@ -43,6 +44,7 @@ class _Record(msgspec.Struct):
     """Marks a backup. Only files under these names were copied, so only they may be deleted."""
 
     names: set[str] = set()
+    ignored_spans: int = 0  # the store's total of `_ignored`, from before its inbox was copied
 
 
 @dataclass
@@ -84,12 +86,14 @@ class _Backup:
         source, copy = self._source, self._copy
         # In the order in which spans move: from the inbox to the tables, or to `damaged/`.
         with ExitStack() as resources:
-            self._refuse_if_only_copy(pin_latest(source, resources))
+            self._refuse_if_only_copy(first := pin_latest(source, resources))
         for name, data in read_inbox(source):
+            try:
+                decode(data, name)
+            except DamagedFileError as error:
+                raise damage_error(source.location, [Fault(name, f"is damaged: {error}")]) from None
             self._done.inbox_files += 1
-            self._wanted.add(name)
-            if name not in self._present or self._present[name].size != len(data):
-                self._write(name, data)
+            self._write_if_changed(name, data)
         manifest, data = self._copy_tables()
         self._mirror(e for e in source.walk() if _top(e.name) not in _ORDERED | _NOT_COPIED)
         if manifest.number:
@@ -98,6 +102,8 @@ class _Backup:
             self._wanted.add(receipt_file(manifest.number))
         self._write_if_changed(layout.MARKER, source.read(layout.MARKER))  # now it is a store
         self._delete_the_rest()
+        self._record.ignored_spans = _ignored(first)
+        copy.write(RECORD, msgspec.json.encode(self._record))
         if copy.root:
             remove_drafts(copy.root, _LOCK_SECONDS)  # an interrupted run's may hold anyone's spans
         self._done.spans = live_keys(manifest.segments, "spans")
@@ -117,7 +123,7 @@ class _Backup:
             and (_top(name) == layout.INBOX or inventory.is_key_table(name))
         ]
         for _ in range(_ATTEMPTS):
-            if not (faults := stranded(source, manifest, names, self._copy)):
+            if not (faults := self._only_copies(manifest, names)):
                 return
             earlier = manifest
             with ExitStack() as resources:
@@ -127,8 +133,19 @@ class _Backup:
         raise TurnscopeError(
             f"{self._copy.location}/{faults[0].name} {faults[0].problem} in {source.location}, and "
             "that were neither forgotten nor expired there. A backup would delete the only copy, "
-            "so nothing was changed. Check both locations, or back up to a new one."
+            "so nothing was changed. If both locations are right, copy the backup's tables/ and "
+            "inbox/ over the store's and run `turnscope repair`, or back up to a new location."
         )
+
+    def _only_copies(self, manifest: Manifest, names: list[str]) -> list[Fault]:
+        counts = stranded_rows(self._source, manifest, names, self._copy)
+        waiting = sum(rows for name, rows in counts.items() if _top(name) == layout.INBOX)
+        are_ignored = waiting <= _ignored(manifest) - self._record.ignored_spans
+        return [
+            as_fault(name, rows)
+            for name, rows in counts.items()
+            if not (are_ignored and _top(name) == layout.INBOX)
+        ]
 
     def _copy_tables(self) -> tuple[Manifest, bytes]:
         """Starts again from a newer manifest if clean-up overtakes it. What is copied stays."""
@@ -208,6 +225,11 @@ class _Backup:
     def _count(self, size: int) -> None:
         self._done.copied_files += 1
         self._done.copied_bytes += size
+
+
+def _ignored(manifest: Manifest) -> int:
+    """Spans that came after the rest of their turn had expired. Only their number is kept."""
+    return manifest.discarded_spans.get("expired", 0)
 
 
 def _top(name: str) -> str:

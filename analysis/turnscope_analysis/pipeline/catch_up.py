@@ -1,5 +1,6 @@
 """How a reader comes to see a backlog: it maintains, waits for whoever does, or works aside."""
 
+import logging
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -7,12 +8,15 @@ from tempfile import TemporaryDirectory
 
 from turnscope_analysis.pipeline.backlog import read_inbox
 from turnscope_analysis.pipeline.maintainer import Maintainer
+from turnscope_analysis.store.damaged import SEE_REPAIR
 from turnscope_analysis.store.directory import Directory
+from turnscope_analysis.store.faults import DamagedStoreError
 from turnscope_analysis.store.lock import BusyError
 from turnscope_analysis.store.manifest import Manifest
 from turnscope_analysis.store.pins import pin_latest
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
+from turnscope_core.text import printable
 from turnscope_ingest.storage import Files, StorageError, layout, open_files
 
 # How long another maintainer may take none of the backlog before a reader stops waiting for it.
@@ -26,15 +30,25 @@ def catch_up(
 
     A reader that `can_wait` for its next look leaves a busy maintainer's work to that maintainer.
     """
-    with suppress(StorageError):  # a read-only store or a full disk must not stop a read
+    damage = None
+    try:
         if _maintain_or_wait(files, backlog, settings) or can_wait:
             return Directory(files), pin_latest(files, resources)
+    except StorageError:
+        pass  # a read-only store or a full disk must not stop a read
+    except DamagedStoreError as error:
+        damage = error  # it forbids writing, and comes again below if it forbids reading too
     folder = Path(resources.enter_context(TemporaryDirectory(prefix="turnscope-")))
     _copy_inbox(files, folder)
     with Maintainer(files.location, settings, overlay=open_files(folder)) as maintainer:
         # Read last: whatever has left the inbox by now is in this manifest.
         maintainer.manifest = pin_latest(files, resources)
         maintainer.drain()
+        if damage:
+            _warn(str(damage))
+        for file in maintainer.done.damaged:
+            name = Path(file.path).name
+            _warn(f"Left out {name} of {files.location}: {file.reason}. {SEE_REPAIR}")
         return maintainer.segments.directory, maintainer.manifest
 
 
@@ -45,6 +59,8 @@ def _maintain_or_wait(files: Files, backlog: set[str], settings: Settings) -> bo
             # Retention is left out: a read never deletes data.
             with suppress(BusyError), maintainer.session(timeout=0.1):
                 maintainer.drain()
+                for file in maintainer.done.damaged:
+                    _warn(file.sentence())
                 with suppress(TurnscopeError):  # a damaged file, which this read may not need
                     maintainer.clean_up_if_due()
                     maintainer.compact()
@@ -57,6 +73,10 @@ def _maintain_or_wait(files: Files, backlog: set[str], settings: Settings) -> bo
             if not backlog:
                 return True
     return False
+
+
+def _warn(message: str) -> None:
+    logging.getLogger("turnscope").warning("\n".join(map(printable, message.split("\n"))))
 
 
 def _copy_inbox(files: Files, folder: Path) -> None:

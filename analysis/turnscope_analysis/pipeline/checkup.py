@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from turnscope_analysis.pipeline import full_disk
 from turnscope_analysis.store import cleanup, integrity, inventory
+from turnscope_analysis.store.continuity import current_manifest
 from turnscope_analysis.store.faults import Fault, damage_error
 from turnscope_analysis.store.manifest import Manifest, Segment, list_manifests
 from turnscope_analysis.store.pins import pin_latest
@@ -31,6 +32,7 @@ def require_sound(maintainer: "Maintainer") -> None:
 
 def all_faults(files: Files, most_bytes: float = math.inf) -> list[Fault]:
     """Raises DamagedStoreError if there is no manifest to check the files against."""
+    current_manifest(files, is_thorough=True)
     while True:
         with ExitStack() as resources:
             manifest = pin_latest(files, resources)

@@ -89,7 +89,7 @@ class Maintainer(SegmentWriter):
         self.batch_rows, self.space = batch_rows, Space(self.files)
         self._next_damaged_expiry = 0.0
         self._damaged: list[Segment] = []
-        self._is_checked = False
+        self._can_publish = self._is_checked = False
 
     def run(self, *, timeout: float = LOCK_TIMEOUT) -> Maintained:
         """The routine round. Afterwards the tables hold all that was acknowledged before it."""
@@ -107,11 +107,12 @@ class Maintainer(SegmentWriter):
         """Holds the lock for the steps below, and starts `done` afresh."""
         with explained(self.files, "maintain"):
             layout.require_store(self.files)
-            if not self._is_checked:
+            if not self._can_publish:
                 layout.require_put_if_absent(self.files)
-                self._is_checked = True
+                self._can_publish = True
             with maintainer_lock(self.files, timeout):
-                self.manifest, self.done = current_manifest(self.files), Maintained()
+                self.manifest = current_manifest(self.files, is_thorough=not self._is_checked)
+                self.done, self._is_checked = Maintained(), True
                 self.settings = replace(self.settings, price_list=layout.price_list(self.files))
                 self.segments.index.keep_only(self.manifest.segments)
                 if self.manifest.format < MANIFEST_FORMAT:

@@ -12,15 +12,20 @@ from turnscope_analysis.store.manifest import (
 from turnscope_ingest.storage import Files
 
 
-def current_manifest(files: Files) -> Manifest:
-    """The latest manifest. Raises DamagedStoreError if a later one existed."""
+def current_manifest(files: Files, *, is_thorough: bool = False) -> Manifest:
+    """The latest manifest. Raises DamagedStoreError if a later one existed.
+
+    A thorough look does not rely on the receipt, which may have been restored with the manifest.
+    """
     while True:
         # In this order, since a receipt is written after its manifest.
         published = max(list_receipts(files), default=0)
         manifest = latest_manifest(files)
-        if published and published == manifest.number:
+        has_receipt = 0 < published == manifest.number
+        if has_receipt and not is_thorough:
             return manifest
-        lost = published if published > manifest.number else _lost_number(files, manifest)
+        is_behind = published > manifest.number
+        lost = published if is_behind else _lost_number(files, manifest, has_receipt)
         if not lost:
             return manifest
         if max(list_manifests(files), default=0) == manifest.number:  # else a maintainer is at work
@@ -28,8 +33,8 @@ def current_manifest(files: Files) -> Manifest:
             raise damage_error(files.location, [Fault(manifest_file(lost), problem)])
 
 
-def _lost_number(files: Files, manifest: Manifest) -> int | None:
-    """Judged by the table files, for a store without a receipt, such as one of release 0.1.0."""
+def _lost_number(files: Files, manifest: Manifest, has_receipt: bool) -> int | None:
+    """Judged by the table files, which are all that a store of release 0.1.0 has to go by."""
     names = inventory.table_files(files, (*inventory.KEY_TABLES, "forgotten"))
     later = [name for name in names if inventory.number_of(name) > manifest.number]
     if not later:
@@ -42,5 +47,6 @@ def _lost_number(files: Files, manifest: Manifest) -> int | None:
     from turnscope_analysis.store import stranded  # a plain read loads no Arrow
 
     lists = [name for name in later if inventory.folder_of(name) == "forgotten"]
-    is_lost = any(stranded.forgets_more(files, manifest, name) for name in lists)
+    # An interrupted `forget` leaves such a list too, and a receipt speaks for that.
+    is_lost = not has_receipt and any(stranded.forgets_more(files, manifest, n) for n in lists)
     return highest if is_lost or stranded.stranded(files, manifest, {*later} - {*lists}) else None

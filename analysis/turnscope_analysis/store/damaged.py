@@ -9,6 +9,7 @@ from turnscope_analysis.store.retention import RetentionSettings
 from turnscope_ingest.storage import Files, Location, layout, open_files
 from turnscope_ingest.storage.files import explained
 
+SEE_REPAIR = "`turnscope repair` saves what it can, and lists the rest."
 _REASON = ".txt"
 
 
@@ -29,6 +30,9 @@ class DamagedFile:
     path: str
     size: int
     reason: str
+
+    def sentence(self) -> str:
+        return f"Set aside {self.path}: {self.reason}. {SEE_REPAIR}"
 
 
 def first_line(error: Exception) -> str:

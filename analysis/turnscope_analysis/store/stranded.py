@@ -18,35 +18,39 @@ from turnscope_analysis.store.decoding import UNDECODABLE
 from turnscope_analysis.store.directory import Directory
 from turnscope_analysis.store.faults import Fault
 from turnscope_analysis.store.forgotten_record import ForgottenRecord
-from turnscope_analysis.store.inventory import folder_of
+from turnscope_analysis.store.inventory import folder_of, id_of
 from turnscope_analysis.store.manifest import Kind, Manifest
 from turnscope_analysis.store.segments import DamagedSegmentError, Segments, row_keys
 from turnscope_core.text import counted
 from turnscope_ingest.storage import Files, layout
 
 _KEYS: dict[Kind, list[str]] = {"spans": ["trace_id", "span_id"], "derived": ["trace_id"]}
-_NOUNS: dict[Kind, str] = {"spans": "span", "derived": "trace"}
 _ROWS_AT_ONCE = 500_000
 
 
-def stranded(
-    store: Files, manifest: Manifest, names: Iterable[str], holder: Files | None = None
-) -> list[Fault]:
-    """Those files of spans or of `traces` with rows that the store has nowhere else.
+def stranded(store: Files, manifest: Manifest, names: Iterable[str]) -> list[Fault]:
+    """Those files of spans or of `traces` with rows that the store has nowhere else."""
+    return [as_fault(*each) for each in stranded_rows(store, manifest, names, store).items()]
 
-    Rows that it forgot or expired do not count. `holder` has the files, if the store does not.
-    """
-    names, faults = list(names), []
+
+def as_fault(name: str, rows: int) -> Fault:
+    noun = "trace" if _kind_of(name) == "derived" else "span"
+    return Fault(name, f"holds {counted(rows, noun)} that the tables lack")
+
+
+def stranded_rows(
+    store: Files, manifest: Manifest, names: Iterable[str], holder: Files
+) -> dict[str, int]:
+    """How many such rows each of these files of `holder` has, forgotten and expired ones aside."""
+    names, counts = list(names), {}
     with TemporaryDirectory(prefix="turnscope-") as scratch:
         segments = Segments(Directory(store), Path(scratch))
-        for kind, noun in _NOUNS.items():
-            chosen = [n for n in names if (folder_of(n) == "traces") == (kind == "derived")]
-            for rows in _keys_in(holder or store, chosen, kind):
+        for kind in _KEYS:
+            for rows in _keys_in(holder, [n for n in names if _kind_of(n) == kind], kind):
                 left = _unaccounted(segments, manifest, kind, rows)
                 for each in pc.value_counts(left["file"]).to_pylist():
-                    problem = f"holds {counted(each['counts'], noun)} that the tables lack"
-                    faults.append(Fault(each["values"], problem))
-    return faults
+                    counts[each["values"]] = each["counts"]
+    return {name: n for name, n in counts.items() if not _is_set_aside(store, holder, name)}
 
 
 def forgets_more(store: Files, manifest: Manifest, name: str) -> bool:
@@ -56,6 +60,18 @@ def forgets_more(store: Files, manifest: Manifest, name: str) -> bool:
         [r["trace_id"].combine_chunks() for r in _waiting(store)], pa.string()
     )
     return not pc.all(pc.is_in(trace_ids, waiting.combine_chunks()), min_count=0).as_py()
+
+
+def _kind_of(name: str) -> Kind:
+    return "derived" if folder_of(name) == "traces" else "spans"
+
+
+def _is_set_aside(store: Files, holder: Files, name: str) -> bool:
+    """Whether `damaged/` has the very same bytes, as it does of a file that a repair gave up on."""
+    with suppress(FileNotFoundError):
+        namesakes = [e.name for e in store.scan(layout.DAMAGED) if id_of(name) in e.name]
+        return any(store.read(each) == holder.read(name) for each in namesakes)
+    return False
 
 
 def _unaccounted(segments: Segments, manifest: Manifest, kind: Kind, rows: pa.Table) -> pa.Table:
@@ -95,17 +111,20 @@ def _keys_in(files: Files, names: list[str], kind: Kind) -> Iterator[pa.Table]:
 
 
 def _waiting(store: Files) -> Iterator[pa.Table]:
-    """The keys of the spans in the inbox, and of those that were set aside."""
+    """The keys of the spans in the inbox, and of those that were set aside.
+
+    A damaged file may still give its keys, but it is no substitute for a sound copy.
+    """
     names = [entry.name for entry in layout.waiting_files(store)]
     is_complete = True
     for name in names:
-        if (rows := _read(store, name, _KEYS["spans"])) is None:
+        if (rows := _read(store, name, _KEYS["spans"], if_sound=True)) is None:
             is_complete = False
         else:
             yield rows
     moved = [] if is_complete else layout.merged_files(store)
     for entry in moved + store.scan(layout.DAMAGED):
-        if (rows := _read(store, entry.name, _KEYS["spans"])) is not None:
+        if (rows := _read(store, entry.name, _KEYS["spans"], if_sound=True)) is not None:
             yield rows
 
 
@@ -120,12 +139,17 @@ def forgotten(store: Files, name: str | None) -> ForgottenRecord:
     return ForgottenRecord()
 
 
-def _read(files: Files, name: str, columns: list[str]) -> pa.Table | None:
-    """None if the file has gone, or cannot give these columns."""
+def _read(
+    files: Files, name: str, columns: list[str], *, if_sound: bool = False
+) -> pa.Table | None:
+    """None if the file has gone, or cannot give these columns, or with `if_sound` any other."""
     try:
         data = pa.BufferReader(files.read(name))
     except FileNotFoundError:
         return None
     with suppress(*UNDECODABLE):
-        return pq.ParquetFile(data, page_checksum_verification=True).read(columns).select(columns)
+        file = pq.ParquetFile(data, page_checksum_verification=True)
+        for group in range(file.num_row_groups if if_sound else 0):
+            file.read_row_group(group)
+        return file.read(columns).select(columns)
     return None

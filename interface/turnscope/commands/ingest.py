@@ -88,13 +88,14 @@ def command(
 
 def _examine(loaded: Ingested, store: str, settings: Settings) -> tuple[int, list[str]]:
     """The store's turns in the loaded traces, and what is amiss with them."""
-    maintain(store, settings)
+    set_aside = maintain(store, settings).damaged
     since, until = loaded.first_at, loaded.last_at + timedelta(microseconds=1)
     with open_snapshot(store, settings) as snapshot:
         traces = loaded.traces()
         snapshot.prepare(_KEPT).register("loaded", traces)
         (kept,) = snapshot.rows(_KEPT, {"since": since, "until": until})
-        warnings = [text for _, text in wrong_totals(snapshot, since, until)]
+        warnings = [file.sentence() for file in set_aside]
+        warnings += [text for _, text in wrong_totals(snapshot, since, until)]
         warnings += explain_empty_files(snapshot, traces, since, until)
     if dropped := kept["dropped_traces"]:
         warnings.append(

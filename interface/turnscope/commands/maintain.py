@@ -164,7 +164,7 @@ def _show_progress(doing: str, done: int, total: int) -> None:
 
 def _name_set_aside(done: "Maintained") -> None:
     for file in done.damaged:
-        click.echo(printable(f"Set aside {file.path}: {file.reason}."), err=True)
+        click.echo(printable(file.sentence()), err=True)
 
 
 def _report(done: "Maintained", format_: str) -> None:

@@ -1,14 +1,17 @@
 import json
 import shutil
+from datetime import datetime, time, timedelta
 from pathlib import Path
 
 import pytest
 
 from tests.support import object_stores
-from tests.support.faults import corrupt, file_bytes, newest, turn
-from tests.support.stores import NO_SETTINGS, contents, files_holding, query
-from tests.support.traces import fill
+from tests.support.faults import corrupt, corrupt_attributes, cut, file_bytes, newest, turn
+from tests.support.stores import LOOKUP, NO_SETTINGS, contents, files_holding, query
+from tests.support.traces import Trace, fill, spans
 from turnscope_analysis.pipeline import Maintainer, backup, maintain
+from turnscope_core.settings import Settings
+from turnscope_core.times import utc_now
 from turnscope_ingest.storage import open_files
 from turnscope_ingest.storage.inbox import Inbox
 
@@ -63,7 +66,7 @@ def test_a_backup_is_whole_though_the_store_is_maintained_meanwhile(cli, monkeyp
     assert "Nothing needs repair" in cli("repair", "--store", "copy").stdout
 
 
-def test_a_backup_mends_its_own_files_and_restores_those_of_the_store(cli):
+def test_a_backup_fixes_its_own_files_and_restores_those_of_the_store(cli):
     before = contents(fill("store", turn()))
     backed_up(cli)
     corrupt(newest("copy", "tables/spans"))
@@ -81,6 +84,46 @@ def test_a_store_that_lost_its_data_does_not_empty_the_backup(cli):
     result = cli("backup", "copy", "--store", fill("store", turn()))
     assert (result.exit_code, "would delete the only copy" in result.stderr) == (1, True)
     assert file_bytes("copy") == before
+
+
+@pytest.mark.parametrize("folder", ["tables/spans", "inbox"])
+def test_a_file_that_a_repair_gave_up_on_does_not_replace_its_sound_copy(cli, folder):
+    trace = turn()
+    fill("store", trace)
+    if folder != "inbox":
+        maintain("store", NO_SETTINGS)
+    backed_up(cli)
+    corrupt_attributes(newest("store", folder))
+    assert "Could not be saved" in cli("repair", "--store", "store").stdout
+    assert "would delete the only copy" in cli("backup", "copy", "--store", "store").stderr
+    shutil.copytree(f"copy/{folder}", f"store/{folder}", dirs_exist_ok=True)
+    cli("repair", "--store", "store")
+    assert query("store", f"select ({TURNS}), count(*) from spans") == [(1, len(trace.spans))]
+    backed_up(cli)
+
+
+def test_a_damaged_inbox_file_is_copied_again_and_never_copied(cli):
+    backed_up(cli, fill("store", turn()))
+    corrupt_attributes(newest("copy", "inbox"))
+    assert backed_up(cli)["copied_files"] == 1
+    cut(file := newest("store", "inbox"))
+    said = cli("backup", "other", "--store", "store").stderr
+    assert f"{file.name} is damaged" in said and "`turnscope repair`" in said
+
+
+def test_spans_that_came_after_their_turn_had_expired_do_not_stop_a_backup(cli):
+    trace = Trace(datetime.combine(utc_now() - timedelta(days=8), time(23, 59, 59, 950_000)))
+    trace.adk_turn([LOOKUP, []])  # its last span begins after midnight
+    Inbox("store").put(spans(trace)[:-1])
+    maintain("store", Settings({"retention": {"span_days": 7}}))
+    Inbox("store").put(spans(trace)[-1:])
+    backed_up(cli)
+    assert maintain("store", NO_SETTINGS).discarded_spans == {"expired": 1}
+    assert backed_up(cli)["inbox_files"] == 0
+
+    backed_up(cli, fill("store", turn()))
+    newest("store", "inbox").unlink()
+    assert "would delete the only copy" in cli("backup", "copy", "--store", "store").stderr
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def test_the_same_spans_again_publish_nothing():
     assert layout.waiting_files(open_files("store")) == []
 
 
-def test_a_late_span_mends_its_turn_and_rewrites_no_file():
+def test_a_late_span_completes_its_turn_and_rewrites_no_file():
     late, other = turn([LOOKUP, []]), turn()
     all_spans = spans(late)
     Inbox("store").put(pa.concat_tables([all_spans[:-1], spans(other)]))

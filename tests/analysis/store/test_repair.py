@@ -85,6 +85,31 @@ def test_manifests_from_an_earlier_day_lose_nothing_that_came_since(cli):
     assert (repaired(cli)["losses"], contents("store")) == ([], before)
 
 
+@pytest.mark.parametrize("later", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_manifests_that_are_restored_with_their_receipt_hide_nothing(cli, caplog, later):
+    batches(1)
+    shutil.copytree("store", "earlier")
+    batches(later)
+    for folder in ("manifests", "published"):
+        shutil.rmtree(f"store/{folder}")
+        shutil.copytree(f"earlier/{folder}", f"store/{folder}")
+    before = file_bytes(fill("store", turn()))
+    for command in (["maintain", "--grace-minutes", 0], ["doctor"]):
+        result = cli(*command, "--store", "store")
+        assert result.exit_code == 1 and "`turnscope repair`" in result.output
+    caplog.clear()
+    assert query("store", TURNS) == [(2,)] and "`turnscope repair`" in caplog.text
+    assert file_bytes("store") == before
+    assert repaired(cli)["losses"] == []
+    assert query("store", TURNS) == [(2 + later,)]
+
+
+def test_a_read_that_sets_a_file_aside_names_it(caplog):
+    cut(file := newest(fill("store", turn()), "inbox"))
+    assert query("store", TURNS) == [(0,)]
+    assert file.name in caplog.text and "`turnscope repair`" in caplog.text
+
+
 @pytest.mark.slow
 def test_a_store_of_the_first_release_is_rebuilt_from_its_files(cli):
     zipfile.ZipFile(OLD_STORE).extractall("old")

@@ -85,7 +85,7 @@ def test_the_call_that_max_llm_calls_refuses_is_no_pass(root):
     assert chat.report.is_runaway
 
 
-def test_a_model_error_that_a_callback_mends_is_a_failed_pass_in_an_answered_turn():
+def test_a_model_error_that_a_callback_handles_is_a_failed_pass_in_an_answered_turn():
     def apologize(**_):
         return LlmResponse(content=types.ModelContent("sorry"), usage_metadata=usage(5, 5))
 

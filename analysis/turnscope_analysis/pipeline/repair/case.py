@@ -25,7 +25,7 @@ class Case:
         self.faults: list[Fault] = []
         # The newest manifest that can be read, and whether it is the store's last.
         try:
-            self.base, self.is_current = current_manifest(self.files), True
+            self.base, self.is_current = current_manifest(self.files, is_thorough=True), True
         except DamagedStoreError as error:
             self.base, self.is_current = _newest_readable(self.files), False
             self.faults += error.faults
@@ -33,7 +33,7 @@ class Case:
         self.last, self.has_totals = self.base, self.is_current
         self.expected = {k: live_keys(self.base.segments, k) for k in ("spans", "derived")}
         receipt = None if self.is_current else read_receipt(self.files)
-        if receipt and receipt.manifest.number >= self.base.number:
+        if receipt and receipt.manifest.number > self.base.number:
             self.last, self.has_totals = receipt.manifest, True
             self.expected = {"spans": receipt.spans, "derived": receipt.traces}
         if not self.has_totals:
