@@ -100,10 +100,10 @@ def test_keys_from_the_settings_reach_the_guard(tmp_path):
 
 def test_no_key_or_value_of_a_users_reaches_the_store():
     def result(n, _):
-        return {"lovelace_seen_at": n, "ada.byron": datetime.now(UTC), "request_id": f"secret{n}"}
+        return {"lovelace_seen_at": n, "ada.byron": datetime.now(UTC), "request_id": f"hush{n}"}
 
     chat = Chat(same_call("get_job", result), on_loop="stop")
     chat.say()
     stored = str(chat.rows("from spans") + chat.rows("from turns"))
     assert "request_id" in stored
-    assert not [word for word in ("lovelace", "byron", "secret") if word in stored]
+    assert not [word for word in ("lovelace", "byron", "hush") if word in stored]
