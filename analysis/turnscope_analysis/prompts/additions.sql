@@ -82,7 +82,10 @@ sized as (
         shared_size - media_size - if(counted_reply > 0, reply_size, 0) as rest_size,
         case
             when not is_measured or rest_size = 0 then 0
-            when (has_searched or (is_partial and not has_grown)) and rest > 1.3 * rest_size then 1
+            when has_searched and rest > 1.3 * rest_size then 1
+            when is_partial and not has_grown and rest > 1.5 * rest_size then 1
+            -- Some clients record only the newest messages of a history that the provider keeps.
+            when not is_own and not has_grown and rest > 3 * rest_size + 200 then 1
             else rest / rest_size
         end as scale,
         -- With no sizes, the spans around the request must say what followed the reply.

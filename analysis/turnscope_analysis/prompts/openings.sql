@@ -37,6 +37,5 @@ select
     head.tools <> last_head.tools as tools_moved
 from following
 where started_at - last_started_at <= {lifetime}
-    and (instruction_changed or tools_moved)
-    -- Another instruction altogether, with no template in common, was never sent before.
-    and (instruction_fingerprint is not null or is_alike)
+    -- Other tools, or another instruction altogether, were never sent before.
+    and (instruction_changed or tools_moved) and is_alike and not tools_differ

@@ -40,7 +40,7 @@ compared as (
         end, false) as instruction_changed,
         are_hashed and now.head.clockless = last.head.clockless as is_clock,
         abs(now.instruction_size - last.instruction_size) <= 8 + now.instruction_size / 10
-        and are_hashed as is_alike,
+        and are_measured as is_alike,
         coalesce(
             if(are_hashed, now.head.unordered <> last.head.unordered, now.declared <> last.declared),
             false
@@ -70,7 +70,7 @@ compared as (
             case
                 when history in ('cut', 'shrank') and not are_measured
                     then greatest(now.tokens - last.reply, 0)
-                when history = 'cut' or (are_measured and tools_differ)
+                when history = 'cut' or (are_measured and (tools_differ or not is_alike))
                     then now.tokens * (1 - now.new_size / now.size)
             end
         ) as resent

@@ -46,7 +46,9 @@ select
     turn_id, pass_index, service, environment, release, agent, model, pass.started_at,
     {key: turn_id} as turn,
     hash(session, {key: agent}) as lane,
-    is_own, is_terminal, tool_call_count, only_tool, history_length, duration_ms, prompt_tools,
+    is_own, is_terminal, tool_call_count, only_tool, duration_ms, prompt_tools,
+    -- A span is written after an explicit cache has taken some of its messages out.
+    if(head.has_explicit_cache and messages.hash is null, null, history_length) as history_length,
     pass_index = pass_count as ends_turn,
     hash(instruction_fingerprint) as template,
     instruction_fingerprint is not null as has_template,

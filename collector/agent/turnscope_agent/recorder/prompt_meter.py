@@ -1,7 +1,7 @@
 """Measures a request as it goes to the model. Each message and declaration is read once."""
 
 from copy import deepcopy
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 from google.adk.models.llm_request import LlmRequest
@@ -20,13 +20,9 @@ from turnscope_core.prompts.history import (
     result_label,
     text_pieces,
 )
-from turnscope_core.prompts.sizes import utf8
+from turnscope_core.prompts.sizes import remember, utf8
 from turnscope_core.vocabulary import CODE_TOOL
 
-K = TypeVar("K")
-V = TypeVar("V")
-
-_MOST_REMEMBERED = 1024
 _to_json = msgspec.json.Encoder(enc_hook=as_builtin).encode
 
 # A message's role and payloads. ADK copies its messages for each request but shares these, so two
@@ -53,7 +49,7 @@ class Heads:
         text = _text_of(request.config.system_instruction)
         known = self._instructions.get(agent)
         if known is None or known[0] != text:
-            known = _remember(self._instructions, agent, (text, Instruction.of(text, self.key)))
+            known = remember(self._instructions, agent, (text, Instruction.of(text, self.key)))
         return known[1]
 
     def declared(self, agent: str, request: LlmRequest) -> _Declared:
@@ -70,7 +66,7 @@ class Heads:
                 known.fingerprint if known and is_reordered else tools_fingerprint(request)
             )
             known = _Declared([fields for fields, _ in measured], tools, fingerprint)
-            _remember(self._declared, agent, known)
+            remember(self._declared, agent, known)
         return known
 
     def _declaration(
@@ -83,7 +79,7 @@ class Heads:
         if known is None or known[0] != fields:
             json = utf8(sent.model_dump_json(exclude_none=True))
             known = deepcopy(fields), Declaration.of(name, json)
-            _remember(self._declarations, (agent, name), known)
+            remember(self._declarations, (agent, name), known)
         return known
 
 
@@ -205,10 +201,3 @@ def _text_of(instruction: object) -> str:
     if isinstance(instruction, list):
         return "\n".join(map(_text_of, instruction))
     return _text_of(getattr(instruction, "parts", None) or getattr(instruction, "text", None))
-
-
-def _remember(memory: dict[K, V], key: K, value: V) -> V:
-    if len(memory) >= _MOST_REMEMBERED:  # an app may make agents and tools without end
-        memory.clear()
-    memory[key] = value
-    return value

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from hashlib import blake2b
+from functools import lru_cache
 from typing import NamedTuple
+from zlib import crc32
 
 import msgspec
 
@@ -23,8 +24,9 @@ _LABELLED_INSTRUCTION = "<<<BEGIN_SYSTEM_INSTRUCTION>>>"
 Piece = tuple[str, bytes]
 
 
-def result_label(tool: object) -> str:
-    return f"{RESULT}:{tool}" if isinstance(tool, str) and _TOOL_NAME.fullmatch(tool) else RESULT
+@lru_cache(maxsize=1024)
+def result_label(tool: str | None) -> str:
+    return f"{RESULT}:{tool}" if tool and _TOOL_NAME.fullmatch(tool) else RESULT
 
 
 def text_pieces(texts: list[str], *, is_reply: bool) -> list[Piece]:
@@ -46,20 +48,19 @@ class Message(NamedTuple):
 
     @classmethod
     def of(cls, pieces: Iterable[Piece], *, is_reply: bool) -> "Message":
-        digest, frame = blake2b(b"1" if is_reply else b"0", digest_size=8), _FRAME_SIZE
-        sizes = []
+        digest, frame, sizes = int(is_reply), _FRAME_SIZE, []
         for label, data in pieces:
-            digest.update(data)
+            digest = crc32(data, digest)
             sizes.append((label, frame + (MEDIA_SIZE if label == MEDIA else size_of(data))))
             frame = 0
-        return cls(digest.digest(), is_reply, sizes)
+        return cls(digest.to_bytes(4), is_reply, sizes)
 
 
 class History:
     """Messages from the model's latest reply on are new. Those before it were the last request."""
 
     def __init__(self) -> None:
-        self._digests = bytearray()
+        self._digests = b""
         self._old: dict[str, int] = {}
         self._new: dict[str, int] = {}
         self._count = self._kept_count = self._kept_bytes = 0
@@ -67,20 +68,19 @@ class History:
         self._ends_in_reply = False
 
     def append(self, message: Message) -> None:
-        if message.is_reply and not self._ends_in_reply and self._count:
+        digest, is_reply, sizes = message
+        if is_reply and not self._ends_in_reply and self._count:
             self._kept_count, self._kept_bytes = self._count, len(self._digests)
-            for label, size in self._new.items():
-                _add(self._old, label, size)
+            _add(self._old, self._new.items())
             self._new = {}
-        self._ends_in_reply = message.is_reply
-        self._digests += message.digest
-        # An instruction that is sent among the messages moves to the end on every turn.
-        if message.sizes and message.sizes[0][0] == INSTRUCTION:
-            self._late_instruction_size += sum(size for _, size in message.sizes)
-            return
-        self._count += 1
-        for label, size in message.sizes:
-            _add(self._new, label, size)
+        self._ends_in_reply = is_reply
+        self._digests += digest
+        # An instruction that is sent among the messages moves to the end of each request.
+        if sizes and sizes[0][0] == INSTRUCTION:
+            self._late_instruction_size += sum(size for _, size in sizes)
+        else:
+            self._count += 1
+            _add(self._new, sizes)
 
     def with_late(self, instruction: Instruction) -> Instruction:
         """The instruction, with the size of those that were sent among the messages."""
@@ -90,17 +90,19 @@ class History:
 
     def column(self, key: bytes) -> str:
         """`prompt_messages`. If the history only grew, `kept` is the last request's `hash`."""
-        digests = bytes(self._digests)
         described: dict[str, object] = {"new": self._new}
         if self._kept_count:
             described["old"] = self._old
-            described["kept"] = keyed_hash(digests[: self._kept_bytes], key)
+            described["kept"] = keyed_hash(self._digests[: self._kept_bytes], key)
             described["kept_count"] = self._kept_count
-        described["hash"], described["count"] = keyed_hash(digests, key), self._count
+        described["hash"], described["count"] = keyed_hash(self._digests, key), self._count
         return msgspec.json.encode(described).decode()
 
 
-def _add(sizes: dict[str, int], label: str, size: int) -> None:
-    if len(sizes) >= _MOST_LABELS and label not in sizes:
-        label = label.partition(":")[0]
-    sizes[label] = sizes.get(label, 0) + size
+def _add(totals: dict[str, int], sizes: Iterable[tuple[str, int]]) -> None:
+    for label, size in sizes:
+        if label in totals:
+            totals[label] += size
+        else:
+            kept = label if len(totals) < _MOST_LABELS else label.partition(":")[0]
+            totals[kept] = totals.get(kept, 0) + size

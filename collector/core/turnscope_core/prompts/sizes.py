@@ -1,9 +1,13 @@
-"""Estimates a text's tokens without a tokenizer. Only the proportions between texts matter."""
+"""Estimates a text's tokens without a tokenizer. Mostly the proportions between texts matter."""
 
 from string import ascii_letters, digits
+from typing import TypeVar
+
+K = TypeVar("K")
+V = TypeVar("V")
 
 MEDIA_SIZE = 258  # an image or a page on Gemini, for want of the provider's own count
-_LONGEST_READ, _SAMPLES = 2048, 8
+_LONGEST_READ, _SAMPLES = 768, 6
 
 
 def _kind(byte: int) -> str:
@@ -11,11 +15,12 @@ def _kind(byte: int) -> str:
         return "#"
     if byte >= 0xC0 or chr(byte) in ascii_letters:
         return "a"
-    return "0" if chr(byte) in digits else " " if byte <= 0x20 else "."
+    return "." if chr(byte) in digits or byte > 0x20 else " "
 
 
 _KINDS = "".join(map(_kind, range(256))).encode()
 _CONTINUATIONS = bytes(range(0x80, 0xC0))
+_LETTERS_ALONE = bytes.maketrans(b".#", b"  ")
 
 
 def size_of(text: bytes) -> int:
@@ -24,14 +29,22 @@ def size_of(text: bytes) -> int:
     if len(text) > _LONGEST_READ:
         starts = range(0, len(text), -(-len(text) // _SAMPLES))
         read = b"".join([text[at : at + _LONGEST_READ // _SAMPLES] for at in starts])
-    count = (b" " + read).translate(_KINDS, _CONTINUATIONS).count
-    tokens = (
-        count(b" a") + count(b".a") + count(b"0a")
-        + 0.7 * count(b"aaaaaaaa")
-        + 0.8 * count(b"0") + 0.7 * count(b".") + count(b"#")
-    )  # fmt: skip
+    kinds = (b" " + read).translate(_KINDS, _CONTINUATIONS)
+    tokens = kinds.translate(_LETTERS_ALONE).count(b" a") + 0.72 * kinds.count(b".")
+    if long_words := kinds.count(b"aaaaaaaa"):
+        tokens += 0.7 * long_words + 2.6 * kinds.count(b"a" * 16)
+    if not read.isascii():
+        tokens += kinds.count(b"#")
     return max(round(tokens * len(text) / len(read)), 1) if text else 0
 
 
 def utf8(text: str) -> bytes:
     return text.encode(errors="replace")
+
+
+def remember(memory: dict[K, V], key: K, value: V, most: int = 1024) -> V:
+    """Keep a measurement, in a memory that is emptied when it is full."""
+    if len(memory) >= most:
+        memory.clear()
+    memory[key] = value
+    return value

@@ -66,6 +66,8 @@ class _Config(msgspec.Struct):
     tools: msgspec.Raw = msgspec.Raw()
     system_instruction: Any = None
     systemInstruction: Any = None
+    cached_content: Any = None
+    cachedContent: Any = None
 
 
 class _Request(msgspec.Struct):
@@ -156,7 +158,13 @@ def _inspect(span: Span) -> Facts:
         facts["history_length"] = len(sent.contents)
         config = sent.config or _Config()
         instruction = config.system_instruction or config.systemInstruction
-        facts["exchange"] = Exchange(sent.contents, response, instruction)
+        facts["exchange"] = Exchange(
+            sent.contents,
+            response,
+            instruction,
+            tools=bytes(config.tools).decode(errors="replace"),
+            has_explicit_cache=bool(config.cached_content or config.cachedContent),
+        )
         if config.tools:
             facts["tools_fingerprint"] = fingerprint(config.tools)
     if reply := parsed(response, _Response):

@@ -21,6 +21,7 @@ from turnscope_ingest.dialects.columns import (
 )
 from turnscope_ingest.dialects.connector import CONNECTOR
 from turnscope_ingest.dialects.copying import TYPES, copied
+from turnscope_ingest.dialects.declarations import declared_tools
 from turnscope_ingest.dialects.dialect import Facts, Span
 from turnscope_ingest.dialects.loop_facts import LoopReader
 from turnscope_ingest.dialects.origin import (
@@ -29,6 +30,7 @@ from turnscope_ingest.dialects.origin import (
     Origins,
     origin_keys,
 )
+from turnscope_ingest.dialects.prompt_facts import prompt_facts
 from turnscope_ingest.dialects.registry import (
     COLUMN_KEYS,
     DIALECTS,
@@ -74,8 +76,12 @@ def _annotate(
         for name in set().union(*groups)
     }
     columns = overlaid(overlaid(origins.columns(mapping), plain), classified)
-    tools = columns.get("tool", np.zeros(len(source), np.int32))
-    found = _inspected(source, failed, attributes, groups, group_of_row, tools, loops)
+    none = np.zeros(len(source), np.int32)
+    tools, definitions = columns.get("tool", none), columns.get("tool_definitions", none)
+    if definitions is not none:
+        listed = texts.map(definitions, lambda text: declared_tools(text, loops.key).tools.column)
+        columns = overlaid({"prompt_tools": listed}, columns)
+    found = _inspected(source, failed, attributes, groups, group_of_row, tools, definitions, loops)
     for name, values in found.items():
         if name not in columns:
             columns[name] = texts.column([None], TYPES[name]).repeat(len(source))
@@ -160,6 +166,7 @@ def _inspected(
     groups: list[Facts],
     group_of_row: Column,
     tools: Column,
+    definitions: Column,
     loops: LoopReader,
 ) -> dict[str, dict[int, Any]]:
     """Read content, events and errors, on the spans that have any: values by column and row."""
@@ -175,11 +182,14 @@ def _inspected(
     if not len(rows):
         return found
     fields = source.select(["name", "status_message", "dropped_attributes", "events"]).take(rows)
+    codes, listing_of_row = np.unique(definitions[rows], return_inverse=True)
+    listings = attributes.texts.take(codes).to_pylist()
     inspectors = cache(_inspectors)
-    for row, group, tool, has_failed, name, message, dropped, events in zip(
+    for row, group, tool, listing, has_failed, name, message, dropped, events in zip(
         rows.tolist(),
         group_of_row[rows].tolist(),
         attributes.texts.take(tools[rows]).to_pylist(),
+        listing_of_row.tolist(),
         failed[rows].tolist(),
         *(each.to_pylist() for each in fields.columns),
         strict=True,
@@ -196,7 +206,7 @@ def _inspected(
             events_json=events,
         )
         steps = inspectors(bool(events), *span.attributes) if span.role else ()
-        for column, value in _inspect(span, steps, tool, loops).items():
+        for column, value in _inspect(span, steps, tool, listings[listing], loops).items():
             found[column][row] = value
     return found
 
@@ -207,11 +217,18 @@ def _inspectors(has_events: bool, *keys: str) -> list[Callable[[Span], Facts]]:
 
 
 def _inspect(
-    span: Span, inspectors: Iterable[Callable[[Span], Facts]], tool: str | None, loops: LoopReader
+    span: Span,
+    inspectors: Iterable[Callable[[Span], Facts]],
+    tool: str | None,
+    definitions: str | None,
+    loops: LoopReader,
 ) -> Facts:
     facts: Facts = {}
     for inspect in inspectors:
         facts |= inspect(span)
+    request = facts.pop("request", None) or facts.get("exchange")
+    if request and request.sent:
+        facts |= prompt_facts(span, request, definitions, loops.key)
     loops.read(span, tool, facts)
     if span.failed or "error.type" in span.attributes:
         facts |= endings.error_ending(span)

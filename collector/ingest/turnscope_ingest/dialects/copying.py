@@ -57,7 +57,7 @@ def copied(attributes: AttributeColumns) -> Columns:
     computed: Columns = {}
     if (objects := columns.pop("usage_object", None)) is not None:
         computed |= _facts_in(attributes, objects)
-    if (definitions := columns.pop("tool_definitions", None)) is not None:
+    if (definitions := columns.get("tool_definitions")) is not None:
         computed["tools_fingerprint"] = texts.map(definitions, fingerprint)
     if (seconds := columns.pop("first_chunk_seconds", None)) is not None:
         computed["first_chunk_ms"] = seconds * 1000

@@ -113,11 +113,24 @@ def _inspect(span: Span) -> Facts:
     history = _value(span, "gen_ai.input.messages")
     if isinstance(history, list) or (history := parsed(history, _UNREAD_MESSAGES)):
         facts["history_length"] = len(history)
-        instruction = span.attributes.get("gen_ai.system_instructions")
+        instruction = _value(span, "gen_ai.system_instructions")
         facts["exchange"] = Exchange(history, _value(span, "gen_ai.output.messages"), instruction)
     elif sent := sum(bool(_MESSAGE_EVENT.match(str(event.get("name")))) for event in span.events):
         facts["history_length"] = sent
+        facts["request"] = Exchange(_messages_in_events(span), None)
     return facts
+
+
+def _messages_in_events(span: Span) -> list[dict[str, Any]]:
+    messages = []
+    for event in span.events:
+        if found := re.match(
+            r"gen_ai\.(system|user|assistant|tool)\.message", str(event.get("name"))
+        ):
+            content = (event.get("attributes") or {}).get("content")
+            parts = parsed(content, list[dict[str, Any]])
+            messages.append({"role": found[1], "content": parts or content})
+    return messages
 
 
 def _inspect_tool(span: Span) -> Facts:

@@ -24,6 +24,8 @@ class Exchange(NamedTuple):
     sent: Sequence[Any]
     reply: Any
     instruction: Any = None
+    tools: str | None = None  # their declarations, as a JSON array
+    has_explicit_cache: bool = False
 
 
 class LoopReader(NamedTuple):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -13,11 +13,20 @@ _RESULT_TYPES = ("tool_result", "function_call_output", "tool_call_response", "t
 _THOUGHT_TYPES = ("reasoning", "thinking", "redacted_thinking")
 _CALL_KEYS = ("function", "function_call", "functionCall", "toolUse", "tool_call")
 _RESULT_KEYS = ("function_response", "functionResponse", "toolResult")
+_NAME_KEYS = ("name", "toolName", "tool_name")
+_ID_KEYS = ("tool_call_id", "call_id", "tool_use_id", "toolCallId", "toolUseId", "id")
 # Where a reply holds its messages, and a message its parts.
 _HOLDERS = (
     *("parts", "content", "contents", "message", "message_content"),
     *("kwargs", "data", "choices", "candidates", "generations", "output"),
 )
+
+
+class Named(NamedTuple):
+    """What ties a result to its call."""
+
+    name: str | None
+    id: str | None
 
 
 @dataclass(slots=True)
@@ -26,6 +35,8 @@ class Parts:
     calls: list[tuple[object, Any]] = field(default_factory=list)  # the tool and its arguments
     results: list[Any] = field(default_factory=list)
     media: list[Any] = field(default_factory=list)
+    call_names: list[Named] = field(default_factory=list)
+    result_names: list[Named] = field(default_factory=list)
 
 
 def parts_of(messages: Any) -> Parts:
@@ -61,7 +72,9 @@ def _collect(value: Any, parts: Parts, depth: int) -> None:
         for item in inner:
             _collect(item, parts, depth + 1)
         if type(calls := value.get("tool_calls")) is list:
-            parts.calls += [_call(each) for each in calls if type(each) is dict]
+            for call in calls:
+                if type(call) is dict:
+                    _take_call(call, parts)
         elif not inner and "role" not in value:
             parts.media.append(value)
 
@@ -73,11 +86,11 @@ def _took_part(part: dict[str, Any], parts: Parts) -> bool:
         if not part.get("thought"):
             parts.texts.append(str(part.get("text", part.get("content", ""))))
     elif kind in _CALL_TYPES or _first(part, _CALL_KEYS):
-        parts.calls.append(_call(part))
+        _take_call(part, parts)
     elif kind in _RESULT_TYPES or _first(part, _RESULT_KEYS):
-        parts.results.append(_result(_first(part, _RESULT_KEYS) or part))
+        _take_result(_first(part, _RESULT_KEYS) or part, parts)
     elif "tool_call_id" in part or (part.get("role") == "tool" and _is_plain(part)):
-        parts.results.append(_result(part))
+        _take_result(part, parts)
     elif kind in ("blob", "image", "file") or "mime_type" in part:
         parts.media.append(part)
     else:
@@ -97,17 +110,28 @@ def _first(part: Any, keys: Iterable[str]) -> Any:
     return None
 
 
-def _call(part: dict[str, Any]) -> tuple[object, Any]:
+def _take_call(part: dict[str, Any], parts: Parts) -> None:
+    call_id = _first(part, _ID_KEYS)
     for _ in range(2):  # OpenInference has a function inside a call
-        inner = _first(part, _CALL_KEYS)
-        part = inner if type(inner) is dict else part
-    return _first(part, ("name", "toolName")), _first(part, ("arguments", "args", "input"))
+        if type(inner := _first(part, _CALL_KEYS)) is not dict:
+            break
+        part, call_id = inner, call_id or _first(inner, _ID_KEYS)
+    name = _first(part, _NAME_KEYS)
+    parts.calls.append((name, _first(part, ("arguments", "args", "input"))))
+    parts.call_names.append(_named(name, call_id))
 
 
-def _result(part: Any) -> Any:
-    value = _first(part, ("response", "result", "output", "content", "contents"))
+def _take_result(part: Any, parts: Parts) -> None:
+    value = _first(part, ("response", "result", "output", "content", "contents", "parts"))
     is_error = _first(part, ("is_error",)) is True or _first(part, ("status",)) == "error"
-    return {"error": value} if is_error else value
+    parts.results.append({"error": value} if is_error else value)
+    parts.result_names.append(_named(_first(part, _NAME_KEYS), _first(part, _ID_KEYS)))
+
+
+def _named(name: Any, call_id: Any) -> Named:
+    return Named(
+        name.strip("'") if type(name) is str else None, call_id if type(call_id) is str else None
+    )
 
 
 def unflattened(attributes: Mapping[str, str], prefix: str, numbers: Iterable[int]) -> list[Any]:

@@ -15,23 +15,35 @@ _HOLDERS = ("choices", "generations", "message", "kwargs", "output", "content", 
 
 class _Request(msgspec.Struct):
     messages: list[msgspec.Raw]
+    system: Any = None
+    tools: msgspec.Raw = msgspec.Raw()
+
+
+class _Envelope(msgspec.Struct):
+    body: _Request
 
 
 def message_facts(request: str | None, reply: str | None) -> Facts:
     facts: Facts = {}
-    if messages := _sent(request):
+    wrapped = _request(request)
+    if messages := _unbatched(wrapped.messages):
         facts["history_length"] = len(messages)
-        facts["exchange"] = Exchange(messages, reply)
+        facts["exchange"] = Exchange(messages, reply, wrapped.system, bytes(wrapped.tools).decode())
     # A reply in a form that we do not know shows no calls, which is not to say that it had none.
     if reply and reply.startswith(("{", "[")) and (names := _called(parsed(reply, object))):
         facts |= requested_tools(names)
     return facts
 
 
-def _sent(request: str | None) -> list[msgspec.Raw] | None:
-    wrapped = parsed(request, _Request)
-    messages = wrapped.messages if wrapped else parsed(request, list[msgspec.Raw])
-    if messages and len(messages) == 1 and memoryview(messages[0])[0] == ord("["):
+def _request(text: str | None) -> _Request:
+    if found := parsed(text, _Request):
+        return found
+    envelope = parsed(text, _Envelope)
+    return envelope.body if envelope else _Request(parsed(text, list[msgspec.Raw]) or [])
+
+
+def _unbatched(messages: list[msgspec.Raw]) -> list[msgspec.Raw] | None:
+    if len(messages) == 1 and memoryview(messages[0])[0] == ord("["):
         return parsed(bytes(messages[0]).decode(), list[msgspec.Raw])  # LangChain's batch of one
     return messages
 

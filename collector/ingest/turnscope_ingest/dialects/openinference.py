@@ -6,7 +6,7 @@ import msgspec
 
 from turnscope_ingest.dialects.counts import usage_facts
 from turnscope_ingest.dialects.dialect import Dialect, Facts, Span
-from turnscope_ingest.dialects.loop_facts import NEWEST_MESSAGES, Exchange
+from turnscope_ingest.dialects.loop_facts import Exchange
 from turnscope_ingest.dialects.message_parts import unflattened
 from turnscope_ingest.dialects.names import name_or_none
 from turnscope_ingest.dialects.payloads import (
@@ -96,9 +96,9 @@ def indexed_messages(span: Span, sent: str, received: str) -> Facts:
     facts: Facts = {}
     if length := sum(key.endswith(".role") and key.startswith(sent) for key in span.attributes):
         facts["history_length"] = length
-        numbers = sorted({0, *range(max(length - NEWEST_MESSAGES, 0), length)})
         facts["exchange"] = Exchange(
-            unflattened(span.attributes, sent, numbers), unflattened(span.attributes, received, [0])
+            unflattened(span.attributes, sent, range(length)),
+            unflattened(span.attributes, received, [0]),
         )
     reply = {key: text for key, text in span.attributes.items() if key.startswith(received)}
     names = [text for key, text in reply.items() if ".tool_calls." in key and key.endswith(".name")]
@@ -134,7 +134,9 @@ OPENINFERENCE = Dialect(
     inspect=_inspect,
     reads=re.compile(
         r"(metadata|graph\.node\.id|(in|out)put\.value|llm\.(in|out)put_messages\.\d+\.message\."
-        r"(role|content|contents\..+|tool_calls\.\d+\.tool_call\.function\.(name|arguments)))$"
+        r"(role|name|tool_call_id|content|contents\..+"
+        r"|tool_calls\.\d+\.tool_call\.(id|function\.(name|arguments)))"
+        r"|llm\.tools(\.\d+\.tool\.json_schema)?)$"
     ),
     content=re.compile(
         r"(in|out)put\.(value$|images|documents)|tool\.parameters$|metadata$|smolagents\.(task|additional_args)"

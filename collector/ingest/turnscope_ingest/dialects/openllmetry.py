@@ -58,7 +58,8 @@ OPENLLMETRY = Dialect(
     inspect=_inspect,
     reads=re.compile(
         r"(traceloop\.entity\.(in|out)put|gen_ai\.(prompt|completion)\.\d+\."
-        r"(role|content|tool_calls\.\d+\.(name|arguments)))$"
+        r"(role|content|tool_call_id|tool_calls\.\d+\.(id|name|arguments))"
+        r"|llm\.request\.functions\.\d+\.(name|description|parameters))$"
     ),
     content=re.compile(
         r"traceloop\.(entity\.(in|out)put|prompt)|gen_ai\.(task|guardrail)\.(in|out)put"
