@@ -36,6 +36,7 @@ class Case:
     turns_per_batch: int
     target: float | None = None  # as a share of ADK's CPU
     is_serverless: bool = False  # each turn waits until an endpoint has its spans
+    tools: int = 1
 
     def __str__(self) -> str:
         return self.name
@@ -44,6 +45,8 @@ class Case:
 CASES = (
     Case("3-pass turns, full batches", 3, 100, 0.15),
     Case("100-pass turns, full batches", 100, 2, 0.15),
+    Case("3-pass turns with 40 tools, full batches", 3, 100, 0.15, tools=40),
+    Case("100-pass turns with 40 tools, full batches", 100, 2, 0.15, tools=40),
     Case("3-pass turns, one turn a batch, to a store", 3, 1),
     Case("3-pass turns, one turn a batch, to an endpoint", 3, 1, 0.3, is_serverless=True),
 )
@@ -63,8 +66,8 @@ def run(rounds: int = ROUNDS) -> list[Result]:
 
 
 class _Side:
-    def __init__(self, passes: int, connector: GuardedConnector | None) -> None:
-        self.runner = instant_runner(passes, connector)
+    def __init__(self, case: Case, connector: GuardedConnector | None) -> None:
+        self.runner = instant_runner(case.passes, connector, case.tools)
         self.loop = asyncio.new_event_loop()
         self.cpu_seconds = 0.0
 
@@ -123,8 +126,8 @@ def _measure(case: Case, rounds: int) -> Result:
     pairs = []
     with (
         _connector(case) as connector,
-        closing(_Side(passes, None)) as bare_side,
-        closing(_Side(passes, connector)) as observed,
+        closing(_Side(case, None)) as bare_side,
+        closing(_Side(case, connector)) as observed,
     ):
         for _ in range(rounds + 1):
             # Else a scan of all that was imported lands on one side by chance, and outweighs all.

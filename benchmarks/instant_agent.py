@@ -40,9 +40,18 @@ def list_orders(page: int) -> dict[str, object]:
     return {"orders": [{"id": f"{page}-{row}", "status": "shipped"} for row in range(3)]}
 
 
-def instant_runner(passes: int, connector: GuardedConnector | None) -> InMemoryRunner:
+def _unused_tool(number: int) -> Callable[..., dict[str, object]]:
+    def tool(customer_id: str, fields: list[str], limit: int = 10) -> dict[str, object]:
+        """Read some fields of a customer's record, with at most so many entries in each."""
+        return {}
+
+    tool.__name__ = f"crm_{number}"
+    return tool
+
+
+def instant_runner(passes: int, connector: GuardedConnector | None, tools: int = 1) -> InMemoryRunner:
     model = InstantModel(model="gemini-2.5-flash", passes=passes)
-    agent = LlmAgent(name="support", model=model, instruction="Help.", tools=[list_orders])
+    agent = LlmAgent(name="support", model=model, instruction="Help.", tools=[list_orders, *map(_unused_tool, range(1, tools))])
     app = App(name="bench", root_agent=agent)
     return InMemoryRunner(app=connector.attach(app) if connector else app)
 

@@ -1,6 +1,7 @@
 """The connector on a real model's replies and counts. Nothing here is scripted."""
 
 import asyncio
+from datetime import datetime
 from itertools import count
 
 import pytest
@@ -78,3 +79,29 @@ def test_a_loop_whose_errors_hold_request_ids_is_stopped(model_server):  # noqa:
     assert rows(chat, "select count(distinct result_fingerprint) from tool_calls") == [(3,)]
     calls = model_server.take_counts()
     assert rows(chat, f"select {COUNTS} from passes order by started_at") == calls
+
+
+def test_a_clock_in_the_instruction_is_the_reason_for_its_cache_misses(model_server):  # noqa: F811
+    rules = "Answer in one word. " + "Be polite to the customer, and never promise a refund. " * 15
+    instructions = {"steady": rules, "clock": lambda _: f"It is {datetime.now()}. {rules}"}
+
+    async def talk():
+        chats = [
+            Chat(LlmAgent(name=name, model=model_server.model(), instruction=instruction))
+            for name, instruction in instructions.items()
+        ]
+        model_server.take_counts()
+        for chat in chats:
+            for message in ("Hello.", "Is it Monday?"):
+                await chat.ask(message)
+            assert chat.connector.flush()
+        return chats[0], model_server.take_counts()
+
+    chat, (_, _, first, second) = asyncio.run(talk())
+
+    columns = "cache_miss_tokens, cache_miss_reason, cache_miss_mistake"
+    _, steady, _, clock = rows(chat, f"select {columns} from passes order by started_at")
+    assert steady[0] <= 2 and steady[1] in (None, "provider")
+    missed = first.input_tokens - second.cached_input_tokens
+    assert missed > 150
+    assert clock == (missed, "instruction_changed", "clock_in_instruction")

@@ -38,20 +38,35 @@ _READ_TWICE = ("conversations", "placed")
 
 def parts(turns: str | None = None, since: datetime | None = None) -> str:
     """The rows of `prompt_parts`."""
-    return _query(_SPLIT, "parts", turns, since)
+    return _query(_SPLIT, "parts", turns, _fragments(turns, since))
 
 
 def part_totals(
-    turns: str | None = None, by: Sequence[str] = (), since: datetime | None = None
+    turns: str | None = None,
+    by: Sequence[str] = (),
+    since: datetime | None = None,
+    *,
+    most_passes: int | None = None,
 ) -> str:
-    """Tokens and dollars by part and tool, with no row made for each pass and declared tool."""
-    groups = "".join(f"{identifier(name)}, " for name in by)
-    return _query(_SPLIT, "part_totals", turns, since, groups=groups)
+    """Tokens and dollars by part and tool, with no row made for each pass and declared tool.
+
+    Turns with more than `most_passes` are split by a sample, and `is_sampled` then says so.
+    """
+    groups = {"groups": "".join(f"{identifier(name)}, " for name in by)}
+    if most_passes is None:
+        fragments = _fragments(turns, since) | groups | {"weight": "1"}
+        return _query(_SPLIT, "part_totals", turns, fragments)
+    asked = turns or "select distinct turn_id from stored_turns"
+    fragments = _fragments(asked, since) | groups
+    fragments |= {"weight": "weight", "most_passes": literal(most_passes)}
+    fragments["totals"] = _text("part_totals", fragments)
+    sampled = _query(_SPLIT, "scaled_totals", _text("sample", fragments), fragments)
+    return f"with asked as materialized (\n{asked}\n)\nfrom (\n{sampled})"
 
 
 def cache_misses(turns: str | None = None, since: datetime | None = None) -> str:
     """One row per pass that has a request to be compared with."""
-    return _query(_COMPARISON, "cache_misses", turns, since)
+    return _query(_COMPARISON, "cache_misses", turns, _fragments(turns, since))
 
 
 def passes(turns: str | None = None) -> str:
@@ -65,10 +80,8 @@ def passes(turns: str | None = None) -> str:
     )
 
 
-def _query(
-    steps: Sequence[str], last: str, turns: str | None, since: datetime | None, **more: str
-) -> str:
-    fragments = more | {
+def _fragments(turns: str | None, since: datetime | None) -> dict[str, str]:
+    return {
         "since": literal(since or datetime.min),
         "of_chosen_sessions": "semi join chosen_sessions using (session)" if turns else "",
         "is_wanted": "turn_id in (select turn_id from conversations)" if turns else "true",
@@ -78,15 +91,13 @@ def _query(
         "declared": _text("declared"),
     }
 
-    def text(name: str) -> str:
-        return _text(name, fragments)
 
-    named = [f"chosen as (\n{turns}\n)", f"chosen_sessions as (\n{text('chosen_sessions')})"]
-    named = named if turns else []
-    for name in steps:
+def _query(steps: Sequence[str], last: str, turns: str | None, fragments: Fragments) -> str:
+    named = [f"chosen as materialized (\n{turns}\n)"] if turns else []
+    for name in ("chosen_sessions", *steps) if turns else steps:
         kind = "materialized " if name in _READ_TWICE else ""
-        named.append(f"{name} as {kind}(\n{text(name)})")
-    return "with " + ",\n".join(named) + f"\nfrom (\n{text(last)})"
+        named.append(f"{name} as {kind}(\n{_text(name, fragments)})")
+    return "with " + ",\n".join(named) + f"\nfrom (\n{_text(last, fragments)})"
 
 
 def _text(name: str, fragments: Fragments | None = None) -> str:

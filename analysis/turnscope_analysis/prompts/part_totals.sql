@@ -4,14 +4,14 @@ with by_label as (
         {groups} label, prompt_tools,
         -- Declarations are cached in their order, so passes are summed by how far the cache reached.
         if(label = 'tools', cached_tokens / tokens, 0) as reach,
-        count(*) as passes,
-        count_if(new_tokens > 0) as new_passes,
-        sum(tokens) as all_tokens,
-        sum(cached_tokens) as all_cached,
-        sum(new_tokens) as new_tokens,
-        sum(if(label = 'tools', tokens, cached_tokens) * cached_rate) as cached_usd,
-        sum(if(label = 'tools', tokens, tokens - cached_tokens) * full_rate) as full_usd,
-        sum(if(full_rate is null, tokens, 0)) as unpriced_tokens
+        sum({weight}) as passes,
+        sum(if(new_tokens > 0, {weight}, 0)) as new_passes,
+        sum(tokens * {weight}) as all_tokens,
+        sum(cached_tokens * {weight}) as all_cached,
+        sum(new_tokens * {weight}) as new_tokens,
+        sum(if(label = 'tools', tokens, cached_tokens) * cached_rate * {weight}) as cached_usd,
+        sum(if(label = 'tools', tokens, tokens - cached_tokens) * full_rate * {weight}) as full_usd,
+        sum(if(full_rate is null, tokens * {weight}, 0)) as unpriced_tokens
     from shares
     group by all
 ),
