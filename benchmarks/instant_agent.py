@@ -49,9 +49,16 @@ def _unused_tool(number: int) -> Callable[..., dict[str, object]]:
     return tool
 
 
-def instant_runner(passes: int, connector: GuardedConnector | None, tools: int = 1) -> InMemoryRunner:
+def instant_runner(
+    passes: int, connector: GuardedConnector | None, tools: int = 1
+) -> InMemoryRunner:
     model = InstantModel(model="gemini-2.5-flash", passes=passes)
-    agent = LlmAgent(name="support", model=model, instruction="Help.", tools=[list_orders, *map(_unused_tool, range(1, tools))])
+    agent = LlmAgent(
+        name="support",
+        model=model,
+        instruction="Help.",
+        tools=[list_orders, *map(_unused_tool, range(1, tools))],
+    )
     app = App(name="bench", root_agent=agent)
     return InMemoryRunner(app=connector.attach(app) if connector else app)
 

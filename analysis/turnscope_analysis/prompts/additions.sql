@@ -120,7 +120,7 @@ select
         lambda entry: {
             'label': entry.key,
             'tokens': entry.value * case
-                when entry.key = 'media' then media / media_size
+                when entry.key = 'media' then media / greatest(media_size, 1)
                 when entry.key = 'model' and counted_reply > 0 then 0
                 else scale
             end,
@@ -131,7 +131,7 @@ select
         if(is_measured and not has_grown, coalesce(map_entries(old), []), []),
         lambda entry: {
             'label': entry.key,
-            'tokens': entry.value * if(entry.key = 'media', media / media_size, scale),
+            'tokens': entry.value * if(entry.key = 'media', media / greatest(media_size, 1), scale),
             'is_new': false
         }
     ) as added

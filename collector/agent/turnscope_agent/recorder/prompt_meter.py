@@ -25,8 +25,10 @@ from turnscope_core.vocabulary import CODE_TOOL
 
 _to_json = msgspec.json.Encoder(enc_hook=as_builtin).encode
 
-# A message's role and payloads. ADK copies its messages for each request but shares these, so two
-# outlines of one message compare by identity, without being read.
+_NO_PARTS = (Part(),)
+
+# The payloads of some messages. ADK copies its messages for each request but shares these, so two
+# outlines of the same messages compare by identity, without being read.
 Outline = list[Any]
 
 
@@ -88,8 +90,8 @@ class PromptMeter:
 
     def __init__(self, heads: Heads, agent: str) -> None:
         self._heads, self._agent = heads, agent
-        self._outlines: list[Outline] = []
-        self._messages: list[Message] = []
+        self._outline: Outline = []
+        self._messages: list[tuple[Outline, Message]] = []
         self._history = History()
 
     @contained
@@ -113,39 +115,48 @@ class PromptMeter:
         }
 
     def _follow(self, contents: list[Content]) -> None:
-        outlines = [_outline(content) for content in contents]
         measured: dict[object, tuple[Outline, Message]] = {}
-        if not _are_equal(outlines[: len(self._outlines)], self._outlines):
-            pairs = zip(self._outlines, self._messages, strict=True)
-            measured = {_handle(outline): (outline, message) for outline, message in pairs}
-            self._outlines, self._messages, self._history = [], [], History()
-        for at in range(len(self._outlines), len(contents)):
-            known = measured.get(_handle(outlines[at])) if measured else None
-            if known is None or not _are_equal(known[0], outlines[at]):
-                # With its own dictionaries, so that a result that is cut down in place is noticed.
-                kept = [dict(each) if type(each) is dict else each for each in outlines[at]]
-                known = kept, _message(contents[at])
-            self._outlines.append(known[0])
-            self._messages.append(known[1])
+        if self._messages and not _are_equal(
+            _outline(contents[: len(self._messages)]), self._outline
+        ):
+            measured = {_handle(outline): (outline, message) for outline, message in self._messages}
+            self._outline, self._messages, self._history = [], [], History()
+        for content in contents[len(self._messages) :]:
+            outline = _outline([content])
+            known = measured.get(_handle(outline)) if measured else None
+            if known is None or not _are_equal(known[0], outline):
+                known = list(map(_kept, outline)), _message(content)
+            self._outline += known[0]
+            self._messages.append(known)
             self._history.append(known[1])
 
 
-def _outline(content: Content) -> Outline:
-    outline: Outline = [content.role]
-    for part in content.parts or ():
-        if (result := part.function_response) is not None:
-            outline += result.name, result.response, result.parts
-        elif (call := part.function_call) is not None:
-            outline += call.name, call.args
-        else:
-            outline.append(part if part.text is None else part.text)
-    return outline
+def _outline(contents: list[Content]) -> Outline:
+    # This runs on every message of every request, and pydantic's attributes are slow to read.
+    return [
+        function.__dict__
+        if (function := part["function_response"] or part["function_call"])
+        else part["text"] or part
+        for content in contents
+        for each in content.parts or _NO_PARTS
+        for part in [each.__dict__]
+    ]
+
+
+def _kept(payload: Any) -> Any:
+    """With dictionaries of its own, so that a result that is cut down in place is noticed."""
+    if type(payload) is not dict:
+        return payload
+    return {name: dict(each) if type(each) is dict else each for name, each in payload.items()}
 
 
 def _handle(outline: Outline) -> object:
     """What finds a message again once it has moved. Different messages may share one."""
     return tuple(
-        tuple(map(id, each.values())) if type(each) is dict else id(each) for each in outline
+        tuple(map(id, (each.get("response") or each.get("args") or {}).values()))
+        if type(each) is dict
+        else each
+        for each in outline
     )
 
 
