@@ -34,6 +34,7 @@ _NEVER_FROM_EDITED = (
     *("masked_fingerprint", "masked_fields", "result_kind"),
     *("reply_fingerprint", "cue_fingerprint", "answered_args_fingerprint"),
     *("message_fingerprint", "message_length"),
+    *("prompt_head", "prompt_messages"),
 )
 _FROM_RESOURCE = ("service", "environment", "release")
 

@@ -1,6 +1,7 @@
 """Runs the SQL models on whole traces."""
 
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 
 import duckdb
 import msgspec
@@ -23,6 +24,8 @@ DATA_ERRORS = (duckdb.DataError, duckdb.InvalidInputException)
 # The models copy a span's names to each call under it, so one huge name could exhaust memory, in
 # every maintainer and reader that meets its inbox file.
 _LONGEST_NAME, _LONGEST_LABELS = 1024, 4096
+# These are JSON, which a cut would spoil, and no model copies them to another call.
+_LONGEST_OF = dict.fromkeys(("prompt_tools", "prompt_messages"), 1 << 16)
 _NAMES = [f.name for f in MODEL_INPUT if f.type == pa.string() and f.name != "reason"]
 
 
@@ -69,11 +72,9 @@ def without_keys(rows: pa.Table, column: str, keys: Collection[tuple[str, str]])
     return rows.filter(pc.invert(has_key(rows, column, keys))) if keys else rows
 
 
-def _short_name(name: str) -> str:
+def _short_name(name: str, longest: int) -> str:
     """Long names that differ stay different."""
-    return (
-        name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 17]}…{fingerprint(name)}"
-    )
+    return name if len(name) <= longest else f"{name[: longest - 17]}…{fingerprint(name)}"
 
 
 def _short_labels(text: str) -> str | None:
@@ -95,9 +96,10 @@ def _short_labels(text: str) -> str | None:
 def _with_short_names(spans: pa.Table) -> pa.Table:
     for column in _NAMES:
         is_used = spans[column].null_count < spans.num_rows
-        if is_used and pc.max(pc.binary_length(spans[column])).as_py() > _LONGEST_NAME:
+        longest = _LONGEST_OF.get(column, _LONGEST_NAME)
+        if is_used and pc.max(pc.binary_length(spans[column])).as_py() > longest:
             distinct = spans[column].combine_chunks().dictionary_encode()
-            shorten = _short_labels if column == "labels" else _short_name
+            shorten = _short_labels if column == "labels" else partial(_short_name, longest=longest)
             names = pa.array(map(shorten, distinct.dictionary.to_pylist()), pa.string())
             position = spans.schema.get_field_index(column)
             spans = spans.set_column(position, column, names.take(distinct.indices))

@@ -16,14 +16,14 @@ from turnscope_analysis.sql import SqlFolder, identifier, literal
 from turnscope_analysis.sql.query import Fragments
 
 TABLES_READ = ("turns", "passes", "tool_calls", "charges")
-_PASS_COLUMNS = "pass_index, service, environment, release, agent, model, started_at"
+PASS_COLUMNS = "pass_index, service, environment, release, agent, model, started_at"
 # A label is a part, followed by a colon and the tool where there is one.
 _LABEL_PART = "split_part(label, ':', 1)"
 _MEASURED_PARTS = ("instruction", "tools", "user", "model", "tool_result", "media")
 _FILES = SqlFolder(
     Path(__file__).parent,
     {
-        "pass_columns": _PASS_COLUMNS,
+        "pass_columns": PASS_COLUMNS,
         "lifetime": "interval 5 minute",  # the least that the large providers keep a prompt for
         "part": f"if({_LABEL_PART} in {_MEASURED_PARTS}, {_LABEL_PART}, 'unknown')",
         "tool": "if(starts_with(label, 'tool_result:'), label[13:], null)",

@@ -1,6 +1,10 @@
 -- One row per turn of the sessions that are worked out.
 from (
-    select turn_id, started_at, pass_count, source = 'turnscope' as is_own, {session} as session
+    select
+        turn_id, started_at, pass_count, {session} as session,
+        source = 'turnscope' as is_own,
+        -- These pass on Gemini's count of cached tokens, which is absent when it is 0.
+        source in ('turnscope', 'adk') as omits_zero
     from stored_turns
     where started_at >= {since}
 )

@@ -6,7 +6,7 @@ with listed as materialized (
         lag(id) over lane as last_id,
         lag(hash) over lane as last_hash,
         first_value(tokens) over lane as first_tokens,
-        bool_or(reports_cache or is_own) over lane as shows_cache,
+        bool_or(reports_cache) over lane as shows_cache,
         lag(turn) over lane is distinct from turn as opens_turn
     from requests
     window lane as (partition by lane order by started_at, turn, pass_index)

@@ -54,7 +54,7 @@ select
     instruction_fingerprint is not null as has_template,
     if(tools_fingerprint is null, null, hash(tools_fingerprint)) as declared,
     input_tokens,
-    cached_input_tokens is not null as reports_cache,
+    cached_input_tokens is not null or omits_zero as reports_cache,
     least(coalesce(cached_input_tokens, 0), input_tokens) as all_cached,
     -- Earlier attempts sent much the same prompt, so they count as further copies of it.
     coalesce(nullif(context_tokens, 0), input_tokens)::double as tokens,

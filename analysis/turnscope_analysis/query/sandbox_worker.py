@@ -57,7 +57,7 @@ def _answer(description: Mapping[str, Any], sql: str, limits: Limits) -> Result:
     snapshot = _read_only_snapshot(description)
     with explained(snapshot):
         _require_one_select(sql)
-        con = snapshot.prepare(sql, every_column=True)
+        con = snapshot.prepare_once(sql)
         _lock(con, snapshot.paths(), limits)
         try:
             executed = con.execute(_WRAPPER, {"sql": sql, "rows": limits.rows + 1})

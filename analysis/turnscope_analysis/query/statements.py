@@ -28,7 +28,7 @@ class Script:
     def __init__(self, snapshot: Snapshot, sql: str, parameters: Mapping[str, str]) -> None:
         for text in (sql, *parameters.values()):
             text.encode()  # DuckDB would answer bytes that are not UTF-8 with a TypeError
-        self._con, self._parameters = snapshot.prepare(sql, every_column=True), parameters
+        self._con, self._parameters = snapshot.prepare_once(sql), parameters
         self._statements = self._con.extract_statements(sql)
         if not self._statements:
             raise QueryError('The query is empty. Try: turnscope sql "from turns limit 5"')

@@ -33,7 +33,7 @@ def tables_read(con: DuckDBPyConnection, sql: str, tables: Iterable[str]) -> set
     parsed, read = json.loads(text), set()
     if parsed["error"]:
         return named
-    for node in _nodes(parsed):
+    for node in nodes_of(parsed):
         if node.get("type") == "TABLE_FUNCTION":
             # Such as query_table, or a user's own macro, which take a table's name as text.
             read |= tables_named(json.dumps(node["function"]), named)
@@ -41,7 +41,7 @@ def tables_read(con: DuckDBPyConnection, sql: str, tables: Iterable[str]) -> set
     return named & read
 
 
-def _nodes(tree: object) -> Iterator[dict[str, Any]]:
+def nodes_of(tree: object) -> Iterator[dict[str, Any]]:
     waiting = [tree]
     while waiting:
         node = waiting.pop()

@@ -18,6 +18,7 @@ from turnscope_analysis.store.faults import Fault, damage_error
 from turnscope_analysis.store.manifest import Manifest, manifest_file, table_file
 from turnscope_analysis.store.relations import read_parquet, stored_select
 from turnscope_analysis.views import VIEWS, WHOLE_PASSES, create_views, stored_tables
+from turnscope_analysis.views.narrowing import narrowed_views
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
 from turnscope_ingest.storage.files import explained
@@ -49,6 +50,8 @@ class Snapshot:
         self._given_settings, self._resources = settings, ExitStack()
         self.directory, self.manifest = directory, manifest
         self._views: set[str] = set()
+        self._narrowed: list[str] = []  # temporary views that hold only what one query reads
+        self._may_narrow = True
         self._used: set[str] = set()  # the stored tables that queries may have read
         self._verified: set[str] = set()
         self._con = duckdb.connect(config={"python_enable_replacements": False})
@@ -140,6 +143,18 @@ class Snapshot:
             names.add(WHOLE_PASSES)
         return self.with_tables(*names)
 
+    def prepare_once(self, sql: str) -> duckdb.DuckDBPyConnection:
+        """The connection for a user's `sql`, and for no other query until it is prepared again."""
+        con = self.prepare(sql, every_column=True)
+        # After any other kind of statement, a view of that name may be the user's own.
+        kinds = {statement.type for statement in con.extract_statements(sql)}
+        self._may_narrow &= kinds <= {duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN}
+        if self._may_narrow and tables_named(sql, ("passes", "prompt_parts")):
+            for name, query in narrowed_views(con, sql).items():
+                con.execute(f"create temp view {name} with (defer_binding) as {query}")
+                self._narrowed.append(name)
+        return con
+
     def with_tables(self, *names: str) -> duckdb.DuckDBPyConnection:
         """The connection, with at least these tables."""
         return self._with_views(set(names))
@@ -214,6 +229,8 @@ class Snapshot:
         return [self._path(name) for name in names]
 
     def _with_views(self, names: set[str]) -> duckdb.DuckDBPyConnection:
+        while self._narrowed:
+            self._con.execute(f"drop view temp.{self._narrowed.pop()}")
         missing = (names | {"passes"} if WHOLE_PASSES in names else names) - self._views
         if tables := stored_tables(missing):
             self._used |= tables

@@ -91,7 +91,9 @@ def test_every_recorded_client_is_measured_where_it_shows_its_messages(recording
     assert not found.rows("""
         select scope_name, pass.prompt_messages
         from stored_passes as pass join spans using (trace_id, span_id)
-        where contains(pass.prompt_messages, '"tool_result"') and scope_name not like '%smolagents'
+        where contains(pass.prompt_messages, '"tool_result"')
+            -- These two record no name for the call.
+            and scope_name not like '%smolagents' and scope_name <> '@mastra/otel'
     """)
 
 
@@ -229,7 +231,9 @@ def test_new_prices_reach_the_parts_and_the_misses(cli, tmp_path):
         from prompt_parts
     """
     assert query(store, totals) == [(0.0021, 0.00081)]
-    prices = '[prices."gemini-2.5-flash"]\ninput = 10\ncached_input = 2\noutput = 1\n'
+    prices = (
+        '[[prices.models]]\nmodel = "gemini-2.5-flash"\ninput = 10\ncached_input = 2\noutput = 1\n'
+    )
     (tmp_path / "turnscope.toml").write_text(prices)
     assert cli("maintain", "--store", store, "--reprice").exit_code == 0
     assert query(store, totals) == [(0.07, 0.024)]
@@ -243,7 +247,7 @@ def test_a_store_of_the_first_release_has_parts_without_a_rebuild(tmp_path):
         "from prompt_parts",
     )
     assert tokens == wanted
-    assert {"unknown", "model", "tool_result"} <= set(parts)
+    assert set(parts) == {"unknown", "model"}  # its prompts rise by the replies alone
 
 
 def test_a_sample_keeps_each_groups_total_and_the_session_that_matters():

@@ -105,6 +105,22 @@ def test_totals_agree_with_the_rows_for_any_choice_of_turns():
         )
 
 
+def test_every_one_of_many_declared_tools_reaches_the_store():
+    chat = talk(Chat(assistant(lambda _: "Yes.", tools=unused_tools(150))), 1)
+    assert chat.rows("select count(name) as tools from prompt_parts") == [{"tools": 150}]
+
+
+def test_a_result_that_is_cut_down_in_place_is_measured_again():
+    def cut(callback_context, llm_request):
+        for content in llm_request.contents[:-1]:
+            for part in content.parts:
+                if part.function_response:
+                    part.function_response.response.pop("lines", None)
+
+    root = assistant(before_model_callback=cut)
+    assert_matches_ledger(talk(Chat(root), 1), root.model.ledger, 0.02)
+
+
 def test_the_request_is_measured_after_callbacks_have_changed_it():
     def edit(callback_context, llm_request):
         llm_request.append_instructions([prose(3000, 7)])
