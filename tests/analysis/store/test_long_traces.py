@@ -219,6 +219,20 @@ def test_a_repair_restores_the_turns_that_were_not_forgotten(cli, lost):
     assert send([worker.turn("fay", 2 * DAY + 9000).sent()]).turns == 1
 
 
+@pytest.mark.parametrize("is_old_file", [False, slow(True)])
+def test_a_repair_names_only_the_turns_that_it_could_not_derive_again(cli, is_old_file):
+    worker = Worker(days_ago(20)).turn("bob", 10).turn("ada", 1000).turn("cy", 18 * DAY)
+    maintain(fill("store", worker), Settings({"retention": {"span_days": 7}}))
+    cli("maintain", "--store", "store", "--grace-minutes", 0)
+    old, new = sorted(segments("store", "derived"), key=lambda each: each.day)
+    for segment in (old, new) if is_old_file else (new,):
+        Path(f"store/tables/passes/{segment.id}.parquet").unlink()
+    done = json.loads(cli("repair", "--store", "store", "--format", "json").stdout)
+    loss = f"The rows of 2 turns from {old.day} in passes, as their spans are gone."
+    assert done["losses"] == ([loss] if is_old_file else [])
+    assert query("store", "select count(*) from passes") == [(2 if is_old_file else 6,)]
+
+
 # The system ends a process that passes its memory limit with no warning, as this does.
 KILLED_WHEN_LARGE = """
 import os, signal

@@ -104,6 +104,15 @@ def test_manifests_that_are_restored_with_their_receipt_hide_nothing(cli, caplog
     assert query("store", TURNS) == [(2 + later,)]
 
 
+def test_a_store_of_which_only_parquet_files_survive_is_rebuilt(cli):
+    before = contents(fill("store", turn()))
+    for name in file_bytes("store"):
+        if not name.endswith(".parquet"):
+            Path("store", name).unlink()
+    assert "`turnscope repair`" in cli("sql", TURNS, "--store", "store").stderr
+    assert (repaired(cli)["lost_spans"], contents("store")) == (0, before)
+
+
 def test_a_read_that_sets_a_file_aside_names_it(caplog):
     cut(file := newest(fill("store", turn()), "inbox"))
     assert query("store", TURNS) == [(0,)]

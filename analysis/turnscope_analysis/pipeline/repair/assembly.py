@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from turnscope_analysis.pipeline.backlog import BATCH_ROWS, as_spans
 from turnscope_analysis.pipeline.history import drop_traces, find
 from turnscope_analysis.pipeline.long_traces.cutting import frozen_parts
-from turnscope_analysis.pipeline.long_traces.parts import as_rows
+from turnscope_analysis.pipeline.long_traces.parts import Key, as_rows
 from turnscope_analysis.pipeline.repair import split_traces
 from turnscope_analysis.pipeline.repair.survivors import Survivor, readable_spans
 from turnscope_analysis.pipeline.segment_writer import SegmentWriter
@@ -43,15 +43,11 @@ class Assembly:
         self._writer, self._segments, self.manifest = writer, writer.segments, manifest
         self._forgotten = forgotten
         self._doubted: set[str] = set()  # traces whose rows may be incomplete or out of date
-        self._lacking: dict[str, set[str]] = {}  # of those, the tables that each has lost
+        # The traces, and the turns of split ones, that still lack the tables that a survivor lost.
+        self.incomplete: dict[Key, Survivor] = {}
         self.forgotten_rows: Counter[Kind] = Counter()
         self.rejects: list[Reject] = []
         self.derived_traces = 0
-
-    @property
-    def incomplete(self) -> dict[str, set[str]]:
-        """The derived tables that each trace lacks, of those that could not be derived again."""
-        return {trace_id: tables for trace_id, tables in self._lacking.items() if tables}
 
     def keep(self, segment: Segment) -> None:
         """Add a segment that is known to overlap no other."""
@@ -79,9 +75,10 @@ class Assembly:
             merged = self._segments.merge(self.manifest.new_id(), [thinned])
             self.manifest = self.manifest.replacing([thinned], merged)
         if segment.kind == "derived" and (is_doubted or survivor.lacking):
-            trace_ids = kept["trace_id"].to_pylist()
-            self._doubted.update(trace_ids)
-            self._lacking |= dict.fromkeys(trace_ids, survivor.lacking.keys() - {"traces"})
+            self._doubted.update(kept["trace_id"].to_pylist())
+            if survivor.lost_tables:
+                keys = _keys_with_rows(kept.select(segment.key_columns))
+                self.incomplete |= dict.fromkeys(keys, survivor)
         return int(kept.num_rows)
 
     def indexed(self, segment: Segment) -> Segment:
@@ -96,12 +93,12 @@ class Assembly:
 
     def derive_what_is_lacking(self) -> None:
         """Sends the spans of such traces through the pipeline again, a batch at a time."""
-        outcome, trace_ids = split_traces.reconcile(self._writer, self.manifest, self._doubted)
+        outcome, remade = split_traces.reconcile(self._writer, self.manifest, self._doubted)
         self.manifest = outcome.manifest
         self.rejects += outcome.rejects
-        self.derived_traces += len(trace_ids)
-        for trace_id in trace_ids:
-            self._lacking.pop(trace_id, None)
+        self.derived_traces += len({trace_id for trace_id, _ in remade})
+        for key in remade:
+            self.incomplete.pop(key, None)
         con = self._writer.connection
         con.register("stored_counts", self._counts("spans"))
         con.register("derived_counts", self._counts("derived"))
@@ -119,7 +116,7 @@ class Assembly:
         self.rejects += result.rejects
         self.derived_traces += result.counts.traces
         for trace_id in trace_ids.to_pylist():
-            self._lacking.pop(trace_id, None)
+            self.incomplete.pop((trace_id, split_traces.WHOLE), None)
 
     def _usable(self, survivor: Survivor) -> Segment | None:
         """Its segment, or a new one if the table of its keys is damaged."""
@@ -202,3 +199,10 @@ class Assembly:
                     yield pa.record_batch(counts, schema=_COUNTS)
 
         return pa.RecordBatchReader.from_batches(_COUNTS, batches())
+
+
+def _keys_with_rows(keys: pa.Table) -> Iterator[Key]:
+    """Those of the keys that have rows beyond `traces`, as a part with no turn does not."""
+    for row in keys.to_pylist():
+        if not (turn_id := row.get("turn_id", split_traces.WHOLE)).startswith("span:"):
+            yield row["trace_id"], turn_id

@@ -1,6 +1,6 @@
 """Says what the restored tables lack, and keeps the damaged files that may still hold it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from turnscope_analysis.pipeline.repair.assembly import Assembly
@@ -26,7 +26,7 @@ def state_losses(case: Case, assembly: Assembly, damaged: list[Survivor]) -> Non
     done.lost_spans = max(0, case.expected["spans"] - gone["spans"] - done.spans)
     kept_keys = live_keys(segments, "derived")  # a split trace has one for each turn
     done.lost_traces = max(0, case.expected["derived"] - gone["derived"] - kept_keys)
-    done.incomplete_traces = len(assembly.incomplete)
+    done.incomplete_traces = len({trace_id for trace_id, _ in assembly.incomplete})
     spans_days, derived_days = (
         _days([each.segment for each in damaged if each.segment.kind == kind])
         for kind in ("spans", "derived")
@@ -42,11 +42,7 @@ def state_losses(case: Case, assembly: Assembly, damaged: list[Survivor]) -> Non
         is_split = any(segment.is_split for segment in known)
         note = " A turn of a long trace counts as one." if is_split else ""
         done.losses.append(f"{traces}{derived_days}, with all their turns.{note} {RESEND}")
-    lacking = Counter(", ".join(sorted(tables)) for tables in assembly.incomplete.values())
-    done.losses += [
-        f"The rows of {counted(count, 'trace')}{derived_days} in {tables}, as their spans are gone."
-        for tables, count in lacking.items()
-    ]
+    done.losses += _incomplete(assembly)
     if not case.has_totals:
         done.losses += [
             f"The spans in {name}, unless a later file had replaced it."
@@ -60,6 +56,16 @@ def state_losses(case: Case, assembly: Assembly, damaged: list[Survivor]) -> Non
     kept = _files_to_keep(case, damaged) if done.losses else []
     for reject in [] if case.is_dry else assembly.rejects + kept:
         set_aside(case.files, reject)
+
+
+def _incomplete(assembly: Assembly) -> Iterator[str]:
+    alike: dict[tuple[str, str], list[Segment]] = defaultdict(list)
+    for survivor in assembly.incomplete.values():
+        noun = "turn" if survivor.segment.is_split else "trace"
+        alike[noun, ", ".join(survivor.lost_tables)].append(survivor.segment)
+    for (noun, tables), segments in alike.items():
+        whose = f"{counted(len(segments), noun)}{_days(segments)}"
+        yield f"The rows of {whose} in {tables}, as their spans are gone."
 
 
 def _doubts(case: Case, segments: Sequence[Segment]) -> Iterator[str]:

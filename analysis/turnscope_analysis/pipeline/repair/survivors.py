@@ -43,6 +43,11 @@ class Survivor:
     is_exact: bool = False
 
     @property
+    def lost_tables(self) -> list[str]:
+        """Those that users read."""
+        return sorted(self.lacking.keys() - {"traces"})
+
+    @property
     def lost_files(self) -> list[str]:
         return [table_file(table, self.segment.id) for table in self.lacking]
 

@@ -24,7 +24,7 @@ INBOX_TIERS = (INBOX, f"{INBOX}/merged-1", f"{INBOX}/merged-2")
 DAMAGED = "damaged"
 MANIFESTS = "manifests"
 TABLES = "tables"
-_OUR_NAME = re.compile(r"/(\d{12}\.json|\d{12}-\w{12}\.keys|\d{16}-\w{16}\.parquet)$")
+_OUR_NAME = re.compile(r"/(\d{12}\.json|\d{12}-\w{12}\.(keys|parquet)|\d{16}-\w{16}\.parquet)$")
 
 RUN_REPAIR = (
     "Run `turnscope repair`, which saves all that it can. --dry-run shows what it would do."
@@ -140,7 +140,7 @@ def _refuse_a_file(files: Files) -> None:
 
 
 def _refuse_a_lost_marker(files: Files) -> None:
-    folders = (MANIFESTS, f"{TABLES}/index", INBOX)
+    folders = (MANIFESTS, INBOX, *(f"{TABLES}/{name}" for name in ("index", "spans", "turns")))
     is_ours = any(_OUR_NAME.search(each.name) for f in folders for each in files.scan(f))
     if is_ours and not files.exists(MARKER):  # else a rival has just made the store
         raise DamagedMarkerError(f"{files.location}/{MARKER} is missing. {RUN_REPAIR}") from None
