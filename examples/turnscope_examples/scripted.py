@@ -1,7 +1,6 @@
 """A stand-in for Gemini, so that the examples run with no key and no network."""
 
 import asyncio
-import json
 import os
 import random
 from collections.abc import AsyncGenerator, Callable, Sequence
@@ -13,7 +12,8 @@ from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
-_CHARACTERS_PER_TOKEN = 4
+from turnscope_examples.tokens import rendered_message, rendered_request, tokenize
+
 _CACHE_BLOCK = 1024  # tokens
 _SECONDS_PER_INPUT_TOKEN, _SECONDS_PER_OUTPUT_TOKEN = 1 / 50_000, 1 / 250
 
@@ -97,12 +97,10 @@ class ScriptedModel(BaseLlm):
     def _usage(
         self, request: LlmRequest, reply: types.Content
     ) -> types.GenerateContentResponseUsageMetadata:
-        tools = [tool for tool in request.config.tools or () if isinstance(tool, types.Tool)]
-        prefix = _tokens(str(request.config.system_instruction or "")) + sum(
-            _tokens(tool.model_dump_json(exclude_none=True)) for tool in tools
-        )
-        sent = prefix + sum(map(_content_tokens, request.contents))
-        written = _content_tokens(reply)
+        pieces = [(part, len(tokenize(text))) for (part, _), text in rendered_request(request)]
+        prefix = sum(count for part, count in pieces if part in ("instruction", "tools"))
+        sent = sum(count for _, count in pieces)
+        written = sum(len(tokenize(text)) for _, text in rendered_message(reply))
         # Seeded by the sizes, so that the same request always gets the same counts.
         thinking = round(self.max_thinking_tokens * random.Random(sent + written).uniform(0.2, 1))
         return types.GenerateContentResponseUsageMetadata(
@@ -132,19 +130,3 @@ def choose_model(
 async def pause(usual_seconds: float) -> None:
     """Take about as long as a remote service would."""
     await asyncio.sleep(round(usual_seconds * random.lognormvariate(0, 0.25), 3))
-
-
-def _content_tokens(content: types.Content) -> int:
-    total = 0
-    for part in content.parts or ():
-        if asked := part.function_call:
-            total += _tokens(json.dumps([asked.name, asked.args]))
-        elif answer := part.function_response:
-            total += _tokens(json.dumps([answer.name, answer.response], default=str))
-        else:
-            total += _tokens(part.text or "")
-    return total
-
-
-def _tokens(text: str) -> int:
-    return -(-len(text) // _CHARACTERS_PER_TOKEN)

@@ -3,13 +3,10 @@
 Its ledger is the truth that `prompt_parts` and the reasons for cache misses are checked against.
 """
 
-import json
-import re
 import time
 from collections import Counter
-from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_request import LlmRequest
@@ -18,22 +15,10 @@ from google.genai import types
 from pydantic import Field, InstanceOf
 
 from turnscope_examples.scripted import Conversation, Script
+from turnscope_examples.tokens import Label, rendered_message, rendered_request, tokenize
 
-Label = tuple[str, str | None]  # a part, and its tool
 Tokenizer = Callable[[str], Sequence[object]]
-
-# The pattern by which GPT-4's tokenizer splits text, with a limit on length in place of its merges.
-_TOKEN = re.compile(
-    r"'(?:[sdmt]|ll|ve|re)|[^\r\n\w]?[A-Z]?[a-z]{1,9}|_?[^\W\d_]{1,3}|\d{1,3}"
-    r"| ?(?:[^\s\w]|_){1,3}[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s+"
-)
-_RELAYED_RESULT = re.compile(r"\[.+?\] `(.+?)` tool returned result:")
 _IMAGE_TOKENS = 258
-
-
-@lru_cache(maxsize=4096)
-def tokenize(text: str) -> Sequence[str]:
-    return _TOKEN.findall(text)
 
 
 @dataclass
@@ -106,10 +91,12 @@ class TokenizingModel(BaseLlm):
         )
 
     def _count(self, request: LlmRequest, reply: types.Content) -> Entry:
-        pieces = [(label, self._tokens(label, text)) for label, text in _rendered(request)]
+        pieces = [(label, self._tokens(label, text)) for label, text in rendered_request(request)]
         prompt = [token for _, tokens in pieces for token in tokens]
         left = self.cache.read_and_write(request.model or self.model, prompt)
-        entry = Entry(Counter(), Counter(), sum(len(self._tokens(*p)) for p in _message(reply)))
+        entry = Entry(
+            Counter(), Counter(), sum(len(self._tokens(*p)) for p in rendered_message(reply))
+        )
         for label, tokens in pieces:
             entry.tokens[label] += len(tokens)
             entry.cached[label] += min(left, len(tokens))
@@ -118,37 +105,3 @@ class TokenizingModel(BaseLlm):
 
     def _tokens(self, label: Label, text: str) -> Sequence[object]:
         return [text] * _IMAGE_TOKENS if label[0] == "media" else self.tokenizer(text)
-
-
-def _rendered(request: LlmRequest) -> Iterator[tuple[Label, str]]:
-    """The prompt as a chat template would write it."""
-    if instruction := request.config.system_instruction:
-        yield ("instruction", None), f"<system>{instruction}\n"
-    for tool in request.config.tools or ():
-        for declared in getattr(tool, "function_declarations", None) or ():
-            schema = declared.parameters_json_schema or (
-                declared.parameters and declared.parameters.model_dump(exclude_none=True)
-            )
-            shown = {"name": declared.name, "description": declared.description, "schema": schema}
-            yield ("tools", declared.name), json.dumps(shown, default=str) + "\n"
-    for content in request.contents:
-        yield from _message(content)
-
-
-def _message(content: types.Content) -> Iterator[tuple[Label, str]]:
-    parts = content.parts or []
-    is_relayed = len(parts) > 1 and (parts[0].text or "").startswith("For context:")
-    for part in parts:
-        if asked := part.function_call:
-            yield ("model", None), f"<call>{asked.name} {json.dumps(asked.args)}\n"
-        elif answer := part.function_response:
-            result = json.dumps(answer.response, default=str, ensure_ascii=False)
-            yield ("tool_result", answer.name), f"<result>{answer.name} {result}\n"
-        elif part.text is None:
-            yield ("media", None), str(hash(repr(part)))
-        elif is_relayed and (relayed := _RELAYED_RESULT.match(part.text)):
-            yield ("tool_result", relayed[1]), part.text
-        else:
-            speaker = "model" if content.role == "model" or is_relayed else "user"
-            is_instruction = "<<<BEGIN_SYSTEM_INSTRUCTION>>>" in part.text
-            yield ("instruction" if is_instruction else speaker, None), f"<{speaker}>{part.text}\n"

@@ -12,7 +12,15 @@ from turnscope import Budget, GuardedConnector
 from turnscope_examples.scripted import choose_model
 
 from . import script
-from .tools import get_exchange_rate, is_above_limit, list_transactions, read_receipt, submit_claim
+from .tools import (
+    book_hotel,
+    get_exchange_rate,
+    is_above_limit,
+    list_transactions,
+    read_receipt,
+    search_flights,
+    submit_claim,
+)
 
 
 def build_app(*, offline: bool = False) -> App:
@@ -25,6 +33,8 @@ def build_app(*, offline: bool = False) -> App:
             get_exchange_rate,
             FunctionTool(submit_claim, require_confirmation=is_above_limit),
             list_transactions,
+            search_flights,
+            book_hotel,
         ],
     )
     return App(name="expenses", root_agent=assistant)

@@ -28,6 +28,7 @@ _TREASURY_NOTICE = (
     "refresh normally takes a few seconds. Currencies that are not in regular use are added on "
     "request: write to the treasury with the office, the cost centre and the expected volume."
 )
+_PILOT_ENDED = "Travel is no longer booked here. Please ask the travel desk."
 
 
 async def read_receipt(receipt_id: str) -> dict[str, Any]:
@@ -99,3 +100,43 @@ async def list_transactions(period: str, page: int) -> dict[str, Any]:
         ],
         "next_page": page + 1 if page < _PAGES[period] else None,
     }
+
+
+# Left over from a travel pilot. The instruction never asks for these, but each is declared, and
+# paid for, on every pass. The demo's profile finds them.
+
+
+async def search_flights(
+    origin: str, destination: str, departs_on: str, returns_on: str = "", cabin: str = "economy"
+) -> dict[str, Any]:
+    """Search the travel agency's negotiated fares, cheapest first.
+
+    Fares are held for twenty minutes. Those that break the travel policy are listed too, with the
+    rule that they break, and need a manager's approval before they can be booked.
+
+    Args:
+        origin: The airport to leave from, as a three-letter code such as OSL.
+        destination: The airport to fly to, as a three-letter code such as LHR.
+        departs_on: The day of the outward flight, as YYYY-MM-DD.
+        returns_on: The day of the return flight, as YYYY-MM-DD. Leave it out for one way.
+        cabin: One of "economy", "premium_economy" and "business".
+    """
+    return {"error": _PILOT_ENDED}
+
+
+async def book_hotel(
+    city: str, arrives_on: str, nights: int, cost_centre: str, most_usd_a_night: float = 220
+) -> dict[str, Any]:
+    """Book a single room at one of the company's preferred hotels.
+
+    The hotel nearest to the city's office is tried first. The room is charged to the company's
+    account, so no receipt needs to be filed, and it can be cancelled until 18:00 on the first day.
+
+    Args:
+        city: The city's name in English, with its country if several have that name.
+        arrives_on: The day of arrival, as YYYY-MM-DD.
+        nights: How many nights, from 1 to 14. Longer stays are arranged by the travel desk.
+        cost_centre: The four digits of the cost centre that pays, such as 4120.
+        most_usd_a_night: The highest acceptable rate, breakfast and taxes included.
+    """
+    return {"error": _PILOT_ENDED}
