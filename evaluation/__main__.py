@@ -1,6 +1,7 @@
 """Prints the figures that docs/incidents.md quotes. Exits 1 if a target is missed."""
 
 import sys
+import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -112,6 +113,38 @@ def delays(seeds: range) -> bool:
     return True
 
 
+def planted_mistakes(seeds: range) -> bool:
+    from evaluation import mistakes  # ADK takes seconds to import
+
+    warnings.simplefilter("ignore")  # ADK's notices of experimental features
+    trials = list(mistakes.judge(seeds))
+    harmless = [each for each in trials if each.name == "harmless"]
+    planted = [each for each in trials if each.name != "harmless"]
+    right, quiet = (sum(each.is_right for each in group) for group in (planted, harmless))
+    is_met = _target(
+        f"Mistakes in real apps with the right cause, part and tool: {_share(right, len(planted))}",
+        "at least 95%",
+        right >= 0.95 * len(planted),
+    )
+    totals = Counter(each.name for each in planted)
+    rights = Counter(each.name for each in planted if each.is_right)
+    print("  " + ", ".join(f"{name} {rights[name]}/{totals[name]}" for name in sorted(totals)))
+    found = [(each, each.spike) for each in planted if each.spike]
+    alone = sum(each.is_one_incident for each, _ in found)
+    tied = sum(spike["release"] == "1.1" for _, spike in found)
+    print(f"  of the spikes, one incident or group: {_share(alone, len(found))}")
+    print(f"  of the spikes, tied to the release: {_share(tied, len(found))}")
+    for each in trials:
+        if not each.is_right:
+            said = "; ".join(row["title"] for row in each.incidents) or "no incident"
+            print(f"  seed {each.seed}, {each.name}, cost ×{each.cost_ratio:.2f}: {said}")
+    return is_met & _target(
+        f"Harmless releases with no incident: {_share(quiet, len(harmless))}",
+        "all",
+        quiet == len(harmless),
+    )
+
+
 def loops(folder: Path | None) -> bool:
     if folder is None:
         print("Real trajectories: skipped, as they are not part of the project.")
@@ -143,7 +176,7 @@ def loops(folder: Path | None) -> bool:
     return is_met
 
 
-# Each simulated part, with its number of seeds.
+# Each seeded part, with its number of seeds.
 PARTS = {
     "cost": (cost_faults, 1200),
     "quiet": (quiet_days, 300),
@@ -151,6 +184,7 @@ PARTS = {
     "small": (small_agents, 100),
     "second": (second_rises, 100),
     "delay": (delays, 30),
+    "mistakes": (planted_mistakes, 135),
 }
 
 

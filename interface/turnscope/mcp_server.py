@@ -77,7 +77,8 @@ class _Tools:
         limit: Limit = 20,
     ) -> str:
         """Runaway loops, cost spikes and other changes that overlap the time given, the most
-        expensive first. Each has its cause, excess dollars, example turns, and SQL that shows it.
+        expensive first. Each has its cause, excess dollars, the next step to take, example turns,
+        and SQL that shows it.
         """
         chosen = Filter(
             since=_utc(since),

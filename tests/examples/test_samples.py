@@ -36,7 +36,7 @@ def incidents_at(snapshot, end, hours_later=0):
     with duckdb.connect() as con:
         con.execute("set TimeZone = 'UTC'")
         ((last,),) = values(snapshot, "select max(last_seen_at) from turns")
-        for table in ("turns", "passes", "tool_calls", "checks", "branches"):
+        for table in ("turns", "passes", "tool_calls", "charges", "checks", "branches"):
             moved = "started_at + $1 as started_at"
             moved += ", last_seen_at + $1 as last_seen_at" if table == "turns" else ""
             query = f"select * replace ({moved}) from {table}"
@@ -55,6 +55,8 @@ def assert_only_the_planted_faults(incidents, end):
     loop, spike = found["runaway_loop"], found["cost_spike"]
     assert (loop["rank"], loop["cause"], loop["subject"]) == (1, "repeat", "get_exchange_rate")
     assert (spike["rank"], spike["cause"], spike["release"]) == (2, "history", "2.5.0")
+    assert (spike["input_part"], spike["subject"]) == ("tool_result", "track_parcel")
+    assert "The history is no longer trimmed" in spike["summary"]
     assert (hours_before(loop["started_at"]), hours_before(spike["started_at"])) == (44, 47)
     # On so quiet an agent, a stray failure can make the start of a burst read too early.
     assert hours_before(found["degraded_burst"]["ended_at"]) == 100
@@ -92,6 +94,25 @@ def test_pagination_is_common_and_never_a_runaway(snapshot):
     )
     assert long_turns > 20
     assert runaways == 0
+
+
+def test_the_measured_sizes_agree_with_the_token_counts(snapshot):
+    ((unknown, spread),) = values(
+        snapshot,
+        """select
+            count(*) filter (part = 'unknown'),
+            stddev(tokens) filter (is_fixed) / avg(tokens) filter (is_fixed)
+        from (select *, agent = 'parcel_assistant' and part = 'instruction' as is_fixed
+            from prompt_parts)""",
+    )
+    assert unknown == 0
+    assert spread < 0.2
+
+
+def test_two_declared_tools_are_never_called(snapshot):
+    unused = """select unnest(json_keys(prompt_tools)) from passes
+        except select tool from tool_calls order by all"""
+    assert values(snapshot, unused) == [("book_hotel",), ("search_flights",)]
 
 
 def test_every_guard_has_given_its_verdict(snapshot):
@@ -138,4 +159,4 @@ def test_captured_content_is_redacted(snapshot):
 
 
 def test_the_samples_stay_small():
-    assert sum(path.stat().st_size for path in turnscope_samples.files()) < 2_200_000
+    assert sum(path.stat().st_size for path in turnscope_samples.files()) < 2_700_000

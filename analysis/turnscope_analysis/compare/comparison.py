@@ -8,11 +8,14 @@ from pathlib import Path
 from turnscope_analysis.compare.intervals import Estimate
 from turnscope_analysis.compare.measures import FEWEST_UNITS, MEASURES, Change, change
 from turnscope_analysis.incidents import FACTORS, CostSplit, split_cost
+from turnscope_analysis.incidents.inputs import Sample
+from turnscope_analysis.incidents.kinds.cost import next_step_for
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.metrics.cautions import MOST_UNPRICED, cautions, expiry
 from turnscope_analysis.metrics.grouping import group_key, scope_words
 from turnscope_analysis.metrics.workspace import Workspace, workspace
 from turnscope_analysis.periods import covers
+from turnscope_analysis.prompts import TABLES_READ
 from turnscope_analysis.sql import Row
 from turnscope_analysis.store import Snapshot
 from turnscope_core.errors import TurnscopeError
@@ -32,13 +35,18 @@ class Comparison:
     split: CostSplit | None  # None when a side has no fully priced turn
     split_basis: str  # what its baseline is, in words
     notes: list[str]
+    # These explain a clear change in cost per turn, as the columns of `incidents` do.
+    input_part: str | None = None
+    subject: str | None = None
+    explanation: str | None = None
+    next_step: str | None = None
 
     @property
     def summary(self) -> str:
         cost, *others = self.changes
         if _growth_only_seems_better(others):
             others = [each for each in others if each.name != "history_growth"]
-        sentences = [self._cost_sentence(cost)]
+        sentences = [self._cost_sentence(cost), *filter(None, [self.explanation])]
         for verdict in ("worse", "better"):
             if labels := [each.label.lower() for each in others if each.verdict == verdict]:
                 sentences.append(f"{verdict.capitalize()}: {', '.join(labels)}.")
@@ -51,10 +59,9 @@ class Comparison:
             return f"Cost per turn changed by {cost.change}, on too few priced turns to be sure."
         if cost.verdict == "unclear":
             return f"No clear change in cost per turn ({cost.interval})."
-        direction, parts = (1 if cost.verdict == "worse" else -1), self.split.parts
-        factor = max(parts.keys() - {"traffic"}, key=lambda name: direction * parts[name])
+        factor = _largest_factor(self.split, cost)
         return (
-            f"Cost per turn {'rose' if direction > 0 else 'fell'}: {cost.change} "
+            f"Cost per turn {'rose' if cost.verdict == 'worse' else 'fell'}: {cost.change} "
             f"({cost.interval}). The largest factor is {factor} ({FACTORS[factor]})."
         )
 
@@ -102,7 +109,40 @@ def compare(
     notes = [*doubled, *expired, *scale_notes, *_notes(sides, by_session)]
     if _growth_only_seems_better(changes):
         notes.insert(0, "History growth fell, but from a larger first pass, so that is no gain.")
-    return Comparison(*turns, changes, split, _basis(scale, priced), notes)
+    comparison = Comparison(*turns, changes, split, _basis(scale, priced), notes)
+    return _explained(comparison, snapshot, before, after)
+
+
+def _largest_factor(split: CostSplit, cost: Change) -> str:
+    """Of a clear change in cost per turn."""
+    direction = 1 if cost.verdict == "worse" else -1
+    per_turn = (factor for factor in split.parts if factor != "traffic")
+    return max(per_turn, key=lambda factor: direction * split.parts[factor])
+
+
+def _explained(
+    comparison: Comparison, snapshot: Snapshot, before: Filter, after: Filter
+) -> Comparison:
+    cost = comparison.changes[0]
+    if not comparison.split or cost.verdict not in ("worse", "better"):
+        return comparison
+    factor, is_worse = _largest_factor(comparison.split, cost), cost.verdict == "worse"
+    comparison = replace(comparison, next_step=next_step_for(factor) if is_worse else None)
+    if factor not in ("history", "cache"):
+        return comparison
+    # A fall is a rise with the sides swapped.
+    cheaper, costlier = (before, after) if is_worse else (after, before)
+    with _sided(snapshot, cheaper, costlier, *TABLES_READ) as space:
+        found = Sample(space.con, space.query("input_turns").text, {"": factor}).explain("")
+    if not found:
+        return comparison
+    return replace(
+        comparison,
+        input_part=found.part,
+        subject=found.subject,
+        explanation=found.words.sentence if is_worse else found.words.undone,
+        next_step=found.words.next_step if is_worse else None,
+    )
 
 
 def group_values(snapshot: Snapshot, before: Filter, after: Filter, dimension: str) -> list[Row]:
@@ -112,8 +152,8 @@ def group_values(snapshot: Snapshot, before: Filter, after: Filter, dimension: s
 
 
 @contextmanager
-def _sided(snapshot: Snapshot, before: Filter, after: Filter) -> Iterator[Workspace]:
-    with workspace(snapshot, MODELS) as space:
+def _sided(snapshot: Snapshot, before: Filter, after: Filter, *tables: str) -> Iterator[Workspace]:
+    with workspace(snapshot, MODELS, *tables) as space:
         space.create("temp view before_turns", before.query())
         space.create("temp view after_turns", after.query())
         space.create("temp view sided_turns", space.query("sided_turns"))

@@ -65,6 +65,8 @@ class Kind:
     # The first is the one whose changes are incidents of this kind, if it is a watched metric.
     measures: tuple[Measure, ...]
     words: Callable[[Row, Measure], Words]
+    # What to change, in a sentence or two that fit the finding's evidence.
+    next_step: Callable[[Row], str]
     evidence: Callable[[Row, Measure], str]
     # Its models, in order. The last gives its findings, as docs/architecture.md describes.
     models: tuple[str, ...] = ("explain/change_findings",)

@@ -11,6 +11,7 @@ from turnscope_analysis import catalog
 from turnscope_analysis.incidents.folder import MODELS
 from turnscope_analysis.incidents.fragments import fragments
 from turnscope_analysis.incidents.identity import Identity, assign_ids
+from turnscope_analysis.incidents.inputs import Sample
 from turnscope_analysis.incidents.kinds import KINDS
 from turnscope_analysis.incidents.rollups import ROLLUPS, rollup_sql
 from turnscope_analysis.incidents.settings import IncidentSettings
@@ -91,7 +92,9 @@ def detect(
     }
     runner = Runner(con, MODELS, values, fragments(con))
     of_kinds = dict.fromkeys(model for kind in KINDS.values() for model in kind.models)
-    runner.build([*_SHARED_MODELS, *of_kinds, "mutes", "findings"])
+    runner.build(_SHARED_MODELS)
+    _explain_inputs(runner)
+    runner.build([*of_kinds, "mutes", "findings"])
 
     findings = rows(con, "from findings order by first_hour, incident_id")
     ids, identities = assign_ids(
@@ -134,6 +137,26 @@ def create_incidents(
         for name in ROLLUPS:
             cursor.execute(f"create temp table {name} as {rollup_sql(name, section)}")
         detect(cursor, section, now or utc_now())
+
+
+def _explain_inputs(runner: Runner) -> None:
+    """Leave the table `input_changes`: what changed in the prompts of the changes in input."""
+    runner.build(["explain/input_causes"])
+    causes = dict(runner.con.execute("select incident_id, cause from input_causes").fetchall())
+    sample = Sample(runner.con, runner.query("explain/input_turns").text, causes)
+    found = [
+        {
+            "incident_id": key,
+            "part": change.part,
+            "subject": change.subject,
+            "has_more_history": change.has_more_history,
+            "words": change.words,
+            "example_turn_ids": sample.examples(key, change) or None,
+        }
+        for key in causes
+        if (change := sample.explain(key))
+    ]
+    runner.build(["explain/input_changes"], changes=_json(found))
 
 
 def _public_incidents() -> str:

@@ -1,7 +1,6 @@
 """Turns the definitions in `kinds/` into the fragments of SQL that the models splice in."""
 
 from collections.abc import Iterable, Iterator
-from datetime import datetime, timedelta
 from functools import partial
 
 from duckdb import DuckDBPyConnection
@@ -9,6 +8,7 @@ from duckdb import DuckDBPyConnection
 from turnscope_analysis.incidents.definitions import WatchedMetric
 from turnscope_analysis.incidents.folder import MODELS
 from turnscope_analysis.incidents.kinds import KINDS, WATCHED_METRICS
+from turnscope_analysis.incidents.time_filter import started_near
 from turnscope_analysis.sql import Fragments, literal
 
 
@@ -26,7 +26,7 @@ def fragments(con: DuckDBPyConnection) -> Fragments:
     changes = [kind for kind in KINDS.values() if isinstance(kind.measures[0], WatchedMetric)]
     findings = dict.fromkeys(kind.models[-1].rpartition("/")[2] for kind in KINDS.values())
     return {
-        "started_near": partial(_started_near, con),
+        "started_near": partial(started_near, con),
         "sums_without_retries": partial(_sums_without_retries, con),
         "metric_readings": "\nunion all\n".join(map(_readings, WATCHED_METRICS)),
         "cost_factors": _names(each for each in WATCHED_METRICS if each.is_cost_factor),
@@ -126,33 +126,16 @@ def _subject_parts(con: DuckDBPyConnection, changes: str) -> str:
                     select incident_id, side, {subject.name}, {subject.amount}
                     from {subject.table}
                     join (select incident_id, side, turn_id {turns}) using (turn_id)
-                    where {subject.where} and {_started_near(con, f"select turn_at {turns}")}"""
+                    where {subject.where} and {started_near(con, f"select turn_at {turns}")}"""
 
     return "\nunion all\n".join(selects())
 
 
 def _sums_without_retries(con: DuckDBPyConnection, _: str) -> str:
     """The roll-up `hourly_sums` for the hours that the table `retries` has, less those turns."""
-    is_wanted = f"""{_started_near(con, "select hour from storm_turns where is_set_apart")}
+    is_wanted = f"""{started_near(con, "select hour from storm_turns where is_set_apart")}
         and (scope_of(service, environment, agent), date_trunc('hour', started_at))
             in (select (scope, hour) from retries)
         and turn_id not in (select turn_id from retries)"""
     fragments = {"metric_sums": metric_sums(), "is_wanted": is_wanted}
     return MODELS.query("rollups/hourly_sums", {}, fragments).text
-
-
-def _started_near(con: DuckDBPyConnection, times: str) -> str:
-    """The days of a query's times as a literal filter, by which DuckDB skips whole files."""
-    ranges: list[list[datetime]] = []
-    query = (
-        f"select distinct date_trunc('day', moment) from ({times}) as times(moment) order by all"
-    )
-    for (day,) in con.execute(query).fetchall():
-        # A turn that began before midnight has passes after it.
-        until = day + timedelta(days=1, hours=1)
-        if ranges and day <= ranges[-1][1]:
-            ranges[-1][1] = until
-        else:
-            ranges.append([day, until])
-    terms = [f"started_at between {literal(low)} and {literal(high)}" for low, high in ranges]
-    return f"({' or '.join(terms) or 'false'})"

@@ -10,7 +10,7 @@ from turnscope_analysis.present.values import format_value, percent
 from turnscope_analysis.sql import Row
 
 SEVERITIES = ("info", "warning", "critical")
-WORDED_COLUMNS = ("title", "summary", "metric", "unit", "evidence_sql")
+WORDED_COLUMNS = ("title", "summary", "next_step", "metric", "unit", "evidence_sql")
 
 
 def describe(finding: Row) -> dict[str, str]:
@@ -21,6 +21,7 @@ def describe(finding: Row) -> dict[str, str]:
     return {
         "title": title,
         "summary": " ".join(filter(None, sentences)),
+        "next_step": kind.next_step(finding),
         "metric": measure.title,
         "unit": measure.unit,
         "evidence_sql": kind.evidence(finding, measure),

@@ -10,7 +10,7 @@ from turnscope_analysis.notify.routes import Route
 from turnscope_analysis.present.wording import incident_heading
 from turnscope_analysis.report import wording
 from turnscope_analysis.report.build import Report
-from turnscope_analysis.report.incident_sections import grouped
+from turnscope_analysis.report.incident_sections import grouped, next_step_line
 from turnscope_analysis.report.settings import ReportSettings
 
 _MOST_INCIDENTS = 5
@@ -48,7 +48,7 @@ def _message(report: Report, route: Route, links: ReportSettings) -> Message:
     groups = grouped(report.incidents)
     for number, (lead, *_) in enumerate(groups[:_MOST_INCIDENTS], 1):
         heading = f"{number}. [{lead['severity']}] {incident_heading(lead)}"
-        lines += ["", heading, lead["summary"]]
+        lines += ["", heading, lead["summary"], next_step_line(lead)]
     if groups[_MOST_INCIDENTS:]:
         lines += ["", f"{len(groups) - _MOST_INCIDENTS} more are in the full report."]
     if route.covers_all:

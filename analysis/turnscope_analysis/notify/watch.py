@@ -13,7 +13,7 @@ from turnscope_analysis.notify.ledger import Ledger
 from turnscope_analysis.notify.routes import NotifySettings, Route, load_routes
 from turnscope_analysis.pipeline import open_snapshot
 from turnscope_analysis.present.wording import incident_heading
-from turnscope_analysis.report.incident_sections import grouped
+from turnscope_analysis.report.incident_sections import grouped, next_step_line
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.sql import Row
 from turnscope_analysis.store.manifest import list_manifests
@@ -155,6 +155,7 @@ class IncidentWatch:
         if what != "ended":
             title = f"[{severity}] {title}"
             lines += [] if lead["is_ongoing"] else ["It has already ended."]
+            lines.append(next_step_line(lead))
         lines += [f"With it: {row['title']}. {row['summary']}" for row in others]
         if lead["example_turn_id"] and what != "ended":
             lines.append(f"Example: turnscope show {lead['example_turn_id']}")

@@ -23,6 +23,10 @@ def plain_show(turn_id: str) -> str:
     return f"turnscope show {turn_id}"
 
 
+def next_step_line(incident: Row) -> str:
+    return f"Next step: {incident['next_step']}"
+
+
 def grouped(incidents: Sequence[Row]) -> list[list[Row]]:
     """Group the incidents that share a cause, keeping the order given."""
     groups: dict[str, list[Row]] = {}
@@ -46,7 +50,7 @@ class IncidentWriter:
             title = f"{number}. {incident_heading(lead)}"
             if self.hours is None:
                 titles = "; ".join(each["title"] for each in others)
-                blocks = [doc.Paragraph(lead["summary"])]
+                blocks = [doc.Paragraph(lead["summary"]), doc.Paragraph(next_step_line(lead))]
                 blocks += [doc.Paragraph(f"With it: {titles}.")] if others else []
                 yield doc.Section(title, [*blocks, self._examples(lead, 1)], lead["severity"])
             else:
@@ -58,6 +62,7 @@ class IncidentWriter:
         within = self.hours[incident["incident_id"]]
         blocks: list[doc.Block] = [
             doc.Paragraph(incident["summary"]),
+            doc.Paragraph(next_step_line(incident)),
             doc.Paragraph(_status(incident, within["excess_cost_usd"]), is_aside=True),
         ]
         if len(within["hours"]) > 1:

@@ -79,7 +79,9 @@ def _periods(scope: Scope) -> tuple[Filter, Filter]:
 def _comparison(comparison: Comparison) -> None:
     verdicts = {change.verdict for change in comparison.changes}
     tone = "warning" if "worse" in verdicts else "info"
-    markup.show("verdict", text=comparison.summary, notes=comparison.notes, tone=tone)
+    next_step = [f"Next step: {comparison.next_step}"] if comparison.next_step else []
+    notes = [*next_step, *comparison.notes]
+    markup.show("verdict", text=comparison.summary, notes=notes, tone=tone)
     left, right = st.columns([3, 2], gap="medium")
     with left:
         markup.heading("What changed", "A change is clear only when its interval leaves out zero.")

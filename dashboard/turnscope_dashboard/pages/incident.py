@@ -63,13 +63,12 @@ def draw(source: Source) -> None:
 
 def _offending_passes(source: Source, incident: Row, turns: list[Row]) -> dict[str, int | None]:
     with source.snapshot() as snapshot:
-        con, kind, cause = (
-            snapshot.with_tables("passes", "tool_calls", "charges"),
-            incident["kind"],
-            incident["cause"],
-        )
+        con = snapshot.with_tables("passes", "tool_calls", "charges")
+        kind, cause = incident["kind"], incident["cause"]
+        named = {name: incident[name] for name in ("input_part", "subject")}
         return {
-            turn["turn_id"]: offending_pass(con, kind, cause, turn["turn_id"]) for turn in turns
+            turn["turn_id"]: offending_pass(con, kind, cause, turn["turn_id"], **named)
+            for turn in turns
         }
 
 
@@ -106,9 +105,8 @@ def _headline(incident: Row) -> None:
         spent = f"of {dollars(incident['cost_usd'])} spent"
         figures.insert(0, ("Excess cost", excess, spent))
     if incident["cause"]:
-        figures.append(
-            ("Cause", incident["cause"], incident["subject"] or FACTORS.get(incident["cause"], ""))
-        )
+        named = ": ".join(filter(None, [incident["input_part"], incident["subject"]]))
+        figures.append(("Cause", incident["cause"], named or FACTORS.get(incident["cause"], "")))
     running = f"{incident['running_turns']:,} still running" if incident["running_turns"] else ""
     last = "last seen" if incident["is_ongoing"] else "ended"
     markup.stats(

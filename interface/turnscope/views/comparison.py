@@ -6,13 +6,17 @@ from typing import Any
 
 from turnscope_analysis.compare import Comparison
 from turnscope_analysis.compare.tables import changes_table
-from turnscope_analysis.incidents import FACTOR_UNITS, FACTORS
+from turnscope_analysis.incidents import FACTOR_UNITS, FACTORS, CostSplit
 from turnscope_analysis.present.documents import blocks as doc
 from turnscope_analysis.present.tables import Table
 from turnscope_analysis.present.values import format_value, signed_dollars
 from turnscope_core.text import dollars
 
 _FACTOR_UNITS = FACTOR_UNITS | {"passes": "ratio"}
+_ADDED_INPUT = (
+    "Input that was added or removed is under history, at the rate that it paid. Cache has only "
+    "the input that stopped or started being cached."
+)
 
 
 def comparison_document(
@@ -32,7 +36,8 @@ def comparison_values(comparison: Comparison) -> dict[str, Any]:
 
 def _blocks(comparison: Comparison) -> list[doc.Block]:
     notes = [doc.Paragraph(note, is_aside=True) for note in comparison.notes]
-    return [changes_table(comparison), *_split(comparison), *notes]
+    next_step = [doc.Paragraph(f"Next step: {step}")] if (step := comparison.next_step) else []
+    return [*next_step, changes_table(comparison), *_split(comparison), *notes]
 
 
 def _split(comparison: Comparison) -> list[doc.Block]:
@@ -56,4 +61,11 @@ def _split(comparison: Comparison) -> list[doc.Block]:
             f"{dollars(split.baseline_cost_usd)} for {comparison.split_basis}."
         ),
         Table.of_texts(["Factor", "Before", "After", "Dollars"], rows),
+        *([doc.Paragraph(_ADDED_INPUT, is_aside=True)] if _has_diluted_cache(split) else []),
     ]
+
+
+def _has_diluted_cache(split: CostSplit) -> bool:
+    """The share that was cached moved, and yet the dollars are under history."""
+    before, after = split.before["cache"] or 0, split.after["cache"] or 0
+    return abs(after - before) >= 0.1 and abs(split.parts["cache"]) < abs(split.parts["history"])

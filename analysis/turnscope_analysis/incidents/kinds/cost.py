@@ -6,7 +6,7 @@ from turnscope_analysis.incidents.cost_split import FACTOR_UNITS, FACTORS, CostS
 from turnscope_analysis.incidents.definitions import Kind, Measure, Subject, WatchedMetric, Words
 from turnscope_analysis.incidents.evidence import change_evidence
 from turnscope_analysis.incidents.folder import OUTSIDE_COST
-from turnscope_analysis.incidents.sentences import subject_sentence, turns_and_time
+from turnscope_analysis.incidents.sentences import name_of, subject_sentence, turns_and_time
 from turnscope_analysis.present.values import format_value
 from turnscope_analysis.sql import Row
 from turnscope_core.text import counted, dollars
@@ -20,7 +20,36 @@ CAUSE_PHRASES = {
     "price": "a more expensive model or rate",
     "tools": "spending in tools or callbacks",
 }
+_NEXT_STEPS = {
+    "traffic": "If the traffic is expected, nothing needs to change. Otherwise limit the rate of "
+    "requests in front of the Runner.",
+    "passes": "Open an example turn to see what the added passes do, and look at what changed in "
+    "the instruction and the tools. Budget(max_passes=…) on the connector sets a limit.",
+    "history": "Run turnscope profile for this period and the one before, to see which part of the "
+    "prompt grew: the instruction, the tools, a tool's results or the history.",
+    "output": "Ask for shorter replies in the instruction, or set max_output_tokens in the agent's "
+    "generate_content_config. If the rise is in thinking_tokens, lower its thinking_config.",
+    "cache": "Keep the start of each request the same: no time or user's name in the instruction, "
+    "the tools in a fixed order, and a history that is only appended to.",
+    "price": "Check the agents' model settings and any fall-back, and then the prices in "
+    "turnscope.toml.",
+    "tools": "Look in the table charges for what spends outside passes, and give it a smaller "
+    "model or fewer calls.",
+}
+_NEXT_STEPS_BY_SUBJECT = {
+    "passes": "Say in the instruction, or in {0}'s docstring, when it is needed, or let one call "
+    "do more. Budget(max_calls_per_tool=…) on the connector sets a limit.",
+    "price": "Check which LlmAgent's model, or which fall-back, is {0}, and whether its price "
+    "changed. Keep it for the steps that need it, and use a cheaper model for the rest.",
+    "tools": "Give {0} a smaller model or less to read, or cache what it works out. "
+    "Budget(max_cost_usd=…) on the connector counts this spending too.",
+    "callback": "Find the callback that calls a model or records usage, and run it less often or "
+    "on a smaller model.",
+    "summarizer": "Raise compaction_interval or token_threshold in the App's "
+    "events_compaction_config, or give its summarizer a smaller model.",
+}
 _OF_PASSES = "('pass', 'attempt', 'check', 'agent')"  # the purposes of the other charges
+_ATTEMPTS = "greatest(attempts, 1)"  # a regenerated pass is large for another reason
 _SUBJECT_VERBS = {"passes": "is calls to", "price": "is the model", "tools": "was spent by"}
 
 # A turn whose cost is partly unknown would read as a cheap one, so it has no say in cost.
@@ -90,15 +119,38 @@ def _words(finding: Row, _: Measure) -> Words:
     if abs(rest) >= 0.005 * split.excess_cost_usd:
         steps.append(f"the other factors {'add' if rest > 0 else 'save'} {dollars(abs(rest))}")
     unpriced = finding["unpriced_turns"]
-    return f"Cost ×{ratio:.1f} from {CAUSE_PHRASES[cause]}", [
+    in_prompts = finding["input_words"] or {"phrase": CAUSE_PHRASES[cause], "sentence": ""}
+    return f"Cost ×{ratio:.1f} from {in_prompts['phrase']}", [
         f"{turns_and_time(finding, 'priced turn')} cost {dollars(split.cost_usd)} against a usual "
         f"{dollars(split.baseline_cost_usd)}, {dollars(split.excess_cost_usd)} more.",
         f"The {'cause' if len(named) == 1 else 'main cause'} is {cause}: {'; '.join(steps)}.",
-        subject_sentence(finding, f"Most of the rise {_SUBJECT_VERBS.get(cause)} {{}}."),
+        subject_sentence(finding, f"Most of the rise {_SUBJECT_VERBS[cause]} {{}}.")
+        if cause in _SUBJECT_VERBS
+        else in_prompts["sentence"],
         f"The true cost may be higher: {counted(unpriced, 'turn')} had no full price."
         if unpriced
         else "",
     ]
+
+
+def next_step_for(cause: str, subject: str | None = None) -> str:
+    """For a rise in cost that the prompts do not explain further."""
+    if subject is None or cause not in _NEXT_STEPS_BY_SUBJECT:
+        return _NEXT_STEPS[cause]
+    is_no_tool = cause == "tools" and subject in ("callback", "summarizer")
+    return _NEXT_STEPS_BY_SUBJECT[subject if is_no_tool else cause].format(name_of(subject))
+
+
+def _next_step(finding: Row) -> str:
+    if words := finding["input_words"]:
+        return str(words["next_step"])
+    if finding["cause"] == "traffic" and (senders := finding["top_contributors"]):
+        sort = name_of(senders[0]["dimension"].removeprefix("label:"))
+        return (
+            f"Find out what {sort} {name_of(senders[0]['value'])} is doing, and limit the rate of "
+            "its requests in front of the Runner."
+        )
+    return next_step_for(finding["cause"], finding["subject"])
 
 
 def _step(split: CostSplit, factor: str) -> str:
@@ -115,6 +167,7 @@ KINDS = (
         name="cost_spike",
         measures=(COST, TRAFFIC, *_FACTOR_METRICS),
         words=_words,
+        next_step=_next_step,
         evidence=change_evidence,
         subjects={
             "passes": Subject("tool_calls", "tool"),
@@ -127,10 +180,8 @@ KINDS = (
             ),
         },
         pass_orders={
-            "history": "input_tokens desc",
-            "output": "output_tokens desc",
-            "cache": "input_tokens - coalesce(cached_input_tokens, 0) desc",
-            "price": "cost_usd desc",
+            "output": f"output_tokens / {_ATTEMPTS} desc",
+            "price": f"model is distinct from $subject, cost_usd / {_ATTEMPTS} desc",
             # The pass that called the tool which spent most.
             "tools": f"""pass_index not in (
                 select coalesce(pass_index, 0) from tool_calls

@@ -2,6 +2,7 @@
 
 from turnscope_analysis.incidents.definitions import Kind, Measure, WatchedMetric, Words
 from turnscope_analysis.incidents.evidence import change_evidence
+from turnscope_analysis.incidents.inputs.conversation import LONGER_CONVERSATIONS, TRIM_HISTORY
 from turnscope_analysis.incidents.sentences import movement, passes_movement
 from turnscope_analysis.present.values import format_value
 from turnscope_analysis.sql import Row
@@ -49,7 +50,8 @@ def _collapse_words(finding: Row, measure: Measure) -> Words:
 
 def _history_words(finding: Row, measure: Measure) -> Words:
     before, after = finding["messages_before"], finding["messages_after"]
-    return "History is no longer trimmed", [
+    is_longer = (finding["input_words"] or {}).get("phrase") == LONGER_CONVERSATIONS
+    return "Conversations send more history" if is_longer else "History is no longer trimmed", [
         movement(finding, measure),
         "Input grows faster from turn to turn within sessions."
         if before is None or after is None
@@ -62,12 +64,17 @@ KINDS = (
         name="terminal_collapse",
         measures=(_TERMINAL_RATE,),
         words=_collapse_words,
+        next_step=lambda _: (
+            "Open an example turn to see what the added passes do, and say in the instruction when "
+            "to stop and answer. Budget(max_passes=…) on the connector sets a limit."
+        ),
         evidence=change_evidence,
     ),
     Kind(
         name="untrimmed_history",
         measures=(_FIRST_INPUT,),
         words=_history_words,
+        next_step=lambda _: TRIM_HISTORY,
         evidence=change_evidence,
         precedence=80,
         pass_orders={None: "pass_index"},

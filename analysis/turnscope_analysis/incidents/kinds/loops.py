@@ -20,6 +20,10 @@ SUSPECT_MODELS = (
     "loops/suspect_findings",
 )
 _MODELS = (*SUSPECT_MODELS, "loops/runaway_findings")
+_SHOW_PROGRESS = (
+    "For proof of a loop, attach GuardedConnector, which records only fingerprints of tool "
+    "arguments and results, or turn on content capture. Its Budget(max_passes=…) sets a limit."
+)
 
 
 def _loop_words(finding: Row, _: Measure) -> Words:
@@ -48,6 +52,29 @@ def _loop_words(finding: Row, _: Measure) -> Words:
     ]
 
 
+def _loop_next_step(finding: Row) -> str:
+    tool = name_of(finding["subject"], "the tool")
+    fix = {
+        "repeat": f"Have {tool}'s result tell the model what to do instead of calling it again, or "
+        "list it in polling_tools if it waits on something.",
+        "cycle": f"Say in the instruction what to do when {tool} and the tools beside it bring "
+        "nothing new.",
+        "failure": f"Fix {tool}, and have its error say that calling it again will not help.",
+        "empty": f"Have {tool} say plainly that there is nothing to find, and tell the agent in "
+        "its instruction to give up after a few searches.",
+        "reply": "Give the LoopAgent a max_iterations, and an agent in it the exit_loop tool.",
+    }.get(finding["cause"])
+    if fix is None:
+        return _SHOW_PROGRESS
+    return f'{fix} on_loop="stop" on the connector, or TURNSCOPE_ON_LOOP=stop, ends such turns.'
+
+
+def _long_turn_next_step(finding: Row) -> str:
+    if finding["has_tools"]:
+        return _SHOW_PROGRESS
+    return "For proof, trace the tools or attach GuardedConnector, whose Budget can set a limit."
+
+
 def _grounds(finding: Row) -> str:
     if finding["cause"] == "limit" or not finding["loop_evidence"]:
         return ""
@@ -66,11 +93,9 @@ def _long_turn_words(finding: Row, _: Measure) -> Words:
     else:
         cost = excess_phrase(finding, "above the usual cost")
     proof = (
-        "This may be a loop, but the spans lack tool arguments and results. For proof, attach "
-        "GuardedConnector, which records only their fingerprints, or turn on content capture."
+        "This may be a loop, but the spans lack tool arguments and results."
         if finding["has_tools"]
-        else "No tool calls were recorded, so progress cannot be seen. For proof, trace the "
-        "tools, or attach GuardedConnector."
+        else "No tool calls were recorded, so progress cannot be seen."
     )
     return f"Unusually long turns: {finding['most_passes']:,} passes", [
         f"{most}{against} in {turns_and_time(finding)}, {cost}.",
@@ -103,6 +128,7 @@ KINDS = (
         measures=(Measure(name="loop", title="passes per turn", unit="passes"),),
         models=_MODELS,
         words=_loop_words,
+        next_step=_loop_next_step,
         evidence=_loop_evidence,
         severity="if(running_turns > 0, 'critical', 'warning')",
         precedence=20,
@@ -113,6 +139,7 @@ KINDS = (
         measures=(Measure(name="long", title="passes per turn", unit="passes"),),
         models=_MODELS,
         words=_long_turn_words,
+        next_step=_long_turn_next_step,
         evidence=_long_turn_evidence,
         severity="'info'",
     ),

@@ -18,12 +18,25 @@ def _words(finding: Row, _: Measure) -> Words:
     ]
 
 
+def _next_step(finding: Row) -> str:
+    if finding["resumed_at"]:
+        return (
+            "Read the service's log for that time. If it was up, look there for the connector's "
+            "warnings about spans that it could not export."
+        )
+    return (
+        "Check that the service is up and gets requests. If it does, check the connector's "
+        "endpoint or store, and that TURNSCOPE_ENABLED is not false."
+    )
+
+
 KINDS = (
     Kind(
         name="silence",
         measures=(TRAFFIC,),
         models=("changes/silences", "changes/silence_findings"),
         words=_words,
+        next_step=_next_step,
         evidence=hourly_turns,
         severity="'critical'",
         precedence=10,

@@ -4,6 +4,7 @@ from functools import partial
 
 from turnscope_analysis.incidents.definitions import Kind, Measure, Subject, WatchedMetric, Words
 from turnscope_analysis.incidents.evidence import change_evidence
+from turnscope_analysis.incidents.kinds.cost import next_step_for
 from turnscope_analysis.incidents.sentences import (
     movement,
     name_of,
@@ -56,14 +57,44 @@ def _words(finding: Row, measure: Measure) -> Words:
         f"{detail}, which adds {duration(finding['slowdown'][cause])} a turn.",
         subject_sentence(finding, f"Most of that is the {noun} {{}}."),
     ]
-    output = [side["output_per_pass"] for side in (before, after)]
-    if cause == "provider" and all(output) and output[1] >= 1.5 * output[0]:
-        why = "longer output"
-        sentences.append(f"Output per pass went from {output[0]:,.0f} to {output[1]:,.0f} tokens.")
+    if grown := _grown_tokens(finding):
+        why = {"output": "longer output", "input": "larger prompts"}[grown]
+        old, new = (side[f"{grown}_per_pass"] for side in (before, after))
+        sentences.append(
+            f"{grown.capitalize()} per pass went from {old:,.0f} to {new:,.0f} tokens."
+        )
     return f"{title} from {why}", sentences
 
 
-_slowdown = partial(Kind, measures=(_DURATION,), words=_words, evidence=change_evidence)
+def _grown_tokens(finding: Row) -> str | None:
+    """`output` or `input`, if the model is slower because it has more of that to work on."""
+    for what, ratio in (("output", 1.5), ("input", 2)):
+        old, new = (finding[side][f"{what}_per_pass"] for side in ("before", "after"))
+        if finding["cause"] == "provider" and old and new and new >= ratio * old:
+            return what
+    return None
+
+
+def _next_step(finding: Row) -> str:
+    if grown := _grown_tokens(finding):
+        return next_step_for("output" if grown == "output" else "history")
+    subject = finding["subject"]
+    return {
+        "passes": next_step_for("passes"),
+        "provider": f"Check the provider's status and quota for {name_of(subject, 'the model')}. "
+        "If passes.attempts rose, its retry_options are waiting out errors.",
+        "tool": f"Check the service behind {name_of(subject, 'the slow tools')}, and set a "
+        "tool_timeout on the connector. ADK runs tools side by side only if they are async.",
+        "callback": "Find the callback or plugin that now waits on something. Make it async, cache "
+        "its answer, or move its work out of the turn.",
+        None: "Look at the session service, at checks, and for code that blocks the event loop. "
+        "An example turn's timeline shows where the gaps are.",
+    }[finding["cause"]]
+
+
+_slowdown = partial(
+    Kind, measures=(_DURATION,), words=_words, next_step=_next_step, evidence=change_evidence
+)
 KINDS = (
     _slowdown(name="slow_passes", cause="passes"),
     _slowdown(

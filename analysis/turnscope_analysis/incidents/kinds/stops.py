@@ -29,6 +29,19 @@ def _words(finding: Row, _: Measure) -> Words:
     ]
 
 
+def _next_step(finding: Row) -> str:
+    limit, tool = finding["limits"][0], finding["busiest_tool"]
+    where = "the connector's Budget" if limit["amount"] else "the framework's settings"
+    if _setting(limit) == "max_llm_calls":
+        where = "the RunConfig"
+    why = f"keep calling {name_of(tool)}" if tool else "run so long"
+    return (
+        f"Open an example to see why these turns {why}. If they make progress, raise "
+        f"{_setting(limit) if limit['name'] else 'the limit'} in {where}. If not, fix that and "
+        "keep the limit."
+    )
+
+
 def _setting(limit: Row) -> str:
     name = limit["name"] or ""
     known = (setting for error, setting in _SETTING_OF_ERROR.items() if error in name)
@@ -55,6 +68,7 @@ KINDS = (
         measures=(Measure(name="stops", title="share of turns that a limit ended", unit="share"),),
         models=(*SUSPECT_MODELS, "stops/stop_findings"),
         words=_words,
+        next_step=_next_step,
         evidence=_evidence,
         severity="if(value >= 0.25 and turn_count >= 10, 'critical', 'warning')",
         precedence=28,

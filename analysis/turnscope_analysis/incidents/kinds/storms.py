@@ -13,12 +13,10 @@ def _words(finding: Row, _: Measure) -> Words:
     if finding["cause"] == "work":
         title = f"Session repeating itself: {count:,} turns"
         what = "made the same tool calls to the same effect"
-        advice = "Look for a script or another agent that keeps this session going."
     else:
         title = f"Retry storm: the same message ×{count:,}"
         messages = finding["messages"]
         what = f"sent the same {'message' if messages == 1 else f'{messages:,} messages'}"
-        advice = "Check the client's timeout and its limit on retries."
     unanswered = ""
     if finding["unanswered_turns"]:
         unanswered = (
@@ -29,8 +27,21 @@ def _words(finding: Row, _: Measure) -> Words:
         f"{client} {what} in {turns_and_time(finding)}, "
         f"{excess_phrase(finding, 'spent on the repeats')}.",
         unanswered,
-        advice,
     ]
+
+
+def _next_step(finding: Row) -> str:
+    if finding["cause"] == "work":
+        return "Look for a script or another agent that keeps this session going, and end it."
+    if 2 * finding["unanswered_turns"] >= finding["turn_count"]:
+        return (
+            f"Find out why these turns end as {finding['bad_outcome']}, and check the client's "
+            "timeout. Give it a limit on retries, with a growing delay."
+        )
+    return (
+        "These turns were answered, so check the client's timeout and its limit on retries. Drop a "
+        "message that is already being answered before it reaches the Runner."
+    )
 
 
 def _client(finding: Row) -> str:
@@ -54,6 +65,7 @@ KINDS = (
         measures=(Measure(name="retries", title="repeated turns", unit="turns"),),
         models=(*SUSPECT_MODELS, "storms/storm_findings"),
         words=_words,
+        next_step=_next_step,
         evidence=_evidence,
         precedence=25,
     ),

@@ -13,6 +13,7 @@ with factors as (
         passes / turns as passes_per_turn,
         input_tokens / passes as input_per_pass,
         output_tokens / passes as output_per_pass,
+        cached_input_tokens / passes as cached_per_pass,
         coalesce(cached_input_tokens / nullif(input_tokens, 0), 0) as cached_share,
         nullif(input_tokens + output_tokens, 0) / 1e6 as million_tokens,
         (input_cost_usd - cached_input_cost_usd)
@@ -32,7 +33,14 @@ pairs as (
         coalesce(b.uncached_rate, a.uncached_rate, 0) as uncached_rate,
         coalesce(b.cached_rate, a.cached_rate, 0) as cached_rate,
         coalesce(b.output_rate, a.output_rate, 0) as output_rate,
-        a.turns * a.passes_per_turn as passes
+        a.turns * a.passes_per_turn as passes,
+        -- Input that was added could not have been cached before, so it is no loss of the cache.
+        -- A change in cached tokens goes with the change in input as far as that reaches, and only
+        -- the rest is input that stopped or started being cached.
+        a.input_per_pass - b.input_per_pass as added,
+        least(greatest(a.cached_per_pass - b.cached_per_pass, least(added, 0)), greatest(added, 0))
+            as added_cached,
+        if(added > 0, a, b) as payer  -- the side that had those tokens
     from factors as b
     join factors as a using (key)
     where b.side = 'before' and a.side = 'after'
@@ -46,10 +54,12 @@ select
     (a.turns - b.turns) * b.cost_usd / b.turns as traffic_usd,
     a.turns * (a.passes_per_turn - b.passes_per_turn) * b.pass_cost_usd
         / (b.turns * b.passes_per_turn) as passes_usd,
-    passes * (a.input_per_pass - b.input_per_pass)
-        * (b.cached_share * cached_rate + (1 - b.cached_share) * uncached_rate) as history_usd,
+    passes * (
+        added_cached * coalesce(payer.cached_rate, 0)
+        + (added - added_cached) * coalesce(payer.uncached_rate, 0)
+    ) as history_usd,
     passes * (a.output_per_pass - b.output_per_pass) * output_rate as output_usd,
-    passes * a.input_per_pass * (b.cached_share - a.cached_share)
+    passes * (b.cached_per_pass + added_cached - a.cached_per_pass)
         * (uncached_rate - cached_rate) as cache_usd,
     a.turns * (a.outside_per_turn - b.outside_per_turn) as tools_usd,
     excess_cost_usd - traffic_usd - passes_usd - history_usd - output_usd - cache_usd - tools_usd

@@ -46,7 +46,9 @@ select
     -- Later data may change the kind, but not the metric that was watched.
     incident_id_of([metric, service, environment, agent]) as identity_key,
     cause,
-    subject,
+    coalesce(input_changes.subject, subjects.subject) as subject,
+    input_changes.part as input_part,
+    input_changes.words as input_words,
     service,
     environment,
     agent,
@@ -76,7 +78,7 @@ select
     coalesce(usual_traffic.baseline, before.value) as baseline,
     unnest(split),
     if(metric = 'cost', after.unpriced_turns::bigint, null) as unpriced_turns,
-    example_turn_ids,
+    coalesce(input_changes.example_turn_ids, examples.example_turn_ids) as example_turn_ids,
     first_hour,
     last_hour,
     before,
@@ -95,4 +97,7 @@ left join subjects using (incident_id)
 left join usual_traffic using (incident_id)
 left join histories using (incident_id)
 left join worsenings using (incident_id)
-where metric <> 'history' or histories.incident_id is not null
+left join input_changes using (incident_id)
+-- A larger result also makes the next turns' first passes larger, but that is the spike's story.
+where comparisons.metric <> 'history'
+    or histories.incident_id is not null and input_changes.has_more_history is not false

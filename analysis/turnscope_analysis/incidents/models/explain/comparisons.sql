@@ -12,6 +12,7 @@ with sums as (
         greatest(sum(model_turns) - sum(fully_priced_turns), 0) as unpriced_turns,
         sum(session_count) as sessions,
         sum(passes) / sum(settled_turns) as passes_per_turn,
+        sum(priced_input_tokens) / nullif(sum(priced_passes), 0) as input_per_pass,
         sum(priced_output_tokens) / nullif(sum(priced_passes), 0) as output_per_pass,
         sum(columns('^(duration|model|tool|callback)_ms$')) / nullif(sum(passes), 0) as '\1_per_pass'
     from compared_hours

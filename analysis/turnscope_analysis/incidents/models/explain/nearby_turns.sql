@@ -13,6 +13,8 @@ select
     model,
     instruction_fingerprint,
     tools_fingerprint,
+    pass_count,
+    input_tokens,
     first_input_tokens,
     first_history_length,
     case

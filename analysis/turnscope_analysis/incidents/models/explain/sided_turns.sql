@@ -1,7 +1,7 @@
 -- One row per incident and turn that its metric counts, on the side 'before' or 'after' its start.
 select
     incident_id, turn_id, nearby.started_at, session_id, user_id, labels, amount,
-    first_input_tokens, first_history_length,
+    hour, pass_count, input_tokens, first_input_tokens, first_history_length,
     if(hour < first_hour, 'before', 'after') as side
 from nearby_turns as nearby
 join comparisons using (incident_id)

@@ -17,6 +17,8 @@ totals as (
         incident_id,
         sum(amount) filter (side = 'before') as all_before,
         sum(amount) filter (side = 'after') as all_after,
+        -- Unless there are more turns than usual, each would have had its usual amount anyway.
+        if(cause = 'traffic', null, count(*) filter (side = 'after')) as usual_turns,
         case
             when metric is null then 0
             when metric = 'cost' then any_value(split.baseline_cost_usd)
@@ -25,7 +27,7 @@ totals as (
     from weighed
     left join comparisons using (incident_id)
     where metric is null or metric not in {lower_is_worse}
-    group by incident_id, metric
+    group by incident_id, metric, cause
     having count(*) filter (side = 'after' and amount > 0) >= 5
         and count(*) filter (side = 'before') >= 15
 ),
@@ -45,11 +47,12 @@ shares as (
         dimension,
         value,
         coalesce(sum(amount) filter (side = 'before'), 0) / all_before as share_before,
-        (sum(amount) filter (side = 'after') - share_before * usual) / (all_after - usual) as share
+        greatest(share_before, count(*) filter (side = 'after') / usual_turns) * usual as own_usual,
+        (sum(amount) filter (side = 'after') - own_usual) / (all_after - usual) as share
     from holders
     join totals using (incident_id)
     where value is not null
-    group by incident_id, dimension, value, all_before, all_after, usual
+    group by incident_id, dimension, value, all_before, all_after, usual, usual_turns
     having share >= greatest(0.15, 2 * share_before)
     qualify row_number() over (partition by incident_id, dimension order by share desc, value) <= 3
 ),

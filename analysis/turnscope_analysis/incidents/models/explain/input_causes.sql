@@ -1,0 +1,5 @@
+-- One row per change whose prompts are looked into, and what to look for.
+select incident_id, coalesce(cause, 'history') as cause
+from comparisons
+where cause in ('history', 'cache') or incident_id in (select incident_id from histories)
+order by incident_id

@@ -1,0 +1,5 @@
+-- The rows of one table that belong to the needed turns.
+select columns(lambda name: not starts_with(name, 'cache_miss_'))
+from {table}
+where {started_near: select started_at from needed_turns}
+    and turn_id in (select turn_id from needed_turns)

@@ -1,0 +1,26 @@
+"""Writes the times that a query gives as a literal filter, by which DuckDB skips whole files."""
+
+from datetime import datetime, timedelta
+from typing import Literal
+
+from duckdb import DuckDBPyConnection
+
+from turnscope_analysis.sql import literal
+
+_HOUR = timedelta(hours=1)
+
+
+def started_near(con: DuckDBPyConnection, times: str, unit: Literal["day", "hour"] = "day") -> str:
+    """True for a `started_at` in any day, or hour, that holds one of the times."""
+    ranges: list[list[datetime]] = []
+    query = f"""
+        select distinct date_trunc('{unit}', moment) from ({times}) as times(moment) order by all"""
+    for (since,) in con.execute(query).fetchall():
+        # A turn that began just before the end has passes after it.
+        until = since + (24 if unit == "day" else 1) * _HOUR + _HOUR
+        if ranges and since <= ranges[-1][1]:
+            ranges[-1][1] = until
+        else:
+            ranges.append([since, until])
+    terms = [f"started_at between {literal(low)} and {literal(high)}" for low, high in ranges]
+    return f"({' or '.join(terms) or 'false'})"
