@@ -147,7 +147,7 @@ def _warm(design: Design, random: Random) -> Design:
 
 
 def _warm_history(design: Design, random: Random) -> Design:
-    return replace(_with_results(_warm(design, random), random, 2500), session_turns=(3, 6))
+    return replace(_with_results(_warm(design, random), random, 4000), session_turns=(3, 6))
 
 
 def _long_sessions(design: Design, random: Random) -> Design:
@@ -237,11 +237,11 @@ def judge(seeds: Sequence[int], traffic: Traffic = Traffic()) -> Iterator[Trial]
         with TemporaryDirectory() as store:
             batch = seeds[first : first + _APPS_PER_STORE]
             trials = [run_trial(seed, names[seed % len(names)], store, traffic) for seed in batch]
-            yield from with_incidents(trials, store)
+            yield from with_incidents(trials, store, Settings())
 
 
-def with_incidents(trials: Sequence[Trial], store: str) -> list[Trial]:
-    with open_snapshot(store, Settings()) as snapshot:
+def with_incidents(trials: Sequence[Trial], store: str, settings: Settings) -> list[Trial]:
+    with open_snapshot(store, settings) as snapshot:
         # The longest-running app makes the others' end look like a silence.
         found = snapshot.rows("from incidents where kind <> 'silence' order by rank")
     return [

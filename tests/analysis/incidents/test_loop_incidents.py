@@ -92,7 +92,7 @@ def test_without_arguments_a_long_turn_is_not_called_a_loop(con):
     (long,) = incidents(con, "unseen")
     assert (long["kind"], long["value"], long["baseline"]) == ("long_turn", 30, 2)
     assert "The tool called most was lookup: 29 of 29 calls." in long["summary"]
-    assert "For proof, attach GuardedConnector" in long["summary"]
+    assert "For proof of a loop, attach GuardedConnector" in long["next_step"]
     assert incidents(con, "coder") == []
 
 

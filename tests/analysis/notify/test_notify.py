@@ -44,6 +44,7 @@ def incident(incident_id="a1", **columns):
         "agent": "support",
         "title": "Loop",
         "summary": "It loops.",
+        "next_step": "Stop it.",
         "is_ongoing": True,
         "ended_at": NOW,
         "worsened_at": None,
