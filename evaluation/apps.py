@@ -95,7 +95,7 @@ def prose(words: int, seed: object) -> str:
 
 
 async def serve(
-    design: Design, release: str, hours: int, turns_per_hour: int, store: str, cached: PrefixCache
+    design: Design, release: str, hours: int, sessions: int, store: str, cached: PrefixCache
 ) -> list[Entry]:
     """Run one release for so many hours of the loop's clock, and return its model's ledger."""
     random = Random(f"{design.name} {release}")
@@ -103,7 +103,6 @@ async def serve(
     export = ExportConfig(max_queue_spans=10**6)
     connector = GuardedConnector(store=store, release=release, export=export)
     runner = InMemoryRunner(app=connector.attach(_build(design, model)))
-    sessions = max(round(hours * turns_per_hour / (sum(design.session_turns) / 2)), hours)
 
     async def visit(number: int) -> None:
         messages = [

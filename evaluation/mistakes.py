@@ -28,7 +28,12 @@ Ledger = Sequence[Entry]
 class Traffic:
     hours_before: int = 14
     hours_after: int = 12
-    turns_per_hour: int = 4
+    turns_per_hour: float = 4
+    least_sessions_per_hour: float = 1
+
+    def sessions(self, design: Design, hours: int) -> int:
+        by_turns = self.turns_per_hour / (sum(design.session_turns) / 2)
+        return round(hours * max(by_turns, self.least_sessions_per_hour))
 
 
 @dataclass(frozen=True)
@@ -192,12 +197,15 @@ MISTAKES = {
 def run_trial(seed: int, name: str, store: str, traffic: Traffic) -> Trial:
     random, mistake = Random(f"{seed} {name}"), MISTAKES[name]
     before = mistake.prepare(draw_design(f"{name}_{seed}", random), random)
-    cache, rate = PrefixCache(*before.cache), traffic.turns_per_hour
+    cache = PrefixCache(*before.cache)
+
+    async def release(design: Design, name: str, hours: int) -> Ledger:
+        return await serve(design, name, hours, traffic.sessions(design, hours), store, cache)
 
     async def both_releases() -> Trial:
-        old = await serve(before, "1.0", traffic.hours_before, rate, store, cache)
+        old = await release(before, "1.0", traffic.hours_before)
         after = mistake.make(before, old, random)
-        new = await serve(after, "1.1", traffic.hours_after, rate, store, cache)
+        new = await release(after, "1.1", traffic.hours_after)
         costs = _costs(old), _costs(new)
         answers = _answers(mistake, before, after, *costs)
         return Trial(seed, name, before, after, costs[1].total() / costs[0].total(), answers)
@@ -230,9 +238,9 @@ def _answers(
     return {(part, name) for name, fits in ((tool, share >= 0.5), (None, share <= 0.7)) if fits}
 
 
-def judge(seeds: Sequence[int], traffic: Traffic = Traffic()) -> Iterator[Trial]:
+def judge(seeds: Sequence[int]) -> Iterator[Trial]:
     """Each seed gives one app, and the mistakes take turns."""
-    names = list(MISTAKES)
+    names, traffic = list(MISTAKES), Traffic()
     for first in range(0, len(seeds), _APPS_PER_STORE):
         with TemporaryDirectory() as store:
             batch = seeds[first : first + _APPS_PER_STORE]

@@ -24,6 +24,8 @@ Cause = Literal[
     "repeat",
     "cycle",
     "failure",
+    "empty",
+    "reply",
     "limit",
     "message",
     "work",

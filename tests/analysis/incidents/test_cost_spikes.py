@@ -83,9 +83,43 @@ def test_a_lost_cache_is_an_ongoing_spike(store):
 
 def test_several_factors_are_charged_one_step_at_a_time(store):
     spike = store.one("mixed", "cost_spike")
-    steps = [360 * 0.0019, 480 * 0.0019, 1920 * 0.00055, 0, 1920 * 0.00045, 1920 * 0.00195 / 2]
+    # A pass still has 500 tokens cached. Its 1,000 new ones paid the full, higher rate.
+    steps = [360 * 0.0019, 480 * 0.0019, 1920 * 0.0015, 0, 0, 1920 * 0.00095 / 2]
     assert [spike[f"{factor}_usd"] for factor in FACTORS] == approx([*steps, 0], abs=1e-9)
     assert spike["baseline_cost_usd"] + sum(steps) == approx(spike["cost_usd"])
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "history", "cache"),
+    [
+        ((4000, 3600), (34_000, 3600), 30_000, 0),  # a large result, sent once
+        ((4000, 3600), (34_000, 23_600), 12_000, 0),  # the same, and then cached
+        ((4000, 0), (34_000, 0), 30_000, 0),  # no cache at all
+        ((4000, 3600), (4000, 0), 0, 3240),  # a clock
+        ((4000, 3600), (6000, 0), 2000, 3240),  # both
+        ((9000, 8000), (5000, 1000), -400, 2700),  # a window that slides
+        ((900, 0), (3000, 2500), 210, -360),  # now large enough to be cached
+        ((4000, 3600), (1000, 900), -570, 0),
+    ],
+)
+def test_cache_has_only_the_input_that_stopped_being_cached(before, after, history, cache):
+    """Input and cached tokens of a pass, and the two parts in millionths of a dollar."""
+    turns = SteadyTurns()
+    for service, (sent, cached) in (("before", before), ("after", after)):
+        turns.add(service, 0, 1, 1, pass_count=1, input=sent, cached=cached / sent)
+    sides = [f"from turns where service = '{service}'" for service in ("before", "after")]
+    parts = dict.fromkeys(FACTORS, 0) | {"history": history / 1e6, "cache": cache / 1e6}
+    assert split_cost(turns.con, *sides).parts == approx(parts, abs=1e-12)
+    undone = {factor: -usd for factor, usd in parts.items()}
+    assert split_cost(turns.con, *reversed(sides)).parts == approx(undone, abs=1e-12)
+
+
+def test_input_that_brings_the_long_context_rate_is_history_and_not_price():
+    turns = SteadyTurns().add("before", 0, 1, 1, cached=0)
+    turns.add("after", 0, 1, 1, cached=0, input=250_000, price=2)
+    sides = [f"from turns where service = '{service}'" for service in ("before", "after")]
+    split = split_cost(turns.con, *sides)
+    assert (split.cause, split.parts["history"]) == ("history", approx(2 * 249_000 * 2e-6))
 
 
 def test_the_summary_states_the_arithmetic(store):
@@ -130,6 +164,12 @@ def test_top_contributors_are_named_only_when_a_few_explain_it(store):
         "100% of the excess came from session bot." in store.one("session", "cost_spike")["summary"]
     )
     assert store.one("price", "cost_spike")["top_contributors"] == []
+
+
+def test_a_few_long_sessions_are_not_blamed_for_a_rise_in_every_turn():
+    turns = SteadyTurns().add("shop", 0, 48, 5, session_id="'s' || id[:2] || n // 5")
+    turns.add("shop", 48, 58, 5, price=2, session_id="'later' || n // 9")
+    assert turns.build(now=58).one("shop", "cost_spike")["top_contributors"] == []
 
 
 def test_a_release_that_coincides_dates_the_start(store):

@@ -14,8 +14,10 @@ from turnscope_analysis.pipeline import open_snapshot
 from turnscope_analysis.sql import rows
 from turnscope_core.settings import Settings
 
-# A few hours of traffic are enough at this threshold.
-SETTINGS = Settings({"incidents": {"evidence": 2, "min_baseline_turns": 15, "cost_ratio": 1.3}})
+# A few dozen turns are enough at these thresholds.
+SETTINGS = Settings(
+    {"incidents": {"evidence": 1, "min_baseline_turns": 15, "cost_ratio": 1.3, "traffic_ratio": 9}}
+)
 SEED = 1
 # What the summary and the next step must say.
 SAID = {
@@ -37,7 +39,7 @@ def store(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def trials(store):
-    planted = [run_trial(SEED, name, store, Traffic(6, 5, 3)) for name in MISTAKES]
+    planted = [run_trial(SEED, name, store, Traffic(20, 12, 1.2, 0.25)) for name in MISTAKES]
     return {each.name: each for each in with_incidents(planted, store, SETTINGS)}
 
 
@@ -97,7 +99,9 @@ def test_compare_says_the_same_and_what_going_back_would_undo(cli, trials, store
 def test_without_measurements_it_is_right_or_unknown(trials, store, unmeasured, also_lost):
     with open_snapshot(store, SETTINGS) as snapshot, duckdb.connect() as con:
         for table in catalog.DERIVED_TABLES:
-            con.from_arrow(snapshot.execute(f"from stored_{table}").to_arrow_table()).create(table)
+            con.from_arrow(snapshot.connection.sql(f"from stored_{table}").to_arrow_table()).create(
+                table
+            )
         for column in ("prompt_head", "prompt_tools", "prompt_messages", *also_lost):
             con.execute(f"update passes set {column} = null where {unmeasured}")
         if also_lost:

@@ -136,7 +136,19 @@ def _explain_agent(before: Requests, after: Requests) -> InputChange | None:
     if reason == "history_edited":
         slides = _missed(after, "mistake", "sliding_window") >= _missed(after, "reason", reason) / 4
         return _change("sliding_window" if slides else reason, part=_billed_again(before, after))
+    if reason in (None, "provider", "expired", "unknown"):
+        reason = _outside_reason(before, after, are_compared=reason != "unknown")
     return _change(reason) if reason in _WORDS else None
+
+
+def _outside_reason(before: Requests, after: Requests, *, are_compared: bool) -> str | None:
+    """A late request misses whatever else is wrong, so lateness counts only if it is new."""
+    lost_share = _lost(before, after) / before.per_pass("cached_tokens")
+    if _rose(before, after, "late") >= lost_share / 4:
+        return "expired"
+    shares = (after.totals[f"{name}_share"] for name in ("instruction", "tools"))
+    is_steady = all(share is not None and share < 0.1 for share in shares)
+    return "provider" if are_compared and after.is_measured and is_steady else None
 
 
 def _missed(side: Requests, column: str, value: str, amount: str = "tokens") -> float:

@@ -22,7 +22,10 @@ compared as (
         coalesce(history_length <= 2, lag(context) over lane is null) as opens_conversation,
         coalesce(history_length <= lag(history_length) over lane, context < lag(context) over lane)
             as is_cut,
-        lag(head) over agent as last_head
+        lag(head) over agent as last_head,
+        -- The large providers keep a prompt for at least this long.
+        started_at - coalesce(lag(started_at) over lane, lag(started_at) over agent)
+            > interval 5 minute as is_late
     from described
     window
         lane as (
@@ -52,6 +55,7 @@ select
     -- The rest are shares of the passes that can show it.
     weighted_avg((prompt_messages is not null)::int, weight) as measured_share,
     weighted_avg(coalesce(head.has_explicit_cache, false)::int, weight) as explicit_share,
+    weighted_avg(is_late::int, weight) as late_share,
     weighted_avg(is_cut::int, weight) as cut_share,
     weighted_avg((head.instruction <> last_head.instruction)::int, weight) as instruction_share,
     weighted_avg((head.clockless <> last_head.clockless)::int, weight) as clockless_share,
