@@ -106,7 +106,7 @@ def test_cache_has_only_the_input_that_stopped_being_cached(before, after, histo
     """Input and cached tokens of a pass, and the two parts in millionths of a dollar."""
     turns = SteadyTurns()
     for service, (sent, cached) in (("before", before), ("after", after)):
-        turns.add(service, 0, 1, 1, pass_count=1, input=sent, cached=cached / sent)
+        turns.add(service, 0, 1, 1, pass_count=1, input=sent, cached=f"{cached} / {sent}")
     sides = [f"from turns where service = '{service}'" for service in ("before", "after")]
     parts = dict.fromkeys(FACTORS, 0) | {"history": history / 1e6, "cache": cache / 1e6}
     assert split_cost(turns.con, *sides).parts == approx(parts, abs=1e-12)

@@ -19,6 +19,7 @@ SETTINGS = Settings(
     {"incidents": {"evidence": 1, "min_baseline_turns": 15, "cost_ratio": 1.3, "traffic_ratio": 9}}
 )
 SEED = 1
+SESSIONS_AN_HOUR = {"shuffled_tools": 0.6, "trimming_off": 0.85}  # for the smallest changes
 # What the summary and the next step must say.
 SAID = {
     "large_result": (r"\w+'s results grew from about [\d,]+ to [\d,]+ tokens", "max_result_tokens"),
@@ -39,7 +40,10 @@ def store(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def trials(store):
-    planted = [run_trial(SEED, name, store, Traffic(20, 12, 1.2, 0.25)) for name in MISTAKES]
+    planted = [
+        run_trial(SEED, name, store, Traffic(20, 12, 1.2, SESSIONS_AN_HOUR.get(name, 0.25)))
+        for name in MISTAKES
+    ]
     return {each.name: each for each in with_incidents(planted, store, SETTINGS)}
 
 
