@@ -13,6 +13,7 @@ from turnscope_analysis.pipeline import open_snapshot
 from turnscope_core.settings import Settings
 
 PLANTED = [
+    ("expenses", "budget_stop_burst"),
     ("expenses", "runaway_loop"),
     ("parcel_support", "cost_spike"),
     ("parcel_support", "untrimmed_history"),
@@ -54,7 +55,7 @@ def assert_only_the_planted_faults(incidents, end):
     found = {each["kind"]: each for each in incidents}
     loop, spike = found["runaway_loop"], found["cost_spike"]
     assert (loop["rank"], loop["cause"], loop["subject"]) == (1, "repeat", "get_exchange_rate")
-    assert (spike["rank"], spike["cause"], spike["release"]) == (2, "history", "2.5.0")
+    assert (spike["rank"], spike["cause"], spike["release"]) == (3, "history", "2.5.0")
     assert (spike["input_part"], spike["subject"]) == ("tool_result", "track_parcel")
     assert "The history is no longer trimmed" in spike["summary"]
     assert (hours_before(loop["started_at"]), hours_before(spike["started_at"])) == (44, 47)

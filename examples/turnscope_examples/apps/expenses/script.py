@@ -29,7 +29,8 @@ def _file_receipts(chat: Conversation, receipt_ids: list[str]) -> Reply:
     rates = {"USD": 1.0} | {quote["currency"]: quote["usd"] for quote in quotes if "usd" in quote}
     if missing := sorted({receipt["currency"] for receipt in receipts} - rates.keys()):
         # It takes the loop guard's hint, unless the employee has pressed it to keep going.
-        if "Do not make it again" in chat.instruction and "urgent" not in chat.message.lower():
+        is_nudged = "Answer with what you have" in chat.instruction
+        if is_nudged and "urgent" not in chat.message.lower():
             return f"I cannot get a rate for {missing[0]}, so nothing was filed. Try finance."
         return [call("get_exchange_rate", currency=currency) for currency in missing]
     total = round(sum(receipt["amount"] * rates[receipt["currency"]] for receipt in receipts), 2)
