@@ -184,7 +184,7 @@ PARTS = {
     "small": (small_agents, 100),
     "second": (second_rises, 100),
     "delay": (delays, 30),
-    "mistakes": (planted_mistakes, 135),
+    "mistakes": (planted_mistakes, 108),
 }
 
 

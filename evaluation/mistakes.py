@@ -27,7 +27,7 @@ Ledger = Sequence[Entry]
 @dataclass(frozen=True)
 class Traffic:
     hours_before: int = 14
-    hours_after: int = 12
+    hours_after: int = 14
     turns_per_hour: float = 4
     least_sessions_per_hour: float = 1
 
@@ -90,10 +90,10 @@ def _costs(ledger: Ledger) -> Counter[Label]:
 
 
 def _scale(ledger: Ledger, random: Random, part: str, name: str | None = None) -> float:
-    """How many times its own size a part must gain, for the cost to rise two to four times."""
+    """How many times its own size a part must gain, for the cost to rise 2.5 to 5 times."""
     costs = _costs(ledger)
     own = sum(cost for label, cost in costs.items() if label == (part, name or label[1]))
-    return random.uniform(1, 3) * costs.total() / own
+    return random.uniform(1.5, 4) * costs.total() / own
 
 
 def _large_result(design: Design, ledger: Ledger, random: Random) -> Design:
