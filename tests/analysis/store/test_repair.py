@@ -126,7 +126,11 @@ def test_a_store_of_the_first_release_is_rebuilt_from_its_files(cli):
     shutil.copytree("store", "whole")
     lose_all()
     assert cli("maintain", "--store", "store", "--grace-minutes", 0).exit_code == 1
-    assert repaired(cli)["lost_spans"] == 0
+    # The manifests remembered these prices, and a turn in the inbox needs them.
+    prices = '[[prices.models]]\nmodel = "gemini-2.5-flash"\ninput = 1\noutput = 4\n'
+    Path("turnscope.toml").write_text(prices)
+    done = repaired(cli)
+    assert done["lost_spans"] == 0 and "--reprice" in done["losses"][0]
     tables = ("spans", "turns", "passes", "tool_calls", "charges")
     assert contents("store", tables) == contents("whole", tables)
 

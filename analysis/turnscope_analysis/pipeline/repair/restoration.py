@@ -84,7 +84,7 @@ def _start(case: Case) -> Manifest:
         if not case.last.number:
             case.done.losses.append(
                 "The settings that the store remembered, if it had any. Run `turnscope "
-                "maintain` with your settings file."
+                "maintain` with your settings file, and with --reprice if that has [prices]."
             )
     return msgspec.structs.replace(
         case.last, number=number, segments=(), base_id=None, summaries=Summaries()
