@@ -6,12 +6,14 @@ from itertools import groupby
 from typing import Any
 
 from turnscope_analysis import prompts
+from turnscope_analysis.present.prompts import INPUT_PARTS, miss_words, part_title
 from turnscope_analysis.sql import Row, literal
 from turnscope_analysis.store import Snapshot
 from turnscope_core.errors import TurnscopeError
-from turnscope_core.text import UNKNOWN
+from turnscope_core.text import UNKNOWN, dollars
 
 INCOMPLETE = "Some of this turn's spans are missing, so its totals are too low."
+_SMALLEST_MISS = 256  # tokens. Caches work in blocks, so a healthy pass misses a few.
 # For rows from before `loop_evidence`.
 _LOOP_EVIDENCE = {
     "repeat": "{tool} ×{count} with the same arguments and result",
@@ -23,7 +25,7 @@ _LOOP_EVIDENCE = {
 
 @dataclass(frozen=True)
 class Step:
-    """A pass, or a run of passes that only repeated. Each has `tool_calls` and `checks` too."""
+    """A pass, or a run of passes that only repeated. Each has its calls, checks and parts too."""
 
     passes: list[Row]
 
@@ -39,6 +41,35 @@ class Step:
     @property
     def tools(self) -> str:
         return describe_calls([call for each in self.passes for call in each["tool_calls"]])
+
+    @property
+    def parts(self) -> list[Row]:
+        """What its last pass's prompt held, in the order of the parts."""
+        parts: list[Row] = self.passes[-1]["prompt_parts"]
+        return parts
+
+    @property
+    def growth(self) -> str:
+        """The largest addition to the prompt, such as `+4,100 tool results: get_order`."""
+        added: dict[tuple[str, str | None], int] = defaultdict(int)
+        for piece in (piece for each in self.passes for piece in each["prompt_parts"]):
+            added[piece["part"], piece["name"]] += piece["new_tokens"]
+        if not any(added.values()):
+            return ""
+        largest = max(added, key=added.__getitem__)
+        title = part_title(*largest)
+        return f"+{added[largest]:,} {title[0].lower()}{title[1:]}"
+
+    @property
+    def miss(self) -> str:
+        """Why input that was sent before was billed in full, and what that cost."""
+        missed = Step([each for each in self.passes if _has_missed(each)])
+        if not missed.passes:
+            return ""
+        why = (miss_words(p["cache_miss_reason"], p["cache_miss_mistake"]) for p in missed.passes)
+        usd = missed.total("cache_miss_usd")
+        amount = f"{missed.total('cache_miss_tokens'):,} tokens" + (f", {dollars(usd)}" if usd else "")
+        return f"{'; '.join(dict.fromkeys(why))} ({amount})"
 
     def total(self, column: str) -> Any:
         known = [each[column] for each in self.passes if each[column] is not None]
@@ -96,8 +127,10 @@ def load_timeline(snapshot: Snapshot, turn_id: str, *, fold: bool = True) -> Tim
 
     calls = _by_pass(rows_of("tool_calls", "call_index"))
     checks = _by_pass(rows_of("checks", "started_at, span_id"))
+    parts = _by_pass(snapshot.rows(_parts_query(chosen)))
+    related = {"tool_calls": calls, "checks": checks, "prompt_parts": parts}
     passes = [
-        row | {"tool_calls": calls[row["pass_index"]], "checks": checks[row["pass_index"]]}
+        row | {name: rows[row["pass_index"]] for name, rows in related.items()}
         for row in rows_of(f"({prompts.passes(chosen)})", "pass_index")
     ]
     runs = groupby(passes, lambda row: None if fold and row["is_repeat"] else row["pass_index"])
@@ -114,6 +147,24 @@ def load_timeline(snapshot: Snapshot, turn_id: str, *, fold: bool = True) -> Tim
         rows_of("branches", "started_at, span_id"),
         *(neighbours[0].values() if neighbours else (None, None)),
     )
+
+
+def _has_missed(row: Row) -> bool:
+    is_routine = row["cache_miss_reason"] in ("provider", "unknown")
+    return bool((row["cache_miss_tokens"] or 0) >= (_SMALLEST_MISS if is_routine else 1))
+
+
+def _parts_query(chosen: str) -> str:
+    """The declarations are summed, since they would be most of a long turn's rows."""
+    return f"""
+        select
+            pass_index, part, if(part = 'tools', null, name) as name, sum(tokens)::bigint as tokens,
+            sum(cached_tokens)::bigint as cached_tokens, sum(new_tokens)::bigint as new_tokens,
+            sum(cost_usd) as cost_usd, bool_or(is_estimate) as is_estimate
+        from ({prompts.parts(chosen)})
+        group by 1, 2, 3
+        order by 1, part <> 'unknown', list_position({literal(list(INPUT_PARTS))}, part), 3
+    """
 
 
 def _by_pass(rows: list[Row]) -> dict[int | None, list[Row]]:

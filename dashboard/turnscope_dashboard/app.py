@@ -16,6 +16,7 @@ from turnscope_dashboard.pages import (
     incident,
     incidents,
     metrics,
+    profile,
     sql,
     turn,
     turns,
@@ -26,11 +27,12 @@ from turnscope_dashboard.source import Source
 PAGES: dict[str, tuple[str, str, Callable[[Source], None]]] = {
     "": ("Incidents", "", incidents.draw),
     "incident": ("Incident", "", incident.draw),
+    "profile": ("Profile", "profile", profile.draw),
     "metrics": ("Metrics", "metrics", metrics.draw),
     "turns": ("Turns", "turns", turns.draw),
     "turn": ("Turn", "turns", turn.draw),
     "compare": ("Compare", "compare", compare.draw),
-    "backtest": ("Backtest", "backtest", backtest.draw),
+    "backtest": ("Backtest", "profile", backtest.draw),
     "health": ("Data health", "health", health.draw),
     "sql": ("SQL", "sql", sql.draw),
 }

@@ -2,10 +2,10 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Self
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from turnscope_analysis.catalog import INCIDENT_TABLES
 from turnscope_analysis.metrics import metric_query, run_queries
@@ -13,12 +13,16 @@ from turnscope_analysis.metrics.history import History
 from turnscope_analysis.pipeline import LiveSnapshot, open_snapshot
 from turnscope_analysis.sql import Query, Row
 from turnscope_analysis.sql.references import tables_named
+from turnscope_analysis.store import Snapshot
 from turnscope_core.settings import Settings
 from turnscope_core.times import utc_now
 from turnscope_dashboard.settings import DashboardSettings
 from turnscope_ingest.storage.layout import NoStoreError
 
 _MOST_ANSWERS = 256
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Source:
@@ -30,7 +34,7 @@ class Source:
         self._lock = threading.RLock()
         self._snapshot: LiveSnapshot | None = None
         self._history: History | None = None
-        self._answers: dict[str, list[Row]] = {}
+        self._answers: dict[str, Any] = {}
         self._answered_since = self._refreshed_at = utc_now()
         self._read_at = 0.0
         self.refresh()
@@ -112,6 +116,19 @@ class Source:
             found = run_queries(snapshot, new, self._history.cursor if self._history else None)
             self._answers.update(zip(map(repr, new), found, strict=True))
             return [self._answers[repr(query)] for query in queries]
+
+    def computed(
+        self, work: Callable[Concatenate[Snapshot, P], T], *given: P.args, **named: P.kwargs
+    ) -> T:
+        """What `work` makes of the snapshot, shared as rows are."""
+        key = repr((work, given, named))
+        with self.snapshot() as snapshot:
+            if key not in self._answers:
+                if len(self._answers) >= _MOST_ANSWERS:
+                    self._answers.clear()
+                self._answers[key] = work(snapshot, *given, **named)
+            result: T = self._answers[key]
+            return result
 
     def _close(self) -> None:
         if self._history:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from turnscope_agent.guards.budget import Budget
     from turnscope_agent.guards.builtin import JudgeCheck, LengthCheck, PatternCheck
     from turnscope_agent.guards.checks import Check, CheckContext, Verdict
+    from turnscope_agent.guards.history import HistoryFilter
     from turnscope_agent.recorder.record_usage import record_usage
     from turnscope_agent.recorder.records import PassReport
     from turnscope_agent.recorder.report import (
@@ -44,6 +45,7 @@ __all__ = [
     "ExportCounters",
     "GuardedBranch",
     "GuardedConnector",
+    "HistoryFilter",
     "JudgeCheck",
     "LengthCheck",
     "ObserverPlugin",
@@ -77,6 +79,7 @@ _HOMES = {
     "turnscope_agent.export": ("ExportConfig", "ExportCounters"),
     "turnscope_agent.guards.budget": ("Budget",),
     "turnscope_agent.guards.builtin": ("JudgeCheck", "LengthCheck", "PatternCheck"),
+    "turnscope_agent.guards.history": ("HistoryFilter",),
     "turnscope_agent.guards.checks": ("Check", "CheckContext", "Verdict"),
 }
 

@@ -1,7 +1,8 @@
-"""The options by which report, compare and backtest choose their turns."""
+"""The options by which report, compare, profile and backtest choose their turns."""
 
 import shlex
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import wraps
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -10,7 +11,8 @@ import click
 
 from turnscope.options import Command, label_pair, once
 from turnscope_analysis.metrics import Filter
-from turnscope_analysis.periods import FORMS, time_zone
+from turnscope_analysis.metrics.grouping import filter_values, scope_words
+from turnscope_analysis.periods import FORMS, Period, parse_period, time_zone
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.store import Snapshot
 from turnscope_core.errors import TurnscopeError
@@ -45,6 +47,39 @@ def period_option(default: str | None) -> Callable[[Command], Command]:
 
 def chosen_zone(timezone: str | None, settings: Settings) -> ZoneInfo:
     return time_zone(timezone or settings.section("report", ReportSettings).timezone)
+
+
+@dataclass(frozen=True)
+class Selection:
+    chosen: Filter
+    period: Period | None
+
+    @property
+    def words(self) -> str:
+        when = f"{self.period.label} ({self.period.zone})" if self.period else ""
+        return ", ".join(filter(None, [when, scope_words(self.chosen)]))
+
+    def values(self) -> dict[str, Any]:
+        """Return it for JSON output."""
+        return {"period": self.period and self.period.values(), "filter": filter_values(self.chosen)}
+
+
+def select_period(
+    chosen: Filter, when: str | None, timezone: str | None, settings: Settings
+) -> Selection:
+    """Narrow a filter to the period, if one was given."""
+    zone = chosen_zone(timezone, settings)
+    if when is None:
+        return Selection(chosen, None)
+    period = parse_period(when, zone)
+    return Selection(replace(chosen, since=period.since, until=period.until), period)
+
+
+def no_turns(purpose: str, selected: Selection) -> TurnscopeError:
+    return TurnscopeError(
+        f"There are no turns {purpose}{selected.words and f' for {selected.words}'}. See what the "
+        "store holds with `turnscope sql --cookbook daily_cost`."
+    )
 
 
 def filter_options(*, without: str | None = None) -> Callable[[Command], Command]:

@@ -11,7 +11,7 @@ from turnscope_analysis.metrics.cautions import cautions
 from turnscope_analysis.metrics.grouping import group_key
 from turnscope_analysis.metrics.workspace import Workspace, workspace
 from turnscope_analysis.periods import Period, covers
-from turnscope_analysis.report.advice import Advice, advise
+from turnscope_analysis.profile import Saving, savings_in_background
 from turnscope_analysis.sql import Query, Row, literal, rows
 from turnscope_analysis.store import Snapshot
 from turnscope_core.errors import TurnscopeError
@@ -43,7 +43,7 @@ class Report:
     groups: list[Row]
     services: list[Row]  # each service and environment with turns
     coverage: list[Row]
-    advice: list[Advice]
+    advice: list[Saving]
     cautions: list[str]
 
     @property
@@ -92,7 +92,11 @@ def build_report(
     key, labels = group_key(by or DEFAULT_GROUPS)
     bounds = {"since": period.since, "until": period.until}
     hours = {f"{name}_rounded_up": at + (datetime.min - at) % _HOUR for name, at in bounds.items()}
-    with workspace(snapshot, _MODELS, "passes", "tool_calls", "checks", "incidents") as space:
+    within = replace(chosen, since=period.since, until=period.until)
+    with (
+        savings_in_background(snapshot, within) as savings,
+        workspace(snapshot, _MODELS, "passes", "incidents") as space,
+    ):
         space.pick(chosen)
         extent = _extent(space, period)
         earlier, baseline = _compared_with(period, extent.get("first_at", datetime.min))
@@ -100,12 +104,11 @@ def build_report(
             baseline += ", up to the same point"
         space.pick(replace(chosen, since=[period, *earlier][-1].since, until=period.until))
         _keep_bucketed_turns(space, period, earlier, present)
-        within = replace(chosen, since=period.since, until=period.until)
         # Reading the store's files once is quicker than planning a scan of them for each model.
         space.pick(within)
         space.splicing(key=key).build(["period_turns"], **labels)
         space.create("temp view picked_turns", Query("from period_turns", {}))
-        space.pick_related(within, "passes", "tool_calls", "checks", "incidents")
+        space.pick_related(within, "passes", "incidents")
         return Report(
             period=period,
             chosen=chosen,
@@ -122,8 +125,8 @@ def build_report(
             groups=space.rows("groups"),
             services=space.rows("services"),
             coverage=space.rows("coverage", **bounds),
-            advice=advise(space),
             cautions=cautions(snapshot, within),
+            advice=savings.result(),
         )
 
 

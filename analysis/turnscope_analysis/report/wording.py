@@ -124,8 +124,12 @@ def report_document(report: Report, show: ShowCommand, links: ReportSettings) ->
         blocks.append(_groups(report))
     if report.advice:
         shown = report.advice[: _MOST_ADVICE_WHEN_QUIET if is_brief else _MOST_ADVICE]
-        items = [f"{whose(asdict(advice))}: {advice.text}" for advice in shown]
-        blocks.append(doc.Section("Advice", [doc.Bullets(items)]))
+        items = [f"{whose(vars(advice))}: {advice.text}" for advice in shown]
+        advice: list[doc.Block] = [doc.Bullets(items)]
+        if sum(bool(each.monthly_usd) for each in shown) > 1:
+            overlap = "These may overlap, so do not add them up. turnscope profile has the changes."
+            advice.append(doc.Paragraph(overlap, is_aside=True))
+        blocks.append(doc.Section("Advice", advice))
     blocks += [doc.Paragraph(note, is_aside=True) for note in notes(report)]
     return doc.Document(title(report), headline(report), blocks)
 
@@ -153,7 +157,7 @@ def report_values(report: Report) -> dict[str, Any]:
             dict(zip(by, row["key"], strict=True)) | {k: v for k, v in row.items() if k != "key"}
             for row in report.groups
         ],
-        "advice": list(map(asdict, report.advice)),
+        "advice": [advice.values() for advice in report.advice],
         "notes": list(notes(report)),
     }
 

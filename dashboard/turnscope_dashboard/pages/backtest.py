@@ -13,6 +13,8 @@ from turnscope_core.errors import TurnscopeError
 from turnscope_core.text import counted, dollars
 from turnscope_dashboard import address, markup
 from turnscope_dashboard.markup.tables import table, turn_column
+from turnscope_dashboard.pages import backtest_change
+from turnscope_dashboard.pages.profile import tabs
 from turnscope_dashboard.scope import Scope, filter_bar
 from turnscope_dashboard.source import Source
 
@@ -34,6 +36,11 @@ _EFFECTS = [
 
 def draw(source: Source) -> None:
     scope = filter_bar(source)
+    is_change = address.get("view") == "change"
+    tabs("change" if is_change else "guard")
+    if is_change:
+        backtest_change.draw(scope)
+        return
     markup.heading("Try a guard on past turns", "Limits are for one turn. Nothing is changed.")
     limits, on_loop = _policy()
     with source.snapshot() as snapshot:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from turnscope_analysis.metrics.content import captured
+from turnscope_analysis.present.prompts import INPUT_PARTS
 from turnscope_analysis.present.values import marked_cost, or_unknown, times, whole
 from turnscope_analysis.sql import Row
 from turnscope_analysis.timeline import INCOMPLETE, Step, Timeline, describe_loop, load_timeline
@@ -94,6 +95,27 @@ def draw(source: Source) -> None:
     )
     if len(entries) > _PAGE_SIZE:
         markup.show("pager", noun="row", page=page, skip=skip, size=_PAGE_SIZE, total=len(entries))
+    _prompts([entry for _, entry in entries[skip : skip + _PAGE_SIZE] if isinstance(entry, Step)])
+
+
+def _prompts(steps: list[Step]) -> None:
+    rows: list[Row] = [
+        {"label": step.label, "parts": step.parts, "growth": step.growth, "miss": step.miss}
+        | {name: sum(piece[name] for piece in step.parts) for name in ("tokens", "cached_tokens")}
+        for step in steps
+        if step.parts
+    ]
+    if not rows:
+        return
+    seen = {piece["part"] for row in rows for piece in row["parts"]}
+    remark = "The parts are estimates. The line under a bar is what came from the cache."
+    markup.heading("The prompt, pass by pass", remark)
+    markup.show(
+        "prompt_growth",
+        steps=rows,
+        largest=max(row["tokens"] for row in rows),
+        parts=[part for part in INPUT_PARTS if part in seen],
+    )
 
 
 def _selected_pass(timeline: Timeline) -> Row | None:

@@ -1,4 +1,4 @@
-"""`turnscope backtest`: a budget tried on history."""
+"""`turnscope backtest`: a guard, or a change to the prompts, tried on history."""
 
 from dataclasses import asdict, replace
 from typing import Any
@@ -7,16 +7,22 @@ import click
 
 from turnscope.options import reading_store_options
 from turnscope.selection import (
-    chosen_zone,
+    Selection,
+    no_turns,
+    select_period,
     filter_options,
     period_option,
     require_spans,
     timezone_option,
 )
-from turnscope.views.backtest import backtest_document
+from turnscope.views.backtest import backtest_document, change_document
 from turnscope.views.documents import document_options, write_document
 from turnscope_agent.guards.budget import Budget
 from turnscope_analysis.backtest import backtest, suggest_pass_budgets
+from turnscope_analysis.backtest.changes import backtest_change, change_of, change_values
+from turnscope_analysis.present.documents.blocks import Document
+from turnscope_analysis.profile.replay import Change
+from turnscope_analysis.store import Snapshot
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.metrics.grouping import filter_values, scope_words
 from turnscope_analysis.periods import parse_period
@@ -25,6 +31,7 @@ from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
 
 _WHOLE, _POSITIVE = click.IntRange(1), click.FloatRange(0, min_open=True)
+_CHANGES = ("max_result_tokens", "keep_turns", "keep_results", "trim_every", "without_tool", "model")
 
 
 @click.command("backtest")
@@ -43,6 +50,26 @@ _WHOLE, _POSITIVE = click.IntRange(1), click.FloatRange(0, min_open=True)
     type=click.Choice(["observe", "nudge", "stop"]),
     help="Default: stop when no limit is given, else observe.",
 )
+@click.option(
+    "--max-result-tokens",
+    multiple=True,
+    metavar="[TOOL=]N",
+    help="Cap the results of every tool, or of one. Repeat it for more.",
+)
+@click.option("--keep-turns", type=_WHOLE, metavar="N", help="Drop older turns from the history.")
+@click.option("--keep-results", type=_WHOLE, metavar="N", help="Mask older tool results.")
+@click.option(
+    "--trim-every", type=_WHOLE, metavar="N", help="Drop or mask so many at once. Default: 1."
+)
+@click.option(
+    "--without-tool", multiple=True, metavar="NAME", help="Do not declare it. Repeat it for more."
+)
+@click.option(
+    "--model",
+    multiple=True,
+    metavar="[OLD=]NEW",
+    help="Use this model's prices for every pass, or in place of one model's.",
+)
 @period_option(None)
 @timezone_option
 @filter_options()
@@ -60,40 +87,57 @@ def command(
     settings: Settings,
     **limits: Any,
 ) -> None:
-    """Try a Budget or a loop policy on stored turns, and suggest a pass budget for each agent.
+    """Try a guard, a history policy or another model's prices on stored turns.
+
+    With a Budget or a loop policy, it also suggests a pass budget for each agent.
 
     \b
         turnscope backtest --max-passes 8 --on-loop stop --period 30d
+        turnscope backtest --max-result-tokens 2000 --keep-turns 5 --trim-every 5
     """
+    change = change_of(**{name: limits.pop(name) for name in _CHANGES})
     budget = Budget(max_calls_per_tool=_per_tool(max_calls_per_tool), **limits)
-    on_loop = on_loop or ("stop" if budget == Budget() else "observe")
-    zone = chosen_zone(timezone, settings)
-    scope = scope_words(chosen)
-    if period := parse_period(when, zone) if when is not None else None:
-        chosen = replace(chosen, since=period.since, until=period.until)
-        scope = ", ".join(filter(None, [f"{period.label} ({zone})", scope]))
+    if change != Change() and (on_loop or budget != Budget()):
+        raise click.UsageError(
+            "Try a guard that stops turns apart from a change to the prompts or the model. Their "
+            "savings overlap."
+        )
+    selected = select_period(chosen, when, timezone, settings)
     with open_snapshot(store, settings) as snapshot:
         require_spans(snapshot)
-        trial = backtest(snapshot, chosen, budget, on_loop)
-        suggestions = suggest_pass_budgets(snapshot, chosen)
-    if not trial.turns:
-        raise TurnscopeError(
-            f"There are no turns to try it on{scope and f' for {scope}'}. See what the store holds "
-            "with `turnscope sql --cookbook daily_cost`."
-        )
+        if change == Change():
+            document, values = _try_guard(snapshot, selected, budget, on_loop)
+        else:
+            document, values = _try_change(snapshot, selected, change)
+    if not values["turns"]:
+        raise no_turns("to try it on", selected)
+    write_document(document, selected.values() | values, format_, output)
+
+
+def _try_guard(
+    snapshot: Snapshot, selected: Selection, budget: Budget, on_loop: str | None
+) -> tuple[Document, dict[str, Any]]:
+    on_loop = on_loop or ("stop" if budget == Budget() else "observe")
+    trial = backtest(snapshot, selected.chosen, budget, on_loop)
+    suggestions = suggest_pass_budgets(snapshot, selected.chosen)
     policy = {name: value for name, value in asdict(budget).items() if value is not None}
     policy["on_loop"] = on_loop
+    values = {"policy": policy, "summary": trial.summary, **asdict(trial)}
+    document = backtest_document(_title(policy, selected), trial, suggestions)
+    return document, values | {"suggestions": suggestions}
+
+
+def _try_change(
+    snapshot: Snapshot, selected: Selection, change: Change
+) -> tuple[Document, dict[str, Any]]:
+    trial, policy = backtest_change(snapshot, selected.chosen, change), change_values(change)
+    values = {"policy": policy, "summary": trial.summary, **asdict(trial)}
+    return change_document(_title(policy, selected), trial, change.code), values
+
+
+def _title(policy: dict[str, Any], selected: Selection) -> str:
     words = ", ".join(f"{name}={value}" for name, value in policy.items())
-    document = backtest_document(f"Backtest of {words}{scope and f': {scope}'}", trial, suggestions)
-    values = {
-        "period": period and period.values(),
-        "filter": filter_values(chosen),
-        "policy": policy,
-        "summary": trial.summary,
-        **asdict(trial),
-        "suggestions": suggestions,
-    }
-    write_document(document, values, format_, output)
+    return f"Backtest of {words}{selected.words and f': {selected.words}'}"
 
 
 def _per_tool(given: tuple[str, ...]) -> dict[str, int] | int | None:

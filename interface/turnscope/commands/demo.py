@@ -80,7 +80,7 @@ def _print_findings(folder: Path, suggests_dashboard: bool) -> None:
         incidents_text(incidents, lambda turn_id: typed("show", turn_id[:16]), terminal_width())
     )
     click.echo("\nTry next:" if suggests_dashboard else "\nTry next, in another terminal:")
-    for line in [["dashboard"]] * suggests_dashboard + [["report"], ["sql", _QUERY]]:
+    for line in [["dashboard"]] * suggests_dashboard + [["profile"], ["report"], ["sql", _QUERY]]:
         click.echo(f"  {typed(*line)}")
 
 

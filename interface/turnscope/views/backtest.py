@@ -1,6 +1,7 @@
 """A backtest as a document."""
 
 from turnscope_analysis.backtest import Backtest
+from turnscope_analysis.backtest.changes import ChangeBacktest
 from turnscope_analysis.backtest.trial import FEWEST_ANSWERS
 from turnscope_analysis.present.documents import blocks as doc
 from turnscope_analysis.present.tables import Column, Table, number
@@ -54,6 +55,14 @@ def backtest_document(title: str, trial: Backtest, suggestions: list[Row]) -> do
     blocks.append(doc.Section("Suggested pass budgets", [table, doc.Paragraph(method, True)]))
     if trial.notes:
         blocks.append(doc.Section("What this cannot know", [doc.Bullets(trial.notes)]))
+    return doc.Document(title, trial.summary, blocks)
+
+
+def change_document(title: str, trial: ChangeBacktest, code: str) -> doc.Document:
+    blocks: list[doc.Block] = [trial.table] if trial.by_agent else []
+    if code and trial.by_agent and not trial.costs_more:
+        blocks.append(doc.Code("To put it in place", code))
+    blocks.append(doc.Section("What this cannot know", [doc.Bullets(trial.notes)]))
     return doc.Document(title, trial.summary, blocks)
 
 

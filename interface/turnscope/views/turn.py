@@ -1,12 +1,13 @@
 """One turn as text, or as JSON."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import click
 
 from turnscope_analysis.present.documents.terminal import wrapped
 from turnscope_analysis.present.grid import grid
+from turnscope_analysis.present.prompts import INPUT_PARTS
 from turnscope_analysis.sql import Row
 from turnscope_analysis.timeline import (
     INCOMPLETE,
@@ -19,6 +20,8 @@ from turnscope_analysis.timeline import (
 from turnscope_core.text import UNKNOWN, counted, dollars, duration, printable
 
 _FIGURES = ("input", "cached", "output", "model time", "tool time", "cost")
+_MARKS = dict(zip(INPUT_PARTS, "IDumRx?", strict=True))  # a letter for each part, in a bar
+_BAR_WIDTH = 32
 
 
 def turn_values(timeline: Timeline) -> Row:
@@ -41,7 +44,12 @@ def turn_text(timeline: Timeline, room: int | None = None) -> str:
         return [line for sentence in sentences for line in wrapped(sentence, room, "")]
 
     table, models = _passes(timeline.steps, room) if timeline.steps else ([], [])
-    parts = lines(_heading(timeline.turn)), table + lines(models), lines(_notes(timeline))
+    parts = (
+        lines(_heading(timeline.turn)),
+        table + lines(models),
+        _prompts(timeline.steps, room, lines),
+        lines(_notes(timeline)),
+    )
     return "\n\n".join("\n".join(part) for part in parts if part)
 
 
@@ -87,6 +95,29 @@ def _passes(steps: list[Step], room: int | None) -> tuple[list[str], list[str]]:
         for line in lines
     ]
     return header + body, models
+
+
+def _prompts(
+    steps: list[Step], room: int | None, lines: Callable[[Iterable[str]], list[str]]
+) -> list[str]:
+    """A bar for each prompt, stacked by part, and then each cache miss."""
+    measured = [step for step in steps if step.parts]
+    seen = {piece["part"] for step in measured for piece in step.parts}
+    misses = [f"Cache miss in pass {step.label}: {step.miss}" for step in steps if step.miss]
+    if seen <= {"unknown"}:
+        return lines(misses)
+    largest = max(sum(piece["tokens"] for piece in step.parts) for step in measured)
+    width = min(_BAR_WIDTH, (room or 200) // 3)
+    cells = []
+    for step in measured:
+        bar, tokens = "", 0
+        for piece in step.parts:
+            tokens += piece["tokens"]
+            bar = bar.ljust(round(width * tokens / largest), _MARKS[piece["part"]])
+        cells.append([step.label, bar, f"{tokens:,}", step.growth])
+    table = grid(["pass", "prompt", "tokens", "largest addition"], cells, [0, 2], room)
+    key = ", ".join(f"{_MARKS[p]} {title.lower()}" for p, title in INPUT_PARTS.items() if p in seen)
+    return [*(line for row in table for line in row), *lines([f"Estimated: {key}.", *misses])]
 
 
 def _grid(steps: list[Step], named: list[str], room: int | None) -> list[list[str]]:

@@ -59,6 +59,7 @@ class Section:
     title: str
     blocks: Sequence["Block"]
     severity: str | None = None
+    is_item: bool = False  # of a list. One with a severity always is.
 
 
 Block = Paragraph | Bullets | Table | Code | Links | Chart | Section

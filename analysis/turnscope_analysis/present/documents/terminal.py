@@ -52,7 +52,7 @@ def _block(block: doc.Block, room: int | None, indent: str) -> list[str]:
             return _labelled(label, text.split("\n"), indent)
         case doc.Links(label, items):
             return _labelled(label, [link.url or link.text for link in items], indent)
-        case doc.Section(title, blocks, None):
+        case doc.Section(title, blocks, None, False):
             return [
                 indent + printable(title),
                 indent + "=" * len(title),
@@ -61,7 +61,7 @@ def _block(block: doc.Block, room: int | None, indent: str) -> list[str]:
         case doc.Section(title, blocks, severity):
             inner = indent + _INDENT
             return [
-                *wrapped(f"{title} [{severity}]", room, indent, inner),
+                *wrapped(f"{title} [{severity}]" if severity else title, room, indent, inner),
                 *_blocks(blocks, room, inner),
             ]
         case _:

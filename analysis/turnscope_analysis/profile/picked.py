@@ -1,0 +1,82 @@
+"""The turns that a profile is about, on a cursor of their own."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+
+from turnscope_analysis import prompts
+from turnscope_analysis.metrics import Filter
+from turnscope_analysis.metrics.workspace import Workspace, workspace
+from turnscope_analysis.sql import Query, Row, literal, rows
+from turnscope_analysis.store import Snapshot
+from turnscope_core.times import utc_now
+
+MODELS = Path(__file__).parent / "models"
+
+_TABLES = ("passes", "tool_calls", "checks", "charges")
+_LOOK_BACK = timedelta(days=1)  # for the earlier turns of a session
+_FEWEST_TURNS = 30  # that can speak for a release
+_FEWEST_SESSIONS = 50  # in a sample, however long they are
+
+
+class Picked:
+    """Call `pick` first. From then on it needs only its cursor, so any one thread may use it."""
+
+    def __init__(self, snapshot: Snapshot, space: Workspace, chosen: Filter) -> None:
+        self.space, self.chosen, self.settings = space, chosen, snapshot.settings
+        self._stored = {table: snapshot.stored(table) for table in prompts.TABLES_READ}
+        self.totals: Row = {}
+
+    def pick(self) -> None:
+        space = self.space
+        space.pick(self.chosen)
+        space.build(["profiled_turns"])
+        space.create("temp view picked_turns", Query("from profiled_turns", {}))
+        (self.totals,) = space.rows("totals")
+        if first_at := self.totals["first_at"]:
+            # With the times written in, DuckDB opens no file of another day.
+            first, last = literal(first_at - _LOOK_BACK), literal(self.totals["last_seen_at"])
+            for table, stored in self._stored.items():
+                within = f"from ({stored}) where started_at between {first} and {last}"
+                space.create(f"temp view stored_{table}", Query(within, {}))
+        space.pick_related(self.chosen, *_TABLES)
+
+    @cached_property
+    def months(self) -> list[Row]:
+        since, until = self.chosen.since, self.chosen.until
+        until = min(until or utc_now(), utc_now()) if since or until else None
+        return self.space.rows("months", since=since, until=until, fewest=_FEWEST_TURNS)
+
+    def part_totals(self, most_passes: int) -> list[Row]:
+        turns = "select distinct turn_id from picked_turns"
+        most = self._sample_size(most_passes)
+        return self._rows(prompts.part_totals(turns, ("service", "agent"), most_passes=most))
+
+    def layouts(self, most_passes: int) -> list[Row]:
+        turns = (
+            "select turn_id, any_value(environment) as turn_environment, any_value(release) as "
+            "turn_release, bool_or(is_runaway) as is_runaway, sum(cost_usd) as turn_usd "
+            "from picked_turns group by turn_id"
+        )
+        return self._rows(prompts.layouts(turns, self._sample_size(most_passes)))
+
+    def _sample_size(self, most_passes: int) -> int:
+        return max(most_passes, round(_FEWEST_SESSIONS * float(self.totals["passes_per_session"])))
+
+    def _rows(self, sql: str) -> list[Row]:
+        return rows(self.space.con, sql) if self.totals["turns"] else []
+
+
+@contextmanager
+def unpicked(snapshot: Snapshot, chosen: Filter) -> Iterator[Picked]:
+    with workspace(snapshot, MODELS, *_TABLES) as space:
+        yield Picked(snapshot, space, chosen)
+
+
+@contextmanager
+def picked_turns(snapshot: Snapshot, chosen: Filter) -> Iterator[Picked]:
+    with unpicked(snapshot, chosen) as picked:
+        picked.pick()
+        yield picked
