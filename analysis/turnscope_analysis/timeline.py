@@ -68,7 +68,9 @@ class Step:
             return ""
         why = (miss_words(p["cache_miss_reason"], p["cache_miss_mistake"]) for p in missed.passes)
         usd = missed.total("cache_miss_usd")
-        amount = f"{missed.total('cache_miss_tokens'):,} tokens" + (f", {dollars(usd)}" if usd else "")
+        amount = f"{missed.total('cache_miss_tokens'):,} tokens" + (
+            f", {dollars(usd)}" if usd else ""
+        )
         return f"{'; '.join(dict.fromkeys(why))} ({amount})"
 
     def total(self, column: str) -> Any:

@@ -122,7 +122,9 @@ class _Tools:
             if before_release is None:
                 values = build_profile(snapshot, replace(chosen, release=release)).values()
                 rows = values.pop("parts")
-                values |= {name: values[name][:_MOST_LISTED] for name in ("savings", "cache_misses")}
+                values |= {
+                    name: values[name][:_MOST_LISTED] for name in ("savings", "cache_misses")
+                }
             elif release is None:
                 raise TurnscopeError("`before_release` needs a `release` to be compared with.")
             else:

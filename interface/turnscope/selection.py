@@ -61,7 +61,10 @@ class Selection:
 
     def values(self) -> dict[str, Any]:
         """Return it for JSON output."""
-        return {"period": self.period and self.period.values(), "filter": filter_values(self.chosen)}
+        return {
+            "period": self.period and self.period.values(),
+            "filter": filter_values(self.chosen),
+        }
 
 
 def select_period(

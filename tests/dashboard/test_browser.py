@@ -61,6 +61,35 @@ def run_query(page, sql):
     page.get_by_role("button", name="Run").click()
 
 
+def test_the_profile_is_clicked_into_and_leads_to_a_backtest(page, url):
+    page.goto(url)
+    follow(page, "Profile")
+    graph = page.get_by_role("group", name="Cost by service, agent, part and tool")
+    services = graph.locator(":scope > .frames > div")
+    expect(services).to_have_count(3)
+    widths = [each.bounding_box()["width"] for each in services.all()]
+    costs = [float(each.locator("a").first.inner_text().split("$")[-1]) for each in services.all()]
+    assert [width / sum(widths) for width in widths] == pytest.approx(
+        [cost / sum(costs) for cost in costs], abs=0.01
+    )
+
+    graph.get_by_role("link", name=re.compile("^expenses")).first.click()
+    expect(graph.locator(".trail b")).to_have_text("expenses")
+    graph.get_by_role("link", name=re.compile("^Tool results")).first.click()
+    expect(graph.locator(".trail b")).to_have_text("Tool results")
+    expect(graph).to_contain_text("get_exchange_rate")
+    page.reload()
+    expect(graph.locator(".trail b")).to_have_text("Tool results")
+    graph.get_by_role("link", name="All", exact=True).click()
+    expect(services).to_have_count(3)
+
+    saving = page.locator("article.saving", has_text="Trim the history").first
+    expect(saving).to_contain_text(re.compile(r"about \$[\d.]+ a month"))
+    saving.get_by_text("What to change").click()
+    saving.get_by_role("link", name="Backtest it").click()
+    expect(page.locator(".card.toned")).to_contain_text("It would have saved about $")
+
+
 def test_from_the_landing_page_to_the_looping_pass_the_spikes_cause_and_a_query(page, url):
     page.goto(url)
     loop = page.locator("article", has_text="Loop on get_exchange_rate")

@@ -17,7 +17,18 @@ from turnscope_dashboard.pages.metrics import VIEWS
 from turnscope_dashboard.source import Source
 from turnscope_ingest.storage.inbox import Inbox
 
-PATHS = ["", "incident", "metrics", "turns", "turn", "compare", "backtest", "health", "sql"]
+PATHS = [
+    "",
+    "incident",
+    "profile",
+    "metrics",
+    "turns",
+    "turn",
+    "compare",
+    "backtest",
+    "health",
+    "sql",
+]
 SETTINGS = {"refresh_seconds": 86_400, "trace_url": "https://traces.example/{trace_id}?s={service}"}
 
 
@@ -68,6 +79,9 @@ def loop(source):
         *((path, {}) for path in PATHS[:-1]),
         *(("metrics", {"view": view}) for view in VIEWS),
         ("compare", {"view": "periods"}),
+        ("profile", {"view": "releases"}),
+        ("profile", {"zoom": '["gone"]'}),
+        ("backtest", {"view": "change", "model": "gpt-4o", "max_result_tokens": "5"}),
     ],
 )
 def test_every_page_shows_old_turns_and_keeps_their_names_as_text(

@@ -6,10 +6,11 @@ import sys
 from datetime import timedelta
 
 from mcp import Client, StdioServerParameters
+from pytest import approx
 
 from tests.support.faults import cut, newest
 from tests.support.traces import START, fill
-from tests.support.turn_rows import LOOP, turn
+from tests.support.turn_rows import LOOP, PASS_USD, turn
 
 
 def test_a_coding_agent_finds_the_loop_and_cannot_write(tmp_path):
@@ -29,7 +30,7 @@ def test_a_coding_agent_finds_the_loop_and_cannot_write(tmp_path):
 
             tools = (await client.list_tools()).tools
             names = {tool.name for tool in tools if tool.annotations.read_only_hint}
-            assert names == {"incidents", "turns", "turn", "schema", "cookbook", "sql"}
+            assert names == {"incidents", "profile", "turns", "turn", "schema", "cookbook", "sql"}
             assert "There is no store at" in await text("turns", is_error=True)
 
             fill(store, looping, turn(START + timedelta(hours=1)))
@@ -49,6 +50,13 @@ def test_a_coding_agent_finds_the_loop_and_cannot_write(tmp_path):
             assert (await answer("turns", service="' or true --"))["rows"] == []
 
             assert "'answered'" in await text("turns", is_error=True, outcome="ok")
+
+            profile = await answer("profile", service="shop")
+            assert sum(row["cost_usd"] for row in profile["rows"]) == approx(8 * PASS_USD)
+            assert [saving["kind"] for saving in profile["savings"]] == ["unstopped_loops"]
+            pair = await answer("profile", before_release="1", release="1")
+            assert {row["change_usd"] for row in pair["rows"]} == {0}
+            assert (await answer("profile", label="tenant=nobody"))["turns"] == 0
 
             assert "is_runaway" in await text("schema", table="turns")
             assert len((await answer("cookbook"))["rows"]) >= 15

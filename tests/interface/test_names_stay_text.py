@@ -1,4 +1,4 @@
-"""Names from traces in `compare` and `backtest`. The report's own tests cover it."""
+"""Names from traces in `compare`, `profile` and `backtest`. The report's own tests cover it."""
 
 from datetime import timedelta
 
@@ -22,7 +22,9 @@ def store(tmp_path_factory):
 
 
 @pytest.mark.parametrize("format_", ["text", "markdown", "html"])
-@pytest.mark.parametrize("command", ["compare --by label:tenant", "backtest"])
+@pytest.mark.parametrize(
+    "command", ["compare --by label:tenant", "backtest", "profile", "backtest --model gpt-4o"]
+)
 def test_names_stay_text(cli, store, command, format_):
     text = cli(*command.split(), "--store", store, "--format", format_).stdout
     assert not {"\x1b", "\u202e"} & set(text)

@@ -49,3 +49,27 @@ def steady(first, count, every=timedelta(hours=1), **columns):
 def progress(passes):
     """The calls of a healthy turn with so many passes."""
     return [[("next_page", str(number))] for number in range(passes - 1)]
+
+
+def growing(at=START, *, result=500, passes=3, service="shop", release="1", **columns):
+    """A turn that begins at 3,000 tokens, calls get_order on every pass but the last, and is
+    cached perfectly. Each result has `result` tokens, and each reply 100, of which 40 are thinking.
+    """
+    trace = Trace(at, service, {"service.version": release})
+    common = {"session_id": f"{at}"} | columns
+    root = trace.own("turn", 0, 100 * passes, outcome="answered", **common)
+    for index in range(passes):
+        tokens, asks = 3000 + index * (60 + result), index + 1 < passes
+        usage = {
+            "model": MODEL,
+            "input_tokens": tokens,
+            "output_tokens": 100,
+            "thinking_tokens": 40,
+        }
+        usage["cached_input_tokens"] = tokens - 60 - result if index else 0
+        step = usage | {"status": "ok", "requested_tools": int(asks)} | common
+        parent = trace.own("pass", 100 * index, 100 * index + 95, parent=root, **step)
+        if asks:
+            seen = {"tool": "get_order", "args_fingerprint": f"{index}", "status": "ok"} | common
+            trace.own("tool", 100 * index + 61, 100 * index + 91, parent=parent, **seen)
+    return trace

@@ -128,7 +128,9 @@ def backtest_change(snapshot: Snapshot, chosen: Filter, change: Change) -> Chang
         notes = [*cautions(snapshot, chosen), *expiry(snapshot, chosen), *_notes(traffic, change)]
     effects = {agent: effect for agent, effect in effects.items() if effect.tokens_before}
     if any(effect.is_upper_bound for effect in effects.values()):
-        notes.append("Where too few passes show how well the provider caches, it is taken as perfect.")
+        notes.append(
+            "Where too few passes show how well the provider caches, it is taken as perfect."
+        )
     by_agent = [
         {"service": service, "agent": agent, **_figures([effect])}
         for (service, agent), effect in effects.items()
@@ -184,7 +186,7 @@ def _notes(traffic: Traffic, change: Change) -> Iterator[str]:
     if change.history and any(each.untrimmed.history is not each.sent.history for each in requests):
         yield "The app trims its history already. This policy is replayed in place of that."
     if change.history and change.history.trim_every == 1:
-        yield "Each trim breaks the cache. Trimming several turns or results at a time does so less."
+        yield "Each trim breaks the cache. Trimming several at a time breaks it less often."
     unknown = sum(each.weight * each.row["start"] for each in requests)
     share = unknown / max(sum(each.weight * each.row["tokens"] for each in requests), 1)
     if share > 0.05 and (change.max_result_tokens or change.without_tools or change.history):
@@ -192,7 +194,7 @@ def _notes(traffic: Traffic, change: Change) -> Iterator[str]:
     if unpriced := traffic.picked.totals["unpriced_passes"]:
         yield f"It leaves out {counted(unpriced, 'pass', 'passes')} with no usage or no price."
     if traffic.is_sampled:
-        yield f"It replayed a sample of {counted(len(requests), 'pass', 'passes')}, and scaled it up."
+        yield f"It scales up a sample of {counted(len(requests), 'pass', 'passes')}."
 
 
 def _unmatched(traffic: Traffic, requests: list[Request], change: Change) -> Iterator[str]:

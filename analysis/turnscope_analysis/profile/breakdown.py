@@ -149,7 +149,9 @@ def _row(place: Row, usd: float | None, tokens: float | None, cached: float | No
 
 
 def _merged(same: list[Row]) -> Row:
-    return same[0] | {name: known_sum(same, name) for name in ("cost_usd", "tokens", "cached_tokens")}
+    return same[0] | {
+        name: known_sum(same, name) for name in ("cost_usd", "tokens", "cached_tokens")
+    }
 
 
 def _lacking(totals: Row) -> Iterator[str]:

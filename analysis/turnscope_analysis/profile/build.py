@@ -42,7 +42,8 @@ class Profile:
     def summary(self) -> str:
         bill = self.bill
         if not bill.cost_usd:
-            cost = "have no known cost" if bill.cost_usd is None else "cost nothing"
+            verb = "has" if bill.turns == 1 else "have"
+            cost = f"{verb} no known cost" if bill.cost_usd is None else "cost nothing"
             return f"{counted(bill.turns, 'turn')} {cost}."
         text = f"{counted(bill.turns, 'turn')} cost {marked_cost(bill.cost_usd, bill.is_partial)}."
         for (part,), rows in list(grouped(bill.rows, "part").items())[:1]:

@@ -105,7 +105,9 @@ def _new_messages(row: Row, last_turn: int, turn: int) -> Iterator[Message]:
             tool = label.partition(":")[2]
             # Only their sum is known, so the results of calls made at once count as equal.
             count = max(calls.get(tool, 1) if tool else sum(calls.values()), 1)
-            yield from [Message(label, tokens / count, last_turn, True, row["tokens_per_size"])] * count
+            yield from [
+                Message(label, tokens / count, last_turn, True, row["tokens_per_size"])
+            ] * count
         else:
             yield Message(label, tokens, turn if label in _OPEN_A_TURN else last_turn)
 

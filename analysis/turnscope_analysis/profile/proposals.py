@@ -1,6 +1,5 @@
 """Looks through an agent's requests for changes that are worth a replay."""
 
-import json
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -87,7 +86,7 @@ def unused_tools(seen: Evidence, called: set[str]) -> Iterator[Proposal]:
     for each in seen.requests:
         listings[each.row["prompt_tools"]].append(each)
     turns: Counter[str] = Counter()
-    current = set()
+    current: set[str] = set()
     for listing, requests in listings.items():
         count = sum({each.row["turn_id"]: each.weight for each in requests}.values())
         turns.update(dict.fromkeys(declared_shares(listing), round(count)))
@@ -205,7 +204,9 @@ def long_history(seen: Evidence) -> Iterator[Proposal]:
         policies += [HistoryFilter(keep_turns=_KEEP_TURNS, trim_every=n) for n in (1, 3, 5, 10)]
     if results > _KEEP_RESULTS:
         policies += [HistoryFilter(keep_results=_KEEP_RESULTS, trim_every=n) for n in (10, 20)]
-    share = _weighed(seen.requests, lambda each: each.sent.tokens) / _weighed(seen.requests, _tokens)
+    share = _weighed(seen.requests, lambda each: each.sent.tokens) / _weighed(
+        seen.requests, _tokens
+    )
     longest = max(each.sent.tokens for each in seen.requests)
     evidence = (
         f"History is {percent(share)} of the input. It reaches {counted(turns, 'turn')}, "

@@ -86,7 +86,9 @@ def compare_releases(snapshot: Snapshot, chosen: Filter, before: str, after: str
         {row["service"] for row in releases if row["release"] == name} for name in (before, after)
     )
     if not (services := first & second):
-        known = ", ".join([*dict.fromkeys(named(row["release"]) for row in releases)][:_MOST_LISTED])
+        known = ", ".join(
+            [*dict.fromkeys(named(row["release"]) for row in releases)][:_MOST_LISTED]
+        )
         raise TurnscopeError(
             f"No service has both {named(before)} and {named(after)} among the chosen turns. "
             + (f"The latest releases: {known}." if known else "A release is the service.version.")

@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import accumulate
 
-from turnscope_agent.guards.budget import for_tool
 from turnscope_agent.guards.history import MASKED_TOKENS, HistoryFilter
 from turnscope_analysis import prompts
 from turnscope_analysis.profile.conversations import Conversation, History, Request, Sent
@@ -43,7 +42,9 @@ class Change:
             lines.append(f"GuardedConnector(max_result_tokens={_python(dict(caps))})")
         if self.without_tools:
             lines.append(f"unused = {_python(sorted(self.without_tools))}")
-            lines.append("McpToolset(..., tool_filter=lambda tool, _=None: tool.name not in unused)")
+            lines.append(
+                "McpToolset(..., tool_filter=lambda tool, _=None: tool.name not in unused)"
+            )
         if self.history:
             given = (f"{name}={value}" for name, value in vars(self.history).items() if value)
             lines.append(f"trim = turnscope.HistoryFilter({', '.join(given)})")
@@ -124,10 +125,10 @@ class _Edited:
         self._capped = self._masked = history.ends
         if change.max_result_tokens or (self._policy and self._policy.keep_results):
             sizes = [message.tokens for message in history.messages]
-            masked = sizes.copy()
+            masked, caps = sizes.copy(), change.max_result_tokens
             for at in history.results:
                 result = history.messages[at]
-                if cap := for_tool(change.max_result_tokens, result.tool):
+                if cap := caps.get(result.tool, caps.get("*")):
                     sizes[at] = min(result.tokens, cap * result.tokens_per_size)
                 masked[at] = min(sizes[at], MASKED_TOKENS)
             self._capped, self._masked = [0, *accumulate(sizes)], [0, *accumulate(masked)]
@@ -175,7 +176,7 @@ class _Replayer:
         self._traffic, self._change = traffic, change
         self.has_assumed_hits = False
         self._smallest = {
-            model: prompts.smallest_cached(traffic.picked.space.con, model)
+            model: traffic.picked.space.con.execute(prompts.smallest_cached(model)).fetchall()[0][0]
             for model in change.models.values()
         }
 
@@ -185,8 +186,7 @@ class _Replayer:
         head = self._in_head(row, request.head)
         tokens = row["tokens"] - request.head - request.sent.tokens
         tokens += head + edited.before(sent.count_)
-        model = for_tool(change.models, row["model"]) if change.models else None
-        model = model or row["model"]
+        model = change.models.get(row["model"], change.models.get("*", row["model"]))
         is_swapped = model != row["model"]
         smallest = self._smallest[model] if is_swapped else row["smallest_cached"]
         smallest = min(smallest, traffic.smallest_hits.get(model, smallest))

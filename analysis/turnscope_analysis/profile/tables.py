@@ -28,7 +28,9 @@ def cost_table(
     groups = [(title(own[0]), own[0], own) for own in grouped(rows, *by).values()]
     if len(groups) > _MOST_ROWS:
         rest = groups[_MOST_ROWS - 1 :]
-        groups[_MOST_ROWS - 1 :] = [(f"{len(rest):,} more", {}, [r for *_, own in rest for r in own])]
+        groups[_MOST_ROWS - 1 :] = [
+            (f"{len(rest):,} more", {}, [r for *_, own in rest for r in own])
+        ]
     lines = []
     for text, first, own in groups:
         cost, cached = known_sum(own, "cost_usd"), known_sum(own, "cached_tokens")
@@ -44,7 +46,9 @@ def cost_table(
             }
         )
     columns = [
-        Column(heading, "title", link=link and (lambda line: line["first"] and link(line["first"]))),
+        Column(
+            heading, "title", link=link and (lambda line: line["first"] and link(line["first"]))
+        ),
         Column("Cost", "cost_usd", dollars, "bar"),
         number("Share", "share", percent),
         number("Tokens", "tokens"),

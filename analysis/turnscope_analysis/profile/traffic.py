@@ -1,8 +1,10 @@
 """The conversations of the picked turns, or a sample of them, each with what it stands for."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
+from itertools import pairwise
 
 from turnscope_analysis.profile.conversations import Conversation, Request, conversations
 from turnscope_analysis.profile.picked import Picked
@@ -32,7 +34,7 @@ class Traffic:
         # A hit on a smaller prompt shows that the provider caches less than we had thought.
         self.smallest_hits: dict[str | None, float] = {}
         for row in (each.row for own in everything for each in own if each.row["cached"]):
-            smallest = self.smallest_hits.get(row["model"], row["cached"])
+            smallest = self.smallest_hits.get(row["model"], math.inf)
             self.smallest_hits[row["model"]] = min(smallest, row["cached"])
         for own in self.agents.values():
             _mark_warm_heads(own)
@@ -42,7 +44,7 @@ class Traffic:
         sampled: dict[object, dict[str, float]] = defaultdict(dict)
         for row in (each.row for each in chosen):
             sampled[_release_of(row)][row["turn_id"]] = row["weight"] * (row["turn_usd"] or 0)
-        factors = {}
+        factors: dict[object, tuple[float, float]] = {}
         for month in self.picked.months:
             key = month["service"], month["environment"], month["release"]
             estimated = sum(sampled[key].values())
@@ -86,7 +88,7 @@ def _hit_shares(chosen: list[Request]) -> dict[tuple[Agent, str | None], float]:
 
 def _mark_warm_heads(own: list[Conversation]) -> None:
     requests = sorted((each for one in own for each in one), key=lambda r: r.row["started_at"])
-    for last, each in zip(requests, requests[1:], strict=False):
+    for last, each in pairwise(requests):
         # In a sample the gaps are longer, by as much as it leaves out.
         gap = each.row["started_at"] - last.row["started_at"]
         each.is_head_warm = gap <= _LIFETIME * max(each.weight, 1) and not each.row["start"]

@@ -27,6 +27,7 @@ _FILES = SqlFolder(
         "lifetime": "interval 5 minute",  # the least that the large providers keep a prompt for
         "part": f"if({_LABEL_PART} in {_MEASURED_PARTS}, {_LABEL_PART}, 'unknown')",
         "tool": "if(starts_with(label, 'tool_result:'), label[13:], null)",
+        "smallest_cached": lambda model: _text("smallest_cached", {"model": model}),
         # A second reading, half a block on, keeps ids that count upward from colliding.
         "key": lambda text: f"hash({text}, '....' || {text})",
     },
@@ -67,6 +68,19 @@ def part_totals(
 def cache_misses(turns: str | None = None, since: datetime | None = None) -> str:
     """One row per pass that has a request to be compared with."""
     return _query(_COMPARISON, "cache_misses", turns, _fragments(turns, since))
+
+
+def layouts(turns: str, most_passes: int) -> str:
+    """Each request as a replay needs it. Above `most_passes`, a sample with a `weight`."""
+    fragments = _fragments(turns, None) | {"most_passes": literal(most_passes)}
+    steps = (*_SPLIT[:-1], "pairs", "openings", "cache_misses")
+    sampled = _query(steps, "layouts", _text("sample", fragments), fragments)
+    return f"with asked as materialized (\n{turns}\n)\nfrom (\n{sampled})"
+
+
+def smallest_cached(model: str) -> str:
+    """One value: the fewest tokens that the model's provider caches."""
+    return "select " + _text("smallest_cached", {"model": literal(model)})
 
 
 def passes(turns: str | None = None) -> str:

@@ -35,11 +35,7 @@ judged as (
         ) as has_history_cached,
         not has_history_cached and started_at - last_started_at
         > if(was_cached_for_an_hour, interval 1 hour, {lifetime}) as has_expired,
-        cached = 0 and last_tokens < case
-            when regexp_matches(model, 'gemini-[3-9]|claude.*(haiku|opus)-(4[.-][5-9]|[5-9])') then 4096
-            when regexp_matches(model, 'gemini|haiku') then 2048
-            else 1024
-        end as is_too_small,
+        cached = 0 and last_tokens < {smallest_cached: model} as is_too_small,
         case
             when model_changed then 'model_changed'
             when tools_differ then 'tools_changed'

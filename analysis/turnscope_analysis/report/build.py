@@ -95,7 +95,7 @@ def build_report(
     within = replace(chosen, since=period.since, until=period.until)
     with (
         savings_in_background(snapshot, within) as savings,
-        workspace(snapshot, _MODELS, "passes", "incidents") as space,
+        workspace(snapshot, _MODELS, "incidents") as space,
     ):
         space.pick(chosen)
         extent = _extent(space, period)
@@ -108,7 +108,7 @@ def build_report(
         space.pick(within)
         space.splicing(key=key).build(["period_turns"], **labels)
         space.create("temp view picked_turns", Query("from period_turns", {}))
-        space.pick_related(within, "passes", "incidents")
+        space.pick_related(within, "incidents")
         return Report(
             period=period,
             chosen=chosen,

@@ -1,7 +1,6 @@
 """A report as a document, or as plain values for JSON."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import Any
 
 from turnscope_analysis.metrics.cautions import MOST_UNPRICED

@@ -14,7 +14,15 @@ import streamlit as st
 
 from turnscope_analysis.present import documents
 from turnscope_analysis.present.prompts import part_title
-from turnscope_analysis.present.values import ago, format_value, marked_cost, percent, when, whole, words
+from turnscope_analysis.present.values import (
+    ago,
+    format_value,
+    marked_cost,
+    percent,
+    when,
+    whole,
+    words,
+)
 from turnscope_core.text import UNKNOWN, counted, dollars, duration
 from turnscope_dashboard import address
 from turnscope_dashboard.markup.texts import content, readable
@@ -22,7 +30,19 @@ from turnscope_dashboard.markup.texts import content, readable
 Link = tuple[str, str]  # its text and its target
 Stat = tuple[str, str, str]  # a label, a figure and a remark
 
-_FORMATS = (ago, content, counted, dollars, duration, format_value, part_title, percent, when, whole, words)
+_FORMATS = (
+    ago,
+    content,
+    counted,
+    dollars,
+    duration,
+    format_value,
+    part_title,
+    percent,
+    when,
+    whole,
+    words,
+)
 
 
 def _finalize(value: object) -> object:

@@ -32,7 +32,7 @@ def draw(scope: Scope) -> None:
     ):
         area.text_input(label, placeholder=example, **address.mirror(name, address.get(name) or ""))
     given: dict[str, Any] = {name: [address.get(name) or ""] for name in _TEXTS}
-    change = change_of(**given, **{name: address.integer(name) for name in _NUMBERS})
+    change = change_of(**given | {name: address.integer(name) for name in _NUMBERS})
     if change == Change():
         markup.notice(
             "Fill in a change, or choose one of the profile's savings.",
@@ -45,7 +45,11 @@ def draw(scope: Scope) -> None:
         return
     saved = result.saved_usd and abs(result.saved_usd)
     markup.stats(
-        ("Added" if result.costs_more else "Saved", dollars(saved), f"of {dollars(result.cost_usd)}"),
+        (
+            "Added" if result.costs_more else "Saved",
+            dollars(saved),
+            f"of {dollars(result.cost_usd)}",
+        ),
         ("Input tokens", whole(result.input_tokens_after), f"were {result.input_tokens_before:,}"),
         (
             "From the cache",

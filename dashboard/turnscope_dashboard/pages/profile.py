@@ -68,7 +68,9 @@ def _zoom() -> Path:
         path = None
     is_path = isinstance(path, list) and len(path) <= len(LEVELS)
     if not (is_path and all(isinstance(name, str | None) for name in path)):
-        raise TurnscopeError(f"`zoom={text}` in the address is not a place in the graph. Remove it.")
+        raise TurnscopeError(
+            f"`zoom={text}` in the address is not a place in the graph. Remove it."
+        )
     return tuple(path)
 
 
@@ -77,7 +79,9 @@ def _zoom_link(path: Path, release: str | None = None) -> str:
     return address.link("profile", {"release": release} if release else {}, zoom=text)
 
 
-def _frames(node: Node, whole_usd: float, release: str | None = None, turns: int = 1) -> list[Frame]:
+def _frames(
+    node: Node, whole_usd: float, release: str | None = None, turns: int = 1
+) -> list[Frame]:
     """The frames under a node. With `turns`, their dollars are for one turn."""
     frames, rest = [], []
     for child in node.children:
@@ -147,7 +151,9 @@ def _details(profile: Profile, zoomed: Node) -> None:
             link=lambda row: _zoom_link(node(row).path),
         )
         markup.show("table", table=table, is_tall=False)
-    misses = [row for row in profile.cache_misses if _is_under(zoomed, row["service"], row["agent"])]
+    misses = [
+        row for row in profile.cache_misses if _is_under(zoomed, row["service"], row["agent"])
+    ]
     if misses:
         with right:
             remark = "What input that was sent before cost beyond the cached rate."

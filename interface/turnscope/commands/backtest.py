@@ -1,6 +1,6 @@
 """`turnscope backtest`: a guard, or a change to the prompts, tried on history."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import click
@@ -8,11 +8,11 @@ import click
 from turnscope.options import reading_store_options
 from turnscope.selection import (
     Selection,
-    no_turns,
-    select_period,
     filter_options,
+    no_turns,
     period_option,
     require_spans,
+    select_period,
     timezone_option,
 )
 from turnscope.views.backtest import backtest_document, change_document
@@ -20,18 +20,22 @@ from turnscope.views.documents import document_options, write_document
 from turnscope_agent.guards.budget import Budget
 from turnscope_analysis.backtest import backtest, suggest_pass_budgets
 from turnscope_analysis.backtest.changes import backtest_change, change_of, change_values
+from turnscope_analysis.metrics import Filter
+from turnscope_analysis.pipeline import open_snapshot
 from turnscope_analysis.present.documents.blocks import Document
 from turnscope_analysis.profile.replay import Change
 from turnscope_analysis.store import Snapshot
-from turnscope_analysis.metrics import Filter
-from turnscope_analysis.metrics.grouping import filter_values, scope_words
-from turnscope_analysis.periods import parse_period
-from turnscope_analysis.pipeline import open_snapshot
-from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Settings
 
 _WHOLE, _POSITIVE = click.IntRange(1), click.FloatRange(0, min_open=True)
-_CHANGES = ("max_result_tokens", "keep_turns", "keep_results", "trim_every", "without_tool", "model")
+_CHANGES = (
+    "max_result_tokens",
+    "keep_turns",
+    "keep_results",
+    "trim_every",
+    "without_tool",
+    "model",
+)
 
 
 @click.command("backtest")
