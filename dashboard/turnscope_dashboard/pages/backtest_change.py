@@ -32,7 +32,8 @@ def draw(scope: Scope) -> None:
     ):
         area.text_input(label, placeholder=example, **address.mirror(name, address.get(name) or ""))
     given: dict[str, Any] = {name: [address.get(name) or ""] for name in _TEXTS}
-    change = change_of(**given | {name: address.integer(name) for name in _NUMBERS})
+    given |= {name: address.integer(name) for name in _NUMBERS}
+    change = change_of(**given)
     if change == Change():
         markup.notice(
             "Fill in a change, or choose one of the profile's savings.",

@@ -62,12 +62,15 @@ def test_each_dollar_goes_to_its_part(snapshot):
 
 
 def test_spending_beside_passes_is_in_the_total_and_what_is_missing_is_said():
+    def spend(**_):
+        record_usage(cost_usd=1)
+
     def search():
         record_usage(cost_usd=0.02)
         record_usage(model="home-made", input_tokens=5)
 
     inner = agent(
-        "advice", name="adviser", after_agent_callback=lambda **_: record_usage(cost_usd=1)
+        "advice", name="adviser", after_agent_callback=spend
     )
     steps = [call("search"), call("adviser", request="?")], "done"
     chat = Chat(agent(*steps, tools=[search, AgentTool(inner)]))
