@@ -63,6 +63,8 @@ class Proposal:
 
 @dataclass(frozen=True)
 class Evidence:
+    """The requests of the present releases. What an earlier one did needs no fixing."""
+
     requests: list[Request]
     is_sampled: bool
 
@@ -86,17 +88,14 @@ def unused_tools(seen: Evidence, called: set[str]) -> Iterator[Proposal]:
     for each in seen.requests:
         listings[each.row["prompt_tools"]].append(each)
     turns: Counter[str] = Counter()
-    current: set[str] = set()
     for listing, requests in listings.items():
         count = sum({each.row["turn_id"]: each.weight for each in requests}.values())
         turns.update(dict.fromkeys(declared_shares(listing), round(count)))
-        if any(each.monthly for each in requests):
-            current.update(declared_shares(listing))
     used = called | {*CONTROL_TOOLS} | {tool for tool, _, _ in _new_results(seen.requests)}
-    names = [n for n in turns if n in current and n not in used and not n.startswith(_BUILT_IN)]
+    names = [n for n in turns if n not in used and not n.startswith(_BUILT_IN)]
     if not (unused := [name for name in names if turns[name] >= FEWEST]):
         return
-    last = max((each for each in seen.requests if each.monthly), key=_started_at).row
+    last = max(seen.requests, key=_started_at).row
     shares = declared_shares(last["prompt_tools"])
     tokens = last["tools"] * sum(shares.get(name, 0) for name in unused)
     one, change = len(unused) == 1, Change(without_tools=frozenset(unused))
@@ -169,7 +168,7 @@ def broken_cache(seen: Evidence) -> Iterator[Proposal]:
 
 
 def uncached_history(seen: Evidence) -> Iterator[Proposal]:
-    current = [each for each in seen.requests if each.monthly]
+    current = seen.requests
     cacheable = [
         each
         for each in current
@@ -193,7 +192,9 @@ def uncached_history(seen: Evidence) -> Iterator[Proposal]:
 def long_history(seen: Evidence) -> Iterator[Proposal]:
     slid = [each for each in seen.requests if each.row["cache_miss_mistake"] == "sliding_window"]
     if seen.are_enough(slid):
-        yield from _stepped_windows(seen, slid)
+        # Without the requests' sizes, what the window left out cannot be put back.
+        if measured := [each for each in slid if each.untrimmed.history is not each.sent.history]:
+            yield from _stepped_windows(seen, measured)
         return
     turns, results = (
         max(bisect_left(getattr(each.sent.history, of), each.sent.count_) for each in seen.requests)

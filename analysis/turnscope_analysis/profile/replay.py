@@ -5,6 +5,7 @@ resent prompt as it did. A change moves those positions, and breaks the cache wh
 """
 
 import json
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -190,8 +191,13 @@ class _Replayer:
         is_swapped = model != row["model"]
         smallest = self._smallest[model] if is_swapped else row["smallest_cached"]
         smallest = min(smallest, traffic.smallest_hits.get(model, smallest))
-        cached = min(self._cached(request, sent, edited, head), tokens)
-        cached = cached if cached >= smallest - 0.5 else 0
+        limit = math.inf if edited.unchanged is None else head + edited.unchanged
+        reusable = min(head + edited.before(sent.resent), limit)
+        cached = max(
+            self._cached(request, sent, edited, head, reusable, limit),
+            self._repaired(request, head, reusable),
+        )
+        cached = min(cached, tokens) if max(cached, reusable) >= smallest - 0.5 else 0
         if not is_swapped:
             writes = change.starts_caching and tokens >= smallest and not row["written"]
             return tokens, cached, traffic.pricing.cost(row, tokens, cached, starts_caching=writes)
@@ -204,15 +210,22 @@ class _Replayer:
             )
         return tokens, cached, cost
 
-    def _cached(self, request: Request, sent: Sent, edited: _Edited, head: float) -> float:
+    def _cached(
+        self,
+        request: Request,
+        sent: Sent,
+        edited: _Edited,
+        head: float,
+        reusable: float,
+        limit: float,
+    ) -> float:
+        """Move the end of the request's real hit. No hit reaches past an edit, at `limit`."""
         row, cached = request.row, request.row["cached"]
-        reusable = head + edited.before(sent.resent)
-        limit = float("inf") if edited.unchanged is None else head + edited.unchanged
         lag = request.head + request.sent.history.ends[request.sent.resent] - cached
         is_hit = cached > 0 and row["cache_miss_reason"] in UNPROVOKED
         is_in_history = cached > _HEAD_ERROR * request.head
         if is_hit and 0 <= lag <= (_LARGEST_LAG if is_in_history else _SMALL_LAG):
-            after = min(reusable, limit) - lag
+            after = reusable - lag
         elif is_hit and 0 <= request.head - cached <= _LARGEST_LAG:
             after = head - (request.head - cached)
         elif cached <= request.head:
@@ -220,7 +233,7 @@ class _Replayer:
         else:
             restored = sent.tokens - request.sent.tokens if is_hit and lag < 0 else 0
             after = min(head + edited.moved(max(cached - request.head + restored, 0)), limit)
-        return float(max(after, self._repaired(request, head, min(reusable, limit)), 0))
+        return float(max(after, 0))
 
     def _repaired(self, request: Request, head: float, reusable: float) -> float:
         """What the cache would give if the change removes the reason for this request's miss."""

@@ -54,7 +54,8 @@ def _offers(traffic: Traffic) -> Iterator[tuple[list[Agent], Iterable[Proposal]]
         called[row["service"], row["agent"]].add(row["tool"])
     services = defaultdict(list)
     for agent in sorted(traffic.agents, key=str):
-        seen = Evidence(list(outside_loops(traffic.agents[agent])), traffic.is_sampled)
+        current = [each for each in outside_loops(traffic.agents[agent]) if each.monthly]
+        seen = Evidence(current, traffic.is_sampled)
         if not seen.requests:
             continue
         services[agent[0]].append((agent, seen))
