@@ -10,7 +10,7 @@ from turnscope_analysis.present.prompts import INPUT_PARTS, miss_words, part_tit
 from turnscope_analysis.sql import Row, literal
 from turnscope_analysis.store import Snapshot
 from turnscope_core.errors import TurnscopeError
-from turnscope_core.text import UNKNOWN, dollars
+from turnscope_core.text import UNKNOWN, counted, dollars
 
 INCOMPLETE = "Some of this turn's spans are missing, so its totals are too low."
 _SMALLEST_MISS = 256  # tokens. Caches work in blocks, so a healthy pass misses a few.
@@ -50,7 +50,7 @@ class Step:
 
     @property
     def growth(self) -> str:
-        """The largest addition to the prompt, such as `+4,100 tool results: get_order`."""
+        """The largest addition to the prompt, such as `+4,100 tokens of tool results: get_order`."""
         added: dict[tuple[str, str | None], int] = defaultdict(int)
         for piece in (piece for each in self.passes for piece in each["prompt_parts"]):
             added[piece["part"], piece["name"]] += piece["new_tokens"]
@@ -58,7 +58,7 @@ class Step:
             return ""
         largest = max(added, key=added.__getitem__)
         title = part_title(*largest)
-        return f"+{added[largest]:,} {title[0].lower()}{title[1:]}"
+        return f"+{counted(added[largest], 'token')} of {title[0].lower()}{title[1:]}"
 
     @property
     def miss(self) -> str:

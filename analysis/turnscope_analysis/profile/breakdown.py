@@ -15,7 +15,7 @@ from turnscope_analysis.store import Snapshot
 from turnscope_core.text import counted
 
 LEVELS = ("service", "agent", "part", "name")
-ESTIMATE = "The total is exact. How input splits into parts and tools is an estimate."
+ESTIMATE = "The parts add up to the total. How input splits among them is an estimate."
 
 _MOST_PASSES = 50_000  # above which a sample splits the input
 _MUCH_UNKNOWN = 0.1

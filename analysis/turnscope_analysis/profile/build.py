@@ -104,6 +104,8 @@ def savings_in_background(snapshot: Snapshot, chosen: Filter) -> Iterator[Future
 
         def find() -> list[Saving]:
             picked.pick()
+            if not picked.totals["turns"]:
+                return []
             return find_savings(Traffic(picked, _MOST_PASSES_IN_BACKGROUND)).ranked
 
         yield pool.submit(find)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from turnscope_analysis.present.wording import named
-from turnscope_analysis.profile.picked import Picked
 from turnscope_analysis.profile.saving import FEWEST, Basis, Saving
+from turnscope_analysis.profile.traffic import Traffic
 from turnscope_analysis.sql import Row
 from turnscope_core.text import counted, dollars
 from turnscope_core.vocabulary import ENDING_TOOLS
@@ -12,7 +12,8 @@ from turnscope_core.vocabulary import ENDING_TOOLS
 CONTROL_TOOLS = ["transfer_to_agent", *ENDING_TOOLS]
 
 
-def pattern_savings(picked: Picked) -> Iterator[Saving]:
+def pattern_savings(traffic: Traffic) -> Iterator[Saving]:
+    picked = traffic.picked
     rules = {"unstopped_loops": _loops, "chained_tools": _chain, "failing_tools": _failures}
     for kind, words in rules.items():
         for row in picked.space.rows(kind, fewest=FEWEST, control_tools=CONTROL_TOOLS):
@@ -47,10 +48,11 @@ def _loops(row: Row) -> tuple[str, str, str, str | None]:
 
 def _chain(row: Row) -> tuple[str, str, str, str | None]:
     first, second = named(row["tool"]), named(row["next_tool"])
-    cost = f", which cost {dollars(row['cost_usd'])}" if row["cost_usd"] else ""
+    about = "about " * row["is_sampled"]
+    cost = f", which cost {about}{dollars(row['cost_usd'])}" if row["cost_usd"] else ""
     return (
         f"Merge {first} and {second}",
-        f"{second} ran right after {first} in {row['times']:,} of {row['out_of']:,} cases.",
+        f"{second} ran right after {first} in {about}{row['times']:,} of {row['out_of']:,} cases.",
         f"One tool that does both would spare the pass between them{cost}.",
         None,
     )

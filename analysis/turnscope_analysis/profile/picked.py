@@ -15,7 +15,7 @@ from turnscope_core.times import utc_now
 
 MODELS = Path(__file__).parent / "models"
 
-_TABLES = ("passes", "tool_calls", "checks", "charges")
+_TABLES = ("tool_calls", "checks", "charges")
 _LOOK_BACK = timedelta(days=1)  # for the earlier turns of a session
 _FEWEST_TURNS = 30  # that can speak for a release
 _FEWEST_SESSIONS = 50  # in a sample, however long they are
@@ -52,26 +52,27 @@ class Picked:
     def part_totals(self, most_passes: int) -> list[Row]:
         turns = "select distinct turn_id from picked_turns"
         most = self._sample_size(most_passes)
-        return self._rows(prompts.part_totals(turns, ("service", "agent"), most_passes=most))
+        sql = prompts.part_totals(turns, ("service", "agent"), most_passes=most)
+        return rows(self.space.con, sql)
 
     def layouts(self, most_passes: int) -> list[Row]:
+        """It leaves the table `chosen`: the turns of the sample, each with its `weight`."""
         turns = (
             "select turn_id, any_value(environment) as turn_environment, any_value(release) as "
             "turn_release, bool_or(is_runaway) as is_runaway, sum(cost_usd) as turn_usd "
             "from picked_turns group by turn_id"
         )
-        return self._rows(prompts.layouts(turns, self._sample_size(most_passes)))
+        for name, sql in prompts.layout_steps(turns, self._sample_size(most_passes)).items():
+            self.space.create(f"temp table {name}", Query(sql, {}))
+        return rows(self.space.con, "from layouts")
 
     def _sample_size(self, most_passes: int) -> int:
         return max(most_passes, round(_FEWEST_SESSIONS * float(self.totals["passes_per_session"])))
 
-    def _rows(self, sql: str) -> list[Row]:
-        return rows(self.space.con, sql) if self.totals["turns"] else []
-
 
 @contextmanager
 def unpicked(snapshot: Snapshot, chosen: Filter) -> Iterator[Picked]:
-    with workspace(snapshot, MODELS, *_TABLES) as space:
+    with workspace(snapshot, MODELS, "passes", *_TABLES) as space:
         yield Picked(snapshot, space, chosen)
 
 

@@ -21,6 +21,7 @@ from turnscope_core.text import counted
 _CAP = 2000  # tokens, which are suggested for a tool that returns twice as many
 _KEEP_TURNS, _KEEP_RESULTS = 5, 10
 _MOST_CAPS = 5
+_POOR_HITS = 0.25  # of what was resent
 # The provider runs these, so a use of one is no tool call.
 _BUILT_IN = (
     *("google_search", "google_maps", "enterprise_web_search", "web_search", "url_context"),
@@ -168,22 +169,29 @@ def broken_cache(seen: Evidence) -> Iterator[Proposal]:
 
 
 def uncached_history(seen: Evidence) -> Iterator[Proposal]:
-    current = seen.requests
+    has_hits = any(each.row["cached"] for each in seen.requests)
+    # Beside some hits, a miss with no known reason may be the prompt's doing.
+    reasons = (None, "provider") if has_hits else ("provider", "unknown")
     cacheable = [
         each
-        for each in current
-        if each.row["could_be_cached"] and each.row["cache_miss_reason"] in ("provider", "unknown")
+        for each in seen.requests
+        if each.row["could_be_cached"] and each.row["resent"]
+        if each.row["cache_miss_reason"] in reasons
     ]
-    if any(each.row["cached"] for each in current) or not seen.are_enough(cacheable):
+    if not seen.are_enough(cacheable):
         return
-    share = _weighed(cacheable, lambda each: each.row["resent"]) / _weighed(current, _tokens)
+    resent = _weighed(cacheable, lambda each: each.row["resent"])
+    hit_share = _weighed(cacheable, lambda each: each.row["cached"]) / resent
+    if hit_share > _POOR_HITS:
+        return
     models = listed(list(dict.fromkeys(each.row["model"] for each in cacheable)))
+    hits = f"only {percent(hit_share)} of that came from the cache"
     yield Proposal(
         "uncached_history",
         Change(starts_caching=True),
         "Turn on context caching",
-        f"{percent(share)} of the input to {models} had been sent shortly before, and no cache hit "
-        "was reported.",
+        f"{percent(resent / _weighed(seen.requests, _tokens))} of the input to {models} had been "
+        f"sent shortly before, and {hits if has_hits else 'no cache hit was reported'}.",
         "Turn on context caching. An explicit cache also has a storage fee, which is not counted.",
         "App(..., context_cache_config=ContextCacheConfig())",
     )

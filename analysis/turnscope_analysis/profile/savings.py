@@ -44,7 +44,7 @@ def find_savings(traffic: Traffic) -> Savings:
     replayed = [
         tried for agents, offered in _offers(traffic) for tried in _best(traffic, agents, offered)
     ]
-    found = [*(_saving(traffic, *tried) for tried in replayed), *pattern_savings(traffic.picked)]
+    found = [*(_saving(traffic, *tried) for tried in replayed), *pattern_savings(traffic)]
     return Savings(traffic, sorted(found, key=lambda each: -(each.monthly_usd or 0)), replayed)
 
 

@@ -12,6 +12,7 @@ from turnscope_analysis.sql import Row
 from turnscope_core.text import UNKNOWN, dollars
 
 _MOST_ROWS = 12
+_SMALLEST_CHANGE = 0.002  # of a turn's cost, that gets a row of its own
 
 
 def cost_table(
@@ -69,10 +70,11 @@ def misses_table(misses: Sequence[Row]) -> Table:
 
 def changes_table(pair: ReleasePair) -> Table:
     lines = [row | {"what": part_title(row["part"], row["name"])} for row in pair.changes]
-    if len(lines) > _MOST_ROWS:
-        rest = lines[_MOST_ROWS - 1 :]
+    least = _SMALLEST_CHANGE * (known_sum(lines, "after_usd") or 0)
+    shown = min(sum(abs(row["change_usd"] or 0) >= least for row in lines), _MOST_ROWS - 1)
+    if len(rest := lines[shown:]) > 1:
         sums = {name: known_sum(rest, name) for name in ("before_usd", "after_usd", "change_usd")}
-        lines[_MOST_ROWS - 1 :] = [{"what": f"{len(rest):,} more", "agent": None, **sums}]
+        lines[shown:] = [{"what": f"{len(rest):,} more", "agent": None, **sums}]
     columns = [
         Column("Agent", "agent", lambda name: named(name) if name else UNKNOWN),
         Column("Part", "what"),

@@ -70,12 +70,15 @@ def cache_misses(turns: str | None = None, since: datetime | None = None) -> str
     return _query(_COMPARISON, "cache_misses", turns, _fragments(turns, since))
 
 
-def layouts(turns: str, most_passes: int) -> str:
-    """Each request as a replay needs it. Above `most_passes`, a sample with a `weight`."""
+def layout_steps(turns: str, most_passes: int) -> dict[str, str]:
+    """Tables to make in order. The last, `layouts`, has each request as a replay needs it.
+
+    Above `most_passes` it has a sample, whose turns are in `chosen`, each with its `weight`.
+    """
     fragments = _fragments(turns, None) | {"most_passes": literal(most_passes)}
-    steps = (*_SPLIT[:-1], "pairs", "openings", "cache_misses")
-    sampled = _query(steps, "layouts", _text("sample", fragments), fragments)
-    return f"with asked as materialized (\n{turns}\n)\nfrom (\n{sampled})"
+    steps = ("chosen_sessions", *_SPLIT[:-1], "pairs", "openings", "cache_misses", "layouts")
+    first = {"asked": turns, "chosen": _text("sample", fragments)}
+    return first | {name: _text(name, fragments) for name in steps}
 
 
 def smallest_cached(model: str) -> str:

@@ -17,7 +17,7 @@ from turnscope_dashboard import address, markup
 from turnscope_dashboard.scope import Scope, filter_bar
 from turnscope_dashboard.source import Source
 
-_THINNEST = 0.012  # of the width; thinner frames share one
+_THINNEST = 0.005  # of the width; thinner frames share one
 _SAVINGS_SHOWN = 5
 _HEADINGS = ("Service", "Agent", "Part", "Tool")
 
@@ -99,6 +99,7 @@ def _frames(
 
 def _bill(profile: Profile, zoomed: Node) -> None:
     root = profile.bill.root
+    frames = _frames(zoomed, zoomed.cost_usd or 0)
     trail = [root.find(zoomed.path[:depth]) for depth in range(len(zoomed.path) + 1)]
     markup.show(
         "icicle",
@@ -106,14 +107,15 @@ def _bill(profile: Profile, zoomed: Node) -> None:
         trail=[(node.title, _zoom_link(node.path)) for node in trail],
         cost_usd=zoomed.cost_usd,
         is_partial=profile.bill.is_partial,
-        frames=_frames(zoomed, zoomed.cost_usd or 0),
-        parts=_parts_in(zoomed.rows),
+        frames=frames,
+        parts=_parts_in(frames),
         notes=[*profile.bill.notes, ESTIMATE],
     )
 
 
-def _parts_in(rows: Sequence[Row]) -> list[str]:
-    return [part for part in PARTS if any(row["part"] == part and row["cost_usd"] for row in rows)]
+def _parts_in(frames: Sequence[Frame]) -> list[str]:
+    drawn = {part for each in frames for part in (each.part, *_parts_in(each.children))}
+    return [part for part in PARTS if part in drawn]
 
 
 def _is_under(zoomed: Node, service: str | None, agent: str | None) -> bool:
@@ -184,7 +186,7 @@ def _two_releases(scope: Scope) -> None:
         after = address.choose("After", "after", names, usual=successors[0]["release"])
     pair = scope.source.computed(compare_releases, scope.filter, str(before), str(after))
     per_turn = [(side.cost_usd or 0) / side.turns for side in pair.sides]
-    sides = [
+    sides: list[Row] = [
         {
             "name": name,
             "cost_usd": side.cost_usd and usd,
@@ -200,7 +202,7 @@ def _two_releases(scope: Scope) -> None:
         "icicle_pair",
         summary=pair.summary,
         sides=sides,
-        parts=_parts_in([row for side in pair.sides for row in side.rows]),
+        parts=_parts_in([frame for side in sides for frame in side["frames"]]),
         notes=[*pair.notes, ESTIMATE],
     )
     markup.heading("Cost per turn", "The largest change first.")

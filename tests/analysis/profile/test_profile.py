@@ -69,9 +69,7 @@ def test_spending_beside_passes_is_in_the_total_and_what_is_missing_is_said():
         record_usage(cost_usd=0.02)
         record_usage(model="home-made", input_tokens=5)
 
-    inner = agent(
-        "advice", name="adviser", after_agent_callback=spend
-    )
+    inner = agent("advice", name="adviser", after_agent_callback=spend)
     steps = [call("search"), call("adviser", request="?")], "done"
     chat = Chat(agent(*steps, tools=[search, AgentTool(inner)]))
     chat.say()
@@ -182,6 +180,6 @@ def test_turns_with_no_price_have_no_cost_and_no_savings(cli):
 def test_show_stacks_each_prompt_and_names_a_miss(cli):
     trace = growing(result=3000, cached_input_tokens=0)
     text = cli("show", trace.trace_id, "--store", fill("store", trace)).stdout
-    assert "+3,000 tool results: get_order" in text
+    assert "+3,000 tokens of tool results: get_order" in text
     assert "?" * 11 + "R" * 21 in text
     assert "Cache miss in pass 3: no reason can be seen (6,060 tokens, $0.00164)" in text

@@ -1,16 +1,20 @@
 -- One row per pair of tools where a pass for the second nearly always follows a pass for the first.
--- Merging them would save that second pass.
+-- Merging them would save that second pass. It reads the sample, and scales its counts up.
 with steps as (
     select
         pass.service,
         pass.agent,
+        weight,
+        is_sampled,
         only_call.tool,
         lead(only_call.tool) over in_turn as next_tool,
         lead(pass.cost_usd) over in_turn as next_cost_usd
-    from picked_passes as pass
+    from stored_passes as pass
+    join chosen using (turn_id)
     left join (
         select turn_id, pass_index, any_value(tool) as tool
-        from picked_tool_calls
+        from stored_tool_calls
+        semi join chosen using (turn_id)
         group by turn_id, pass_index
         having count(*) = 1 and bool_and(status = 'ok')
     ) as only_call using (turn_id, pass_index)
@@ -24,9 +28,11 @@ pairs as (
         agent,
         tool,
         next_tool,
-        count(*) as times,
-        sum(count(*)) over (partition by service, agent, tool) as out_of,
-        sum(next_cost_usd) as cost_usd
+        count(*) as seen,
+        bool_or(is_sampled) as is_sampled,
+        round(sum(weight))::bigint as times,
+        round(sum(sum(weight)) over (partition by service, agent, tool))::bigint as out_of,
+        sum(next_cost_usd * weight) as cost_usd
     from steps
     where tool is not null
     group by service, agent, tool, next_tool
@@ -34,7 +40,7 @@ pairs as (
 
 from pairs
 where next_tool <> tool
-    and times >= $fewest
+    and seen >= $fewest
     and times >= 0.95 * out_of
     and not list_has_any([tool, next_tool], $control_tools::varchar[])
 order by cost_usd desc nulls last, times desc, tool
