@@ -50,7 +50,7 @@ class Step:
 
     @property
     def growth(self) -> str:
-        """The largest addition to the prompt, such as `+4,100 tokens of tool results: get_order`."""
+        """The largest addition to the prompt, such as `+900 tokens of user messages`."""
         added: dict[tuple[str, str | None], int] = defaultdict(int)
         for piece in (piece for each in self.passes for piece in each["prompt_parts"]):
             added[piece["part"], piece["name"]] += piece["new_tokens"]

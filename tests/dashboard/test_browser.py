@@ -218,7 +218,7 @@ def test_names_from_traces_stay_text(page, marked_up_store, markup, tmp_path):
         check("same call and result as before")
         follow(page, markup)
         check("History at each turn's start")
-        for name in ("Compare", "Backtest", "Data health", "Metrics"):
+        for name in ("Compare", "Profile", "Backtest a guard", "Data health", "Metrics"):
             follow(page, name)
             expect(page).to_have_title(f"{name} · turnscope")
             check()

@@ -31,6 +31,7 @@ def test_names_stay_text(cli, store, command, format_):
     if format_ == "markdown":
         text = MarkdownIt("commonmark").enable("table").render(text)
     if format_ != "text":
-        assert not Parsed(text).tags & {"b", "a", "code", "em", "script"}
+        assert not Parsed(text).tags & {"b", "a", "em", "script"}
+        assert text.count("<code") == text.count("<pre><code")  # only a change to make is code
         text = Parsed(text).text
     assert printable(HOSTILE) in text

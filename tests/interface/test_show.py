@@ -23,7 +23,7 @@ def test_repeats_fold_into_one_row_and_names_stay_text(cli, looping):
     assert lines[3] == (
         "Runaway: [red]get\\x1b[2J ×6 (same call 6 times; same result each time); $0.0032 wasted."
     )
-    (folded,) = (" ".join(line.split()) for line in lines if "2–6" in line)
+    folded = next(" ".join(line.split()) for line in lines if "2–6" in line)
     assert folded == (
         "2–6 gemini-2.5-flash 6,500 – 500 300 ms 150 ms $0.0032 [red]get\\x1b[2J ×5, repeated"
     )

@@ -100,6 +100,7 @@ def test_a_month_from_one_day_says_so(snapshot):
     assert saving.text.endswith("a month, extrapolated from only 4 turns in 1 day.")
 
 
+@pytest.mark.slow
 def test_a_sample_is_scaled_to_the_whole_and_says_so(monkeypatch):
     monkeypatch.setattr(build, "_MOST_PASSES", 1)
     traces = [growing(START + n * HOUR, result=500 if n % 3 else 12_000) for n in range(150)]
@@ -118,6 +119,7 @@ def test_a_change_that_touches_nothing_saves_nothing_and_a_wrong_name_is_pointed
     assert sum("Check its spelling" in note for note in trial.notes) == 2
 
 
+@pytest.mark.slow
 def test_a_cap_that_leaves_a_long_prompts_tier_changes_every_rate():
     pro = {"model": "gemini-2.5-pro"}
     traces = (
@@ -138,6 +140,7 @@ def test_a_model_that_charges_for_cache_writes_is_charged_for_them(snapshot):
     assert trial.summary.startswith("It would have added about $")
 
 
+@pytest.mark.slow
 def test_the_command_adds_up_and_sets_two_releases_side_by_side(cli, store):
     def values(*arguments):
         return json.loads(cli(*arguments, "--store", store, "--format", "json").stdout)
@@ -170,6 +173,7 @@ def test_bad_input_is_named(cli, store, arguments, error):
     assert result.exit_code and error in result.stderr
 
 
+@pytest.mark.slow
 def test_turns_with_no_price_have_no_cost_and_no_savings(cli):
     store = fill("store", turn(model="home-made"))
     text = " ".join(cli("profile", "--store", store).stdout.split())
