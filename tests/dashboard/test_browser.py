@@ -220,7 +220,7 @@ def test_names_from_traces_stay_text(page, marked_up_store, markup, tmp_path):
         check("History at each turn's start")
         for name in ("Compare", "Profile", "Backtest a guard", "Data health", "Metrics"):
             follow(page, name)
-            expect(page).to_have_title(f"{name} · turnscope")
+            expect(page).to_have_title(f"{name.removesuffix(' a guard')} · turnscope")
             check()
         for view in VIEWS:
             follow(page, view.capitalize())

@@ -69,7 +69,9 @@ def misses_table(misses: Sequence[Row]) -> Table:
 
 
 def changes_table(pair: ReleasePair) -> Table:
-    lines: list[Row] = [row | {"what": part_title(row["part"], row["name"])} for row in pair.changes]
+    lines: list[Row] = [
+        row | {"what": part_title(row["part"], row["name"])} for row in pair.changes
+    ]
     least = _SMALLEST_CHANGE * (known_sum(lines, "after_usd") or 0)
     shown = min(sum(abs(row["change_usd"] or 0) >= least for row in lines), _MOST_ROWS - 1)
     if len(rest := lines[shown:]) > 1:
