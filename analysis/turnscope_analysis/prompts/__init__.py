@@ -57,17 +57,21 @@ def part_totals(
     if most_passes is None:
         fragments = _fragments(turns, since) | groups | {"weight": "1"}
         return _query(_SPLIT, "part_totals", turns, fragments)
-    asked = turns or "select distinct turn_id from stored_turns"
-    fragments = _fragments(asked, since) | groups
-    fragments |= {"weight": "weight", "most_passes": literal(most_passes)}
+    fragments = _fragments("asked", since) | groups | {"weight": "weight"}
     fragments["totals"] = _text("part_totals", fragments)
-    sampled = _query(_SPLIT, "scaled_totals", _text("sample", fragments), fragments)
-    return f"with asked as materialized (\n{asked}\n)\nfrom (\n{sampled})"
+    return _of_sample(_SPLIT, "scaled_totals", turns, fragments, most_passes)
 
 
-def cache_misses(turns: str | None = None, since: datetime | None = None) -> str:
-    """One row per pass that has a request to be compared with."""
-    return _query(_COMPARISON, "cache_misses", turns, _fragments(turns, since))
+def cache_misses(
+    turns: str | None = None, since: datetime | None = None, *, most_passes: int | None = None
+) -> str:
+    """One row per pass that has a request to be compared with.
+
+    With `most_passes`, each row has `is_sampled`, and a `weight` that sums must be multiplied by.
+    """
+    if most_passes is None:
+        return _query(_COMPARISON, "cache_misses", turns, _fragments(turns, since))
+    return _of_sample(_COMPARISON, "cache_misses", turns, _fragments("asked", since), most_passes)
 
 
 def layout_steps(turns: str, most_passes: int) -> dict[str, str]:
@@ -115,6 +119,15 @@ def _query(steps: Sequence[str], last: str, turns: str | None, fragments: Fragme
         kind = "materialized " if name in _READ_TWICE else ""
         named.append(f"{name} as {kind}(\n{_text(name, fragments)})")
     return "with " + ",\n".join(named) + f"\nfrom (\n{_text(last, fragments)})"
+
+
+def _of_sample(
+    steps: Sequence[str], last: str, turns: str | None, fragments: Fragments, most_passes: int
+) -> str:
+    sample = _text("sample", {**fragments, "most_passes": literal(most_passes)})
+    asked = turns or "select distinct turn_id from stored_turns"
+    query = _query(steps, last, sample, fragments)
+    return f"with asked as materialized (\n{asked}\n)\nfrom (\n{query})"
 
 
 def _text(name: str, fragments: Fragments | None = None) -> str:

@@ -53,11 +53,20 @@ _UNIQUE_COLUMNS = (
     "cue_fingerprint",
     "message_fingerprint",
     "calls_fingerprint",
+    "prompt_messages",
     "events",
     "started_at",
 )
 # No filter can use their least and greatest values.
-_JSON_COLUMNS = ("attributes", "resource", "events", "labels")
+_JSON_COLUMNS = (
+    "attributes",
+    "resource",
+    "events",
+    "labels",
+    "prompt_head",
+    "prompt_tools",
+    "prompt_messages",
+)
 
 
 class DamagedSegmentError(DamagedStoreError):

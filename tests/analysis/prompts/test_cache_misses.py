@@ -11,7 +11,17 @@ from google.adk.tools.base_toolset import BaseToolset
 from google.genai import types
 
 from tests.support.adk import Chat, no_hidden_faults  # noqa: F401
-from tests.support.prompts import INSTRUCTION, assistant, prose, tables_of, talk, unused_tools
+from tests.support.prompts import (
+    INSTRUCTION,
+    assistant,
+    get_order,
+    prose,
+    tables_of,
+    talk,
+    unused_tools,
+)
+from turnscope_core.prompts.head import Instruction
+from turnscope_examples.scripted import call
 from turnscope_examples.tokenizing import PrefixCache
 
 PREMIUM = (0.30 - 0.03) / 1e6
@@ -45,9 +55,16 @@ def test_a_healthy_cache_misses_only_its_last_block():
 @pytest.mark.parametrize(
     "form", ["%Y-%m-%dT%H:%M:%S.%f", "%A, %B %d, %Y at %I:%M %p", "%d/%m/%Y %H:%M", "%s", "%c"]
 )
-def test_a_clock_in_the_instruction(form):
+def test_times_are_recognized_in_their_usual_forms(form):
+    times = [datetime(2026, 1, 30, 9) + timedelta(hours=17.3) * n for n in range(6)]
+    read = [Instruction.of(f"It is {at.strftime(form)}. Be kind.", b"key") for at in times]
+    assert len({each.hash for each in read}) == 6
+    assert len({each.clockless_hash for each in read}) == 1
+
+
+def test_a_clock_in_the_instruction():
     times = (datetime(2026, 1, 30, 9) + timedelta(hours=17.3) * n for n in itertools.count())
-    root = assistant(instruction=lambda _: f"It is {next(times).strftime(form)}. {INSTRUCTION}")
+    root = assistant(instruction=lambda _: f"It is {next(times)}. {INSTRUCTION}")
     chat = talk(Chat(root), 2)
     assert misses(chat) == dict.fromkeys(
         range(1, 6), ("instruction_changed", "clock_in_instruction")
@@ -111,6 +128,29 @@ def test_a_message_that_is_rewritten_at_the_same_size():
 
     found = misses(talk(Chat(answering(before_model_callback=stamp))))
     assert found == dict.fromkeys([1, 2], ("history_edited", None))
+
+
+@pytest.mark.parametrize("editor", ["callback", "toolset", None])
+def test_an_edit_in_the_middle_of_a_long_turn(editor):
+    def mask(llm_request, **_):
+        if len(llm_request.contents) > 18:
+            llm_request.contents[8] = types.UserContent("Removed.")
+
+    class Masking(BaseToolset):
+        async def get_tools(self, readonly_context=None):
+            return []
+
+        async def process_llm_request(self, *, tool_context, llm_request):
+            mask(llm_request)
+
+    root = assistant(
+        lambda seen: (
+            "Done." if len(seen.calls) == 11 else [call("get_order", number=len(seen.calls))]
+        ),
+        tools=[get_order, Masking()] if editor == "toolset" else [get_order],
+        before_model_callback=mask if editor == "callback" else None,
+    )
+    assert misses(talk(Chat(root), 1)) == ({9: ("history_edited", None)} if editor else {})
 
 
 def test_another_model():

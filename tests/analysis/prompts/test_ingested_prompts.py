@@ -257,7 +257,13 @@ def test_a_sample_keeps_each_groups_total_and_the_session_that_matters():
         parent = trace.agent(0, 300, attributes=ids)
         trace.model(0, 50, ids, tokens=(1000, 10), parent=parent)
         trace.tool(60, 90, tool, parent=parent)
-        trace.model(100, 150, ids, tokens=(1010 + result, 10), parent=parent)
+        trace.model(
+            100,
+            150,
+            ids | {"gen_ai.usage.cache_read.input_tokens": 0},
+            tokens=(1010 + result, 10),
+            parent=parent,
+        )
         return trace
 
     found = tables(*(session(n, 500 + n, "usual") for n in range(400)), session(400, 10**5, "huge"))
@@ -271,3 +277,7 @@ def test_a_sample_keeps_each_groups_total_and_the_session_that_matters():
     assert sampled == [(*row[:3], pytest.approx(row[3], rel=0.2)) for row in whole]
     assert sampled != whole
     assert sum(row[3] for row in sampled) == pytest.approx(sum(row[3] for row in whole))
+    missed = (
+        f"select sum(cache_miss_tokens * weight) from ({prompts.cache_misses(most_passes=400)})"
+    )
+    assert found.rows(missed) == [(pytest.approx(401 * 1000, rel=0.15),)]

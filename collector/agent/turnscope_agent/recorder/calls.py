@@ -26,6 +26,7 @@ from turnscope_agent.adk import (
 from turnscope_agent.recorder.code_runs import CodeRuns
 from turnscope_agent.recorder.interceptor import Interceptor, is_imposed_reply
 from turnscope_agent.recorder.passes import Pass
+from turnscope_agent.recorder.prompt_meter import LONG_HISTORY, can_edit_history
 from turnscope_agent.recorder.prompts import instruction_fingerprint
 from turnscope_agent.recorder.provider_clients import watch_provider_clients
 from turnscope_agent.recorder.tool_calls import ToolCall
@@ -83,6 +84,8 @@ class Calls:
         begun.watch(request)
         if self._has_callbacks(context, "before_model_callback"):
             begun.callbacks.start()
+        elif len(request.contents) > LONG_HISTORY:
+            begun.may_be_edited = can_edit_history(agent)
         return begun
 
     @essential_to(Ability.COUNT_PASSES)

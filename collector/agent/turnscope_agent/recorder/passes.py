@@ -83,6 +83,7 @@ class Pass:
         self.callbacks = Stopwatch()
         self.is_open = True
         self.is_intercepted = False
+        self.may_be_edited = True  # its earlier messages, by the app's own code
         self._around, self._captures_responses = around, captures_responses
         self._instruction_fingerprint = instruction_fingerprint
         self._prompt: dict[str, str | None] = {}
@@ -192,7 +193,7 @@ class Pass:
         attempt = Attempt(charge, model, len(request.contents), waiting_since=now)
         # ADK's explicit cache takes the start out of a request, once the model has been given it.
         if not (self.attempts and request.config.cached_content):
-            self._prompt = self.turn.measure_prompt(self.agent, request)
+            self._prompt = self.turn.measure_prompt(self.agent, request, self.may_be_edited)
         if self.is_open and id(request) not in watched_requests:
             self.watch(request)
         self.attempts.append(attempt)

@@ -1,10 +1,13 @@
 """Measures a request as it goes to the model. Each message and declaration is read once."""
 
 from copy import deepcopy
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 import msgspec
+from google.adk.agents import LlmAgent
 from google.adk.models.llm_request import LlmRequest
+from google.adk.tools.function_tool import FunctionTool
 from google.genai.types import Content, FunctionDeclaration, Part, Tool
 
 from turnscope_agent.faults import contained
@@ -25,6 +28,8 @@ from turnscope_core.vocabulary import CODE_TOOL
 
 _to_json = msgspec.json.Encoder(enc_hook=as_builtin).encode
 
+LONG_HISTORY = 12  # messages, from which on comparing them all costs more than the rest
+_PLAIN_TOOLS = frozenset({FunctionType, MethodType, FunctionTool})
 _NO_PARTS = (Part(),)
 
 # The payloads of some messages. ADK copies its messages for each request but shares these, so two
@@ -95,9 +100,9 @@ class PromptMeter:
         self._history = History()
 
     @contained
-    def measure(self, request: LlmRequest) -> dict[str, str | None]:
+    def measure(self, request: LlmRequest, may_be_edited: bool) -> dict[str, str | None]:
         """Return the columns that describe the request."""
-        self._follow(request.contents)
+        self._follow(request.contents, may_be_edited)
         heads, history = self._heads, self._history
         declared = heads.declared(self._agent, request)
         head = head_column(
@@ -114,11 +119,18 @@ class PromptMeter:
             "prompt_messages": history.column(heads.key),
         }
 
-    def _follow(self, contents: list[Content]) -> None:
+    def _goes_on(self, contents: list[Content], may_be_edited: bool) -> bool:
+        """Whether these begin with the messages that have been measured."""
+        count = len(self._messages)
+        if may_be_edited or not LONG_HISTORY < count <= len(contents):
+            return _are_equal(_outline(contents[:count]), self._outline)
+        # ADK by itself only adds and drops messages, which moves those at one end or the other.
+        ends = (0, 1, count - 2, count - 1)
+        return all(_are_equal(_outline([contents[at]]), self._messages[at][0]) for at in ends)
+
+    def _follow(self, contents: list[Content], may_be_edited: bool) -> None:
         measured: dict[object, tuple[Outline, Message]] = {}
-        if self._messages and not _are_equal(
-            _outline(contents[: len(self._messages)]), self._outline
-        ):
+        if self._messages and not self._goes_on(contents, may_be_edited):
             measured = {_handle(outline): (outline, message) for outline, message in self._messages}
             self._outline, self._messages, self._history = [], [], History()
         for content in contents[len(self._messages) :]:
@@ -129,6 +141,13 @@ class PromptMeter:
             self._outline += known[0]
             self._messages.append(known)
             self._history.append(known[1])
+
+
+def can_edit_history(agent: object) -> bool:
+    """Whether a tool, a planner or a code executor of this agent may rewrite a request."""
+    if type(agent) is not LlmAgent or agent.planner or agent.code_executor:
+        return True
+    return not _PLAIN_TOOLS.issuperset(map(type, agent.tools))
 
 
 def _outline(contents: list[Content]) -> Outline:

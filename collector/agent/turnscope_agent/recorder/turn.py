@@ -125,10 +125,12 @@ class Turn:
     def captured(self, value: object) -> str | None:
         return captured(value, self.recorder.options.redact) if self.captures else None
 
-    def measure_prompt(self, agent: str, request: LlmRequest) -> dict[str, str | None]:
+    def measure_prompt(
+        self, agent: str, request: LlmRequest, may_be_edited: bool
+    ) -> dict[str, str | None]:
         if agent not in self._meters:
             self._meters[agent] = PromptMeter(self.recorder.heads, agent)
-        return self._meters[agent].measure(request) or {}
+        return self._meters[agent].measure(request, may_be_edited) or {}
 
     def add_check(
         self,
