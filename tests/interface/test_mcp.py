@@ -35,6 +35,7 @@ def test_a_coding_agent_finds_the_loop_and_cannot_write(tmp_path):
 
             fill(store, looping, turn(START + timedelta(hours=1)))
             (incident,) = (await answer("incidents", service="shop"))["rows"]
+            assert "TURNSCOPE_ON_LOOP=stop" in incident["next_step"]
             assert (incident["kind"], incident["subject"]) == ("runaway_loop", "get_order")
             steps = (await answer("turn", turn_id=incident["example_turn_id"][:8]))["rows"]
             assert [(step["passes"], step["tools"]) for step in steps] == [

@@ -8,10 +8,10 @@ import msgspec
 from duckdb import DuckDBPyConnection
 
 from turnscope_analysis import catalog
+from turnscope_analysis.incidents.explanations import Explanation, explain_inputs
 from turnscope_analysis.incidents.folder import MODELS
 from turnscope_analysis.incidents.fragments import fragments
 from turnscope_analysis.incidents.identity import Identity, assign_ids
-from turnscope_analysis.incidents.inputs import Sample
 from turnscope_analysis.incidents.kinds import KINDS
 from turnscope_analysis.incidents.rollups import ROLLUPS, rollup_sql
 from turnscope_analysis.incidents.settings import IncidentSettings
@@ -73,6 +73,7 @@ _SOURCES = {
 @dataclass(frozen=True)
 class Detected:
     identities: list[Identity]  # to pass to the next detection
+    explanations: list[Explanation]  # likewise
     valid_until: datetime | None  # when the clock alone could change a row; None for never
 
 
@@ -81,6 +82,7 @@ def detect(
     settings: IncidentSettings,
     now: datetime,
     published: Sequence[Identity] = (),
+    explained: Sequence[Explanation] = (),
 ) -> Detected:
     """Create or replace the incident tables. `con` has the derived tables, the roll-ups and the
     macros, and should be a cursor, which takes the models' temporary tables with it.
@@ -93,7 +95,7 @@ def detect(
     runner = Runner(con, MODELS, values, fragments(con))
     of_kinds = dict.fromkeys(model for kind in KINDS.values() for model in kind.models)
     runner.build(_SHARED_MODELS)
-    _explain_inputs(runner)
+    explanations = explain_inputs(runner, explained)
     runner.build([*of_kinds, "mutes", "findings"])
 
     findings = rows(con, "from findings order by first_hour, incident_id")
@@ -120,7 +122,7 @@ def detect(
     runner.create("table incident_series", runner.query("series"))
     runner.create("table incident_coverage", runner.query("changes/coverage"))
     runner.create("table incidents", Query(_public_incidents(), {}))
-    return Detected(identities, runner.rows("validity")[0]["valid_until"])
+    return Detected(identities, explanations, runner.rows("validity")[0]["valid_until"])
 
 
 def create_macros(con: DuckDBPyConnection) -> None:
@@ -137,26 +139,6 @@ def create_incidents(
         for name in ROLLUPS:
             cursor.execute(f"create temp table {name} as {rollup_sql(name, section)}")
         detect(cursor, section, now or utc_now())
-
-
-def _explain_inputs(runner: Runner) -> None:
-    """Leave the table `input_changes`: what changed in the prompts of the changes in input."""
-    runner.build(["explain/input_causes"])
-    causes = dict(runner.con.execute("select incident_id, cause from input_causes").fetchall())
-    sample = Sample(runner.con, runner.query("explain/input_turns").text, causes)
-    found = [
-        {
-            "incident_id": key,
-            "part": change.part,
-            "subject": change.subject,
-            "has_more_history": change.has_more_history,
-            "words": change.words,
-            "example_turn_ids": sample.examples(key, change) or None,
-        }
-        for key in causes
-        if (change := sample.explain(key))
-    ]
-    runner.build(["explain/input_changes"], changes=_json(found))
 
 
 def _public_incidents() -> str:

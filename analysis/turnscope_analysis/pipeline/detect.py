@@ -11,7 +11,7 @@ from duckdb import DuckDBPyConnection
 from turnscope_analysis.catalog import INCIDENT_TABLES
 from turnscope_analysis.incidents.detection import create_macros, detect
 from turnscope_analysis.incidents.settings import IncidentSettings
-from turnscope_analysis.pipeline import freshness, published_ids, summary_files
+from turnscope_analysis.pipeline import freshness, published_ids, stored_explanations, summary_files
 from turnscope_analysis.pipeline.roll_up import roll_up
 from turnscope_analysis.store import Snapshot
 from turnscope_analysis.store.manifest import Manifest
@@ -28,8 +28,9 @@ class Detection:
         settings = snapshot.settings.section("incidents", IncidentSettings)
         create_macros(con)
         self._rollups = roll_up(snapshot, con, settings, now)
-        detected = detect(con, settings, now, published_ids.load(snapshot))
-        self._identities = detected.identities
+        earlier = published_ids.load(snapshot), stored_explanations.load(snapshot)
+        detected = detect(con, settings, now, *earlier)
+        self._identities, self._explanations = detected.identities, detected.explanations
         recipes = {each.name: each.recipe for each in self._rollups}
         self.summaries = Summaries(
             recipes=recipes | {freshness.STAGE: freshness.recipe(snapshot.settings)},
@@ -50,6 +51,7 @@ class Detection:
         for table in INCIDENT_TABLES:
             saved.append(summary_files.save(self._con, f"from {table}", files, latest, table))
         saved.append(published_ids.save(self._identities, files, latest))
+        saved += stored_explanations.save(self._explanations, files, latest)
         summaries = msgspec.structs.replace(
             self.summaries.with_changes(latest.changes_since(base)),
             files=tuple(saved),

@@ -66,6 +66,15 @@ def test_each_diagnosis_is_a_kind_of_its_own(store, kind):
     assert (before, during) == approx((incident["baseline"], incident["value"]))
 
 
+def test_every_incident_has_a_next_step_that_names_its_subject(store):
+    incidents = store.rows("from incidents")
+    assert len({each["kind"] for each in incidents}) >= 12
+    for each in incidents:
+        assert each["next_step"].endswith(".")
+        assert "{" not in each["next_step"]
+        assert (each["subject"] or "") in each["next_step"], each["kind"]
+
+
 def test_a_dozen_turns_show_an_outage(store):
     assert store.one("small outage", "degraded_burst")["turn_count"] == 12
 

@@ -74,6 +74,7 @@ def test_each_step_of_an_incident_is_announced_once(hook):
     ]
     assert hook.messages[0]["message"].splitlines() == [
         "It loops.",
+        "Next step: Stop it.",
         "Example: turnscope show f00d",
         "http://127.0.0.1:8501/incident?id=a1",
     ]

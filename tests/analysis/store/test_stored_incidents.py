@@ -14,6 +14,7 @@ from tests.promises.pinned_store import STORES, unpack
 from tests.support.stores import NO_SETTINGS, files_holding, query
 from tests.support.traces import START, fill
 from tests.support.turn_rows import LOOP, steady, turn
+from turnscope_analysis.incidents.inputs import Sample
 from turnscope_analysis.pipeline import Maintainer, detect, maintain, open_snapshot, roll_up
 from turnscope_analysis.pipeline.rounds import Rounds
 from turnscope_analysis.query.sandbox import Limits, run_sandboxed
@@ -63,6 +64,23 @@ def detections(monkeypatch):
     calls, original = [], detect.detect
     monkeypatch.setattr(detect, "detect", lambda *given: calls.append(1) or original(*given))
     return calls
+
+
+def test_an_incidents_prompts_are_looked_into_again_only_when_its_hours_change(monkeypatch):
+    looked_into, explain = [], Sample.explain
+    monkeypatch.setattr(Sample, "explain", lambda *given: looked_into.append(1) or explain(*given))
+    minutes = timedelta(minutes=10)
+    spike = "select input_part, summary, example_turn_ids from incidents where cause = 'history'"
+    detected(
+        *steady(START, 48, minutes),
+        *steady(START + 8 * HOUR, 24, minutes, input_tokens=9000),
+        *steady(START + 12 * HOUR, 36, minutes),
+    )
+    first = query("store", spike)
+    assert (first[0][0], len(looked_into)) == ("unknown", 1)
+    assert (query(detected(turn(START + 18 * HOUR)), spike), len(looked_into)) == (first, 1)
+    detected(turn(START + 9 * HOUR + minutes / 2, input_tokens=9000))
+    assert len(looked_into) == 2
 
 
 def test_readers_of_a_maintained_store_read_rows(store, detections, cli):
