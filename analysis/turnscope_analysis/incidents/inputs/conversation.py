@@ -46,7 +46,9 @@ def was_trimmed(before: Requests, after: Requests) -> bool:
 def explain_conversation(
     before: Requests, after: Requests, part: str, rises: Mapping[Label, float]
 ) -> InputChange | None:
-    tool = standing_out(rises)
+    # Tools that ran side by side have no name without sizes, so a name may only seem to be new.
+    are_named_alike = before.is_measured == after.is_measured or (part, None) not in rises
+    tool = standing_out(rises) if are_named_alike else None
     labels: list[Label] = [(part, tool)] if tool else list(rises)
     old, new = (_factors(side, labels) for side in (before, after))
     ratios = {name: new[name] / old[name] if old[name] else inf for name in new if new[name]}
