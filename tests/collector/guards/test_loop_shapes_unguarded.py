@@ -66,9 +66,7 @@ def test_a_loop_shows_in_adks_own_spans(verdicts, name):
 
 
 @pytest.mark.parametrize("name", LOOK_ALIKES)
-def test_a_look_alike_is_spared_in_adks_own_spans(verdicts, name, request):
-    if name == "one worker for many items" and "running" in request.node.name:
-        pytest.skip("Until the worker's span arrives, its runs look like those of a LoopAgent.")
+def test_a_look_alike_is_spared_in_adks_own_spans(verdicts, name):
     assert verdicts[name] == [(None, None)]
 
 
