@@ -57,6 +57,7 @@ _SHARED_MODELS = (
     "explain/top_contributors",
     "explain/subject_turns",
     "explain/subjects",
+    "explain/costliest_turns",
     "explain/histories",
 )
 # The public columns that are not a column of `findings` under the same name.

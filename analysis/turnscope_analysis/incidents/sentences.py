@@ -24,6 +24,8 @@ def turns_and_time(finding: Row, noun: str = "turn") -> str:
         when = f"at {finding['started_at']:%b %d %H:%M}"
     elif finding["is_ongoing"]:
         when = f"since {start:%b %d %H:%M}"
+    elif f"{start:%F %H:%M}" == f"{end:%F %H:%M}":
+        when = f"at {start:%b %d %H:%M}"
     elif start.date() == end.date():
         when = f"from {start:%b %d %H:%M} to {end:%H:%M}"
     else:

@@ -60,7 +60,9 @@ def _worsening(finding: Row, kind: Kind) -> str:
 def _top_contributors(finding: Row) -> str:
     sentences = []
     whole = "these turns" if finding["before"] is None else "the excess"
-    for dimension, group in groupby(finding["top_contributors"], lambda each: each["dimension"]):
+    # A storm's own words have named its client.
+    others = (each for each in finding["top_contributors"] if each["value"] != finding["subject"])
+    for dimension, group in groupby(others, lambda each: each["dimension"]):
         members = list(group)
         names = ", ".join(name_of(member["value"]) for member in members)
         share = percent(sum(member["share"] for member in members))

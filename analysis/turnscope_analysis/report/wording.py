@@ -211,7 +211,7 @@ def _coverage(agents: list[dict[str, Any]], status: str) -> str:
     more = f" and {len(agents) - _MOST_NAMES} more" if len(agents) > _MOST_NAMES else ""
     what = "Some changes could not be judged"
     if status == "too_little_data":
-        what = "Too little data to judge anything but loops"
+        what = "Too little data to judge changes"
     return f"{what} for {names}{more}. The table incident_coverage says why."
 
 

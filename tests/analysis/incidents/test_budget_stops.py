@@ -75,3 +75,17 @@ def test_turns_that_the_loop_guard_stops_are_loops():
 def test_a_burst_on_a_quiet_agent_lasts_for_as_long_as_its_share_does():
     chat = traffic(every(4, "hard", 60), timedelta(hours=2), budget=Budget(max_passes=3))
     assert [each["turn_count"] for each in chat.rows(BURSTS)] == [15]
+
+
+def test_a_costly_turn_that_made_progress_names_the_tool_that_it_called_most():
+    def model(request):
+        is_hard, sent = request.contents[0].parts[0].text.startswith("hard"), len(request.contents)
+        return call("search", query=f"q{sent}") if is_hard and sent < 40 else "Done."
+
+    chat = Chat(agent(model, tools=[search]))
+    for n, question in enumerate(["easy"] * 36 + ["hard", "easy", "easy"]):
+        with time_machine.travel(START + min(n, 36) * timedelta(minutes=30)):
+            chat.say(f"{question} {n}", session=f"s{n}")
+
+    [spike] = chat.rows("from incidents where kind = 'cost_spike'")
+    assert "The most expensive turn called search most: 20 of 20 calls." in spike["summary"]

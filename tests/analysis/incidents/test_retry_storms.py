@@ -114,6 +114,7 @@ def test_a_load_test_of_one_message_still_shows_its_cost_spike_and_counts_it_onc
     costs = [each.cost_usd for each in desk.chat.reports]
     assert found["cost_spike"] == approx(30 * (costs[-1] - costs[0]))
     assert found["retry_storm"] == approx(sum(costs[1:90]))
+    assert "A cost spike counts the dollars of 30 turns" in desk.rows(STORMS)[0]["summary"]
 
 
 def test_a_session_whose_turns_do_the_same_work_under_other_words():
@@ -142,6 +143,28 @@ def test_a_loop_in_each_retry_keeps_its_own_dollars():
     assert sum(each["excess_cost_usd"] for each in found.values()) == approx(
         first.wasted_cost_usd + sum(each.cost_usd for each in retries)
     )
+
+
+@pytest.mark.parametrize("session", ["s", "s{}"])
+def test_a_short_request_is_no_word_such_as_next(session):
+    desk = Desk()
+    for n in range(10):
+        desk.send("Where is my order?", session=session.format(n))
+
+    [storm] = desk.rows(STORMS)
+    assert storm["turn_count"] == 10
+    assert "in 10 turns at Mar 03 09:00 UTC" in storm["summary"]
+    assert "came from user" not in storm["summary"]
+
+
+def test_a_burst_of_retries_stands_out_where_all_users_share_one_id():
+    desk = Desk()
+    for n in range(24):
+        message = QUESTION if 6 <= n < 18 and n != 10 else f"Question {n}"
+        desk.send(message, "user", f"s{n}")
+
+    [storm] = desk.rows(STORMS)
+    assert storm["turn_count"] == len(desk.rows(storm["evidence_sql"])) == 11
 
 
 def test_failing_retries_say_so():
@@ -272,6 +295,8 @@ def test_a_message_is_known_by_the_users_unanswered_words_alone():
         [rules, question, reminder],
         [rules, said("user", "Another question"), reminder],
         [rules, question, said("assistant", "It is")],
+        [rules, said("user", "hi"), said("user", "For context: [critic] said: Good."), question],
+        [rules, said("user", "The text between <<<BEGIN_SYSTEM_INSTRUCTION>>> …"), question],
     ]
     traces = [Trace() for _ in requests]
     for n, (trace, sent) in enumerate(zip(traces, requests, strict=True)):
@@ -281,6 +306,7 @@ def test_a_message_is_known_by_the_users_unanswered_words_alone():
     rows = tables(*traces).rows(
         "select message_fingerprint, message_length from turns order by started_at"
     )
-    assert rows[0] == rows[1] == rows[2] and rows[0][1] == len(QUESTION)
+    assert rows[0] == rows[1] == rows[2] == rows[6] == rows[7]
+    assert rows[0][1] == len(QUESTION)
     assert len({rows[0], rows[3], rows[4]}) == 3
     assert rows[5] == (None, None)

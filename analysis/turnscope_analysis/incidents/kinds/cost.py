@@ -127,6 +127,7 @@ def _words(finding: Row, _: Measure) -> Words:
         subject_sentence(finding, f"Most of the rise {_SUBJECT_VERBS[cause]} {{}}.")
         if cause in _SUBJECT_VERBS
         else in_prompts["sentence"],
+        _costliest_turn(finding),
         f"The true cost may be higher: {counted(unpriced, 'turn')} had no full price."
         if unpriced
         else "",
@@ -151,6 +152,16 @@ def _next_step(finding: Row) -> str:
             "its requests in front of the Runner."
         )
     return next_step_for(finding["cause"], finding["subject"])
+
+
+def _costliest_turn(finding: Row) -> str:
+    turn = finding["costliest_turn"]
+    if not (turn and turn["tool"]):
+        return ""
+    return (
+        f"The most expensive turn called {name_of(turn['tool'])} most: "
+        f"{turn['calls']:,} of {counted(turn['all_calls'], 'call')}."
+    )
 
 
 def _step(split: CostSplit, factor: str) -> str:

@@ -26,6 +26,9 @@ def _words(finding: Row, _: Measure) -> Words:
     return title, [
         f"{client} {what} in {turns_and_time(finding)}, "
         f"{excess_phrase(finding, 'spent on the repeats')}.",
+        f"A cost spike counts the dollars of {counted(finding['spike_turns'], 'turn')} among them."
+        if finding["spike_turns"]
+        else "",
         unanswered,
     ]
 
@@ -56,7 +59,10 @@ def _evidence(finding: Row, _: Measure) -> str:
     sender = "session_id" if finding["sessions"] == 1 else "user_id"
     repeated = "calls_fingerprint" if finding["cause"] == "work" else "message_fingerprint"
     columns = f"session_id, {repeated}, reply_fingerprint, cost_usd"
-    return turns_evidence(finding, columns, equals(sender, finding[sender]), order="started_at")
+    conditions = [equals(sender, finding[sender])]
+    if finding["cause"] == "message" and finding["messages"] == 1:
+        conditions.append(equals(repeated, finding["fingerprint"]))
+    return turns_evidence(finding, columns, *conditions, order="started_at")
 
 
 KINDS = (

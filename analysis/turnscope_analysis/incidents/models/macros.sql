@@ -113,7 +113,9 @@ create or replace temp macro is_burst(count, turns, usual, share, evidence) as
 create or replace temp macro storm_window() as interval 20 minute;
 
 -- A greeting, or a word such as "next", which many people send and one person may send often.
-create or replace temp macro is_short(message_length) as coalesce(message_length <= 20, false);
+-- A few words that set tools to work, such as "Where is my order?", are a request.
+create or replace temp macro is_short(message_length, calls_fingerprint) as
+    coalesce(message_length <= if(calls_fingerprint is null, 20, 12), false);
 
 -- The ways in which a row of `turns` can repeat others: a user's message in any session, a session's
 -- message, and a session's tool calls with their results and reply. A NULL fingerprint repeats nothing.
@@ -121,7 +123,9 @@ create or replace temp macro repeat_keys(turn) as [
     {
         'way': 'user', 'sender': coalesce(turn.user_id, ''),
         'fingerprint': if(
-            turn.user_id is null and is_short(turn.message_length), null, turn.message_fingerprint
+            turn.user_id is null and is_short(turn.message_length, turn.calls_fingerprint),
+            null,
+            turn.message_fingerprint
         )
     },
     {

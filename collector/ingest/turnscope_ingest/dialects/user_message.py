@@ -1,7 +1,10 @@
 """Hashes what the user said in a model's request, so that a retry of it can be recognized."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
+
+import msgspec
 
 from turnscope_core.fingerprints import fingerprint
 from turnscope_ingest.dialects.dialect import Facts
@@ -10,10 +13,17 @@ from turnscope_ingest.dialects.payloads import PLACEHOLDERS
 
 # Some apps put a fixed reminder after the user's words, so the last message alone will not do.
 _MOST_MESSAGES = 3
+# ADK sends what other agents said, and an instruction that follows a static one, as the user's.
+_OTHER_AGENT = re.compile(r"For context:\s?(?:$|\[|below is a transcript)")
+_INSTRUCTION = "The text between <<<BEGIN_SYSTEM_INSTRUCTION>>>"
+# Most requests end in a tool's result, which shows without decoding it.
+_RESULT = re.compile(rb'"(?:type": ?"tool_call_response"|function_response": ?\{|role": ?"tool")')
 
 
 def message_facts(sent: Sequence[Any], key: bytes) -> Facts:
     """Nothing, unless the request ends with something that the model has not yet answered."""
+    if type(sent[-1]) is msgspec.Raw and _RESULT.search(memoryview(sent[-1])):
+        return {}
     said: dict[str, int] = {}  # a retry after a failure follows its own unanswered copies
     for message in map(decoded, reversed(sent[-_MOST_MESSAGES:])):
         role = role_of(message)
@@ -26,6 +36,12 @@ def message_facts(sent: Sequence[Any], key: bytes) -> Facts:
             break
         if not PLACEHOLDERS.isdisjoint(parts.texts):
             return {}
+        opening = parts.texts[0] if parts.texts else ""
+        is_relayed = _OTHER_AGENT.match(opening)
+        if is_relayed and said:
+            break
+        if is_relayed or opening.startswith(_INSTRUCTION):
+            continue
         if any(parts.texts) or parts.media:
             said[fingerprint([parts.texts, parts.media], key)] = sum(map(len, parts.texts))
     if not said:

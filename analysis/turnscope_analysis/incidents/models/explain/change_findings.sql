@@ -79,6 +79,7 @@ select
     unnest(split),
     if(metric = 'cost', after.unpriced_turns::bigint, null) as unpriced_turns,
     coalesce(input_changes.example_turn_ids, examples.example_turn_ids) as example_turn_ids,
+    costliest_turn,
     first_hour,
     last_hour,
     before,
@@ -94,6 +95,7 @@ select
 from comparisons
 left join examples using (incident_id)
 left join subjects using (incident_id)
+left join costliest_turns using (incident_id)
 left join usual_traffic using (incident_id)
 left join histories using (incident_id)
 left join worsenings using (incident_id)

@@ -6,6 +6,9 @@ with counted as (
         environment,
         agent,
         time_bucket(storm_window(), started_at) as slot,
+        row_number() over (
+            partition by service, environment, agent, user_id, slot order by started_at, turn_id
+        ) as place,
         unnest(repeat_keys(turns), recursive := true)
     from turns
     where (message_fingerprint is not null or calls_fingerprint is not null) and {is_wanted}
@@ -17,13 +20,21 @@ slots as (
         2 * turns >= $storm_turns as is_repeated,
         turns / sum(turns) over sender as share,
         sum(turns) filter (is_repeated) over sender / sum(turns) over sender as repeated_share
-    from (select *, count(*) as turns from counted group by all)
+    from (
+        select * exclude (place), count(*) as turns, max(place) - min(place) + 1 as turns_meanwhile
+        from counted
+        group by all
+    )
     window sender as (partition by service, environment, agent, slot, way, sender)
 )
 
 select distinct
     service, environment, agent, way, sender, fingerprint, date_trunc('hour', slot) as hour
 from slots
--- Many apps give all their users one id, or none. One client sends little but its retries.
+-- Many apps give all their users one id, or none. One client sends little but its retries,
+-- at least for as long as they last.
 where is_repeated and fingerprint is not null
-    and (way <> 'user' or share > 0.6 or repeated_share > 0.9)
+    and (
+        way <> 'user' or share > 0.6 or repeated_share > 0.9
+        or turns >= greatest($storm_turns, 0.6 * turns_meanwhile)
+    )

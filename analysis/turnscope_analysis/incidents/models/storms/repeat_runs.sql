@@ -60,7 +60,8 @@ select
         and (has_new_reply or reply_fingerprint is null)
         and (
             has_new_calls and calls_fingerprint is not null
-            or has_new_reply and if(has_new_session, has_new_input, is_short(message_length))
+            or has_new_reply
+                and if(has_new_session, has_new_input, is_short(message_length, calls_fingerprint))
         )
     ) as is_retry
 from compared

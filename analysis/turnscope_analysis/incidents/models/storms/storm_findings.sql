@@ -10,6 +10,7 @@ join (
         min(session_id) as session_id,
         min(user_id) as user_id,
         count(distinct fingerprint) as messages,
+        min(fingerprint) as fingerprint,
         count(*) filter (outcome not in ('answered', 'running', 'unknown')) as unanswered_turns,
         mode(outcome order by started_at) filter (outcome not in ('answered', 'running', 'unknown'))
             as bad_outcome
