@@ -11,6 +11,8 @@ import pytest
 
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.fingerprints import fingerprint
+from turnscope_core.loops.masking import Masker, is_steady
+from turnscope_core.loops.names import Action
 from turnscope_core.loops.results import changed_fields, read_result, reports_error
 from turnscope_core.loops.settings import LoopSettings
 from turnscope_core.settings import Settings
@@ -458,3 +460,22 @@ def test_a_result_that_cannot_be_read_is_left_to_its_exact_fingerprint():
             raise RuntimeError
 
     assert not any(read_result("get", {}, {"value": Broken()}, KEY))
+
+
+@pytest.mark.parametrize("action", Action)
+def test_the_quick_test_clears_no_result_that_has_something_to_mask(action):
+    keys = ["name", "status", "id", "job_id", "run_id", "page", "took_ms", "meta", "jsonrpc"]
+    texts = ["shipped", "1-0", "req_abcdefgh", "pid=abc", "at 10:00", '{"ts": 5}', "ref ABCDEF"]
+    draw = random.Random(0)
+
+    def drawn(depth):
+        shape = draw.randrange(4 if depth else 2)
+        if shape == 2:
+            return [drawn(depth - 1) for _ in range(draw.randrange(6))]
+        if shape == 3:
+            return {key: drawn(depth - 1) for key in draw.sample(keys, draw.randint(1, 2))}
+        return draw.choice(texts if shape else [7, 0.5, None, True, 1772445607, at(1)])
+
+    cleared = [each for _ in range(1500) if is_steady(each := drawn(2), action)]
+    assert len(cleared) > 300 or action is Action.WRITE
+    assert [Masker("list_jobs", action).mask(each) for each in cleared] == cleared

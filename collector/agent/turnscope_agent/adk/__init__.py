@@ -133,7 +133,9 @@ def is_in_summarizer() -> bool:
 
 def remote_state(event: LlmResponse) -> str:
     """Return the state of the A2A task that sent this event, or nothing if no task sent it."""
-    task = (event.custom_metadata or {}).get(REMOTE_RESPONSE)
+    if not event.custom_metadata:
+        return ""
+    task = event.custom_metadata.get(REMOTE_RESPONSE)
     status = task.get("status") if isinstance(task, dict) else None
     state = str(status.get("state")) if isinstance(status, dict) else ""
     # The protocol's versions spell a state `failed` and `TASK_STATE_FAILED`.
@@ -166,6 +168,8 @@ def is_in_parallel_worker(path: str) -> bool:
 
 def parallel_item(path: str) -> str:
     """The number of the item that a parallel worker runs this node for. Empty outside one."""
+    if "/" not in path:
+        return ""
     return ".".join(number for _, number in _PARALLEL_ITEM.findall(path))
 
 
@@ -247,8 +251,10 @@ def client_uses_vertex(model: BaseLlm) -> bool | None:
 
 def requested_tiers(model: BaseLlm, request: LlmRequest | None) -> list[object]:
     """Each place where a service tier can be asked for. Older versions lack some."""
-    holders = (vars(request), vars(request.config)) if request else ()
-    return [each.get("service_tier") for each in (*holders, model_settings(model))]
+    own = model_settings(model).get("service_tier")
+    if not request:
+        return [own]
+    return [vars(request).get("service_tier"), vars(request.config).get("service_tier"), own]
 
 
 def served_tier(usage: BaseModel) -> object:
@@ -270,8 +276,8 @@ def google_client() -> type | None:
 
 def provider_clients() -> list[type]:
     """The classes that parse each response of OpenAI's and Anthropic's clients, once loaded."""
-    found = (getattr(sys.modules.get(name), PROVIDER_CLIENT, None) for name in PROVIDER_MODULES)
-    return list(filter(None, found))
+    loaded = filter(None, map(sys.modules.get, PROVIDER_MODULES))
+    return [found for module in loaded if (found := getattr(module, PROVIDER_CLIENT, None))]
 
 
 def litellm_client() -> type | None:

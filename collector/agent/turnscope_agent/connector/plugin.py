@@ -183,9 +183,12 @@ class ConnectorPlugin(Observer):
         return run if run and run.plugin is self else None
 
     def _find_from(self, context: ReadonlyContext) -> Run | None:
-        run = self._find(invocation_of(context)) if self._core.can_follow_turns else None
-        if run:  # the app's callbacks come next, and what they spend is this agent's
-            latest_agent.set((run.turn.span_id, context.agent_name))
+        run = find_run(invocation_of(context)) if self._core.can_follow_turns else None
+        if not run or run.plugin is not self:
+            return None
+        # The app's callbacks come next, and what they spend is this agent's.
+        if (latest := (run.turn.span_id, context.agent_name)) != latest_agent.get():
+            latest_agent.set(latest)
         return run
 
     def _enter(self, context: InvocationContext) -> Run | None:

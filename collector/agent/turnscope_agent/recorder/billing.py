@@ -66,5 +66,7 @@ def _pair(count: ModalityTokenCount) -> tuple[str, int | None]:
 
 def _tier(*reported: object) -> str | None:
     """The first that names one. Google's enums are strings."""
-    names = (tier_name(each) for each in reported if isinstance(each, str))
-    return next(filter(None, names), None)
+    for each in reported:
+        if isinstance(each, str) and (name := tier_name(each)):
+            return name
+    return None

@@ -6,15 +6,17 @@ from google.adk.models.llm_request import LlmRequest
 from google.genai.types import Content
 
 from turnscope_core.fingerprints import fingerprint
-from turnscope_core.loops.results import CUE_MESSAGES, cue_fingerprint
+from turnscope_core.loops.results import CUE_MESSAGES, cue_fingerprint, timeless_hash
 from turnscope_core.loops.rule import Loop, LoopDetector, Step
 
 
 class LoopSteps:
     def __init__(self, key: bytes) -> None:
-        self.detector = LoopDetector()
         self.calls_seen: list[bool] = []  # for each finished call, whether it could be compared
         self._key = key
+        # The rule runs only when a guard or a report asks. The store applies it for itself.
+        self._detector: LoopDetector | None = None
+        self._unread: list[Step] = []
         self._looping: dict[str | None, None] = {}
         self._replies: set[str] = set()
         self._copies = 0
@@ -22,13 +24,23 @@ class LoopSteps:
     def add(self, step: Step, *, is_polling: bool = False) -> None:
         if not step.is_reply:
             self.calls_seen.append(step.is_visible)
-        if not is_polling and self.detector.add(step):
-            self._looping[step.agent] = None
+        if not is_polling:
+            self._unread.append(step)
+
+    def caught_up(self) -> LoopDetector:
+        """The rule, once it has read every step so far."""
+        detector = self._detector = self._detector or LoopDetector()
+        steps, self._unread = self._unread, []
+        for step in steps:
+            if detector.add(step):
+                self._looping[step.agent] = None
+        return detector
 
     def take_evidence(self) -> dict[str | None, Loop]:
         """The loop of each agent that has repeated itself since this was last called."""
+        detector = self.caught_up()
         agents, self._looping = self._looping, {}
-        return {agent: self.detector.latest(agent) for agent in agents}
+        return {agent: detector.latest(agent) for agent in agents}
 
     def new_copy(self) -> str:
         """A name for a run of an agent that is judged apart from its other runs."""
@@ -42,7 +54,9 @@ class LoopSteps:
             self._replies.add(reply)
             return {"reply_fingerprint": reply}
         newest = [_shown(each) for each in request.contents[-CUE_MESSAGES:]]
-        cue = cue_fingerprint(str(request.config.system_instruction), newest, self._key)
+        cue = cue_fingerprint(
+            timeless_hash(str(request.config.system_instruction)), newest, self._key
+        )
         return {"reply_fingerprint": reply, "cue_fingerprint": cue}
 
 

@@ -264,15 +264,21 @@ class Pass:
             tool_times=tuple(tool_times),
             agent=self.agent,
             status=last.status,
-            error_type=last.error_type,
-            attempts=tries,
-            history_length=last.history_length,
-            model_latency_ms=covered_ms(waits),
-            provider_latency_ms=covered_ms(in_provider) if are_requests_seen else None,
-            first_chunk_ms=last.first_chunk_ms,
-            callback_ms=self._callback_ms(waits + tool_times) if self.is_intercepted else None,
-            instruction_fingerprint=self._instruction_fingerprint,
-            tools_fingerprint=self._prompt.get("tools_fingerprint"),
+            columns={
+                "agent": self.agent,
+                "status": last.status,
+                "error_type": last.error_type,
+                "attempts": tries,
+                "history_length": last.history_length,
+                "model_latency_ms": covered_ms(waits),
+                "provider_latency_ms": covered_ms(in_provider) if are_requests_seen else None,
+                "first_chunk_ms": last.first_chunk_ms,
+                "callback_ms": self._callback_ms(waits + tool_times)
+                if self.is_intercepted
+                else None,
+                "instruction_fingerprint": self._instruction_fingerprint,
+                "tools_fingerprint": self._prompt.get("tools_fingerprint"),
+            },
         )
 
     def _callback_ms(self, work: list[Stretch]) -> float:
@@ -288,7 +294,7 @@ class Pass:
             if attempt.charge.has_usage:
                 self._write_attempt(attempt)
         columns = {
-            **record.columns(),
+            **record.columns,
             **record.charges[-1].columns(),
             **self._content,
             **self._prompt,

@@ -1,8 +1,10 @@
 """Passes and tool calls that have ended, as the turn keeps them."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
+
+import msgspec
 
 from turnscope_agent.recorder.charges import Charge
 from turnscope_agent.recorder.timing import Stretch
@@ -26,20 +28,17 @@ class PassColumns:
     tools_fingerprint: str | None = None
 
 
-_PASS_COLUMNS = tuple(each.name for each in fields(PassColumns))
-
-
-@dataclass(frozen=True, kw_only=True, slots=True)
-class PassRecord(PassColumns):
+# The records are structs, which are built many times faster than frozen dataclasses.
+class PassRecord(msgspec.Struct, frozen=True, kw_only=True):
     number: int  # in the order in which the turn's passes began
+    agent: str
+    status: str
     started_ns: int
     ended_ns: int
     requested_tools: int
     charges: tuple[Charge, ...]  # one for each attempt
     tool_times: tuple[Stretch, ...]  # one for each tool call
-
-    def columns(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _PASS_COLUMNS}
+    columns: dict[str, Any]  # the fields of PassColumns
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -60,8 +59,7 @@ class PassReport(PassColumns):
     cost_usd: float | None
 
 
-@dataclass(frozen=True, kw_only=True, slots=True, eq=False)
-class ToolCallRecord:
+class ToolCallRecord(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     pass_number: int | None
     agent: str | None
     tool: str

@@ -54,8 +54,12 @@ async def _scoped(events: Events) -> Events:
     scope = RunScope()
     try:
         while True:
-            with holding(account, scope):
+            outer = account.get()  # as `holding` does, at a fraction of its cost for each event
+            account.set(scope)
+            try:
                 event = await anext(events, None)
+            finally:
+                account.set(outer)
             if event is None:
                 return
             yield event

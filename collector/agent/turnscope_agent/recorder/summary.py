@@ -122,7 +122,7 @@ def _loop(turn: Turn, calls: list[ToolCallRecord]) -> dict[str, Any]:
     is_visible = bool(seen := turn.loop_steps.calls_seen) and all(seen)
     found: dict[str, Any] = {"is_runaway": False, "is_progress_visible": is_visible}
     count: int | None
-    if loop := turn.loop_steps.detector.loop(has_ended=True):
+    if loop := turn.loop_steps.caught_up().loop(has_ended=True):
         wasted = (
             x for done in turn.passes if done.number in loop.wasted_passes for x in done.charges
         )
@@ -152,7 +152,7 @@ def _history(passes: list[PassRecord]) -> dict[str, Any]:
 
 def _pass_report(done: PassRecord, index: int, prices: PriceBook | None) -> PassReport:
     return PassReport(
-        **done.columns(),
+        **done.columns,
         **_tokens(done.charges, _TOKENS),
         pass_index=index,
         model=done.charges[-1].model,

@@ -55,7 +55,9 @@ def wrap_model_class(kind: type[BaseLlm]) -> None:
 
 def wrap_every_model_class() -> None:
     """Wrap those that are loaded, and those that a tool or the summarizer loads later."""
-    BaseLlm.__pydantic_init_subclass__ = _wrap_when_defined  # type: ignore[assignment]
+    # Setting it again would empty the interpreter's caches for every model class.
+    if vars(BaseLlm).get("__pydantic_init_subclass__") is not _wrap_when_defined:
+        BaseLlm.__pydantic_init_subclass__ = _wrap_when_defined  # type: ignore[assignment]
     kinds = BaseLlm.__subclasses__()
     while kinds:
         wrap_model_class(kind := kinds.pop())

@@ -44,6 +44,51 @@ _ID_LIKE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w<>@./:-]{4,}|[A-Z]{6}")
 _ZONE = re.compile(r"[+-]\d\d:?\d\d")
 _MOST_LOOSE_IDS = 2  # more in one text are a list of things
 _ECHO_KEYS = word_set("keywords q query search_query search_term term terms tokens")
+_REQUEST_PREFIXES = ("req_", "req-", "chatcmpl-")
+_ID_IN_LETTERS = re.compile(r"[:=]|[A-Z]{3}")  # an id with no digit has a label, or is in capitals
+_INERT = (Meaning.PLAIN, Meaning.PROGRESS)
+_KEEPS_IDS = (Action.READ, Action.TAKE)
+_MOST_GLANCED_AT = 200
+
+
+def is_steady(result: Any, action: Action) -> bool:
+    """A quick test that a successful call's result has nothing to mask. False if in doubt."""
+    if action is Action.WRITE:
+        return False
+    waiting = [result]
+    for value in waiting:
+        kind = type(value)
+        if kind is str:
+            is_long = len(value) > 2 * _CHARACTERS_AT_ENDS
+            if is_long or value.startswith(("{", "[")) or _has_pairs(value) or _has_shapes(value):
+                return False
+        elif kind is int or kind is float:
+            if value > 1.6e9:
+                return False
+        elif kind is list and len(waiting) < _MOST_GLANCED_AT:
+            waiting += value[:_ITEMS_AT_ENDS] + value[max(len(value) - 1, _ITEMS_AT_ENDS) :]
+        elif kind is dict and len(waiting) + len(value) < _MOST_GLANCED_AT:
+            for name, item in value.items():
+                meaning = read_key(name).meaning
+                if meaning in _INERT and name != "jsonrpc":
+                    waiting.append(item)
+                elif not (meaning is Meaning.ID and action in _KEEPS_IDS and _is_own_id(item)):
+                    return False
+        elif kind not in SCALARS:
+            return False
+    return True
+
+
+def _is_own_id(value: object) -> bool:
+    return type(value) is int or (type(value) is str and not value.startswith(_REQUEST_PREFIXES))
+
+
+def _has_pairs(text: str) -> bool:
+    return ":" in text or "=" in text or "</" in text
+
+
+def _has_shapes(text: str) -> bool:
+    return "req" in text or "Req" in text or _DIGIT.search(text) is not None
 
 
 class Masker:
@@ -130,7 +175,7 @@ class Masker:
         if key.meaning is Meaning.PROGRESS:
             return type(value) is str and value.count(" ", 0, 200) > 2  # a sentence about it
         if key.meaning is Meaning.ID:
-            return type(value) is str and value.startswith(("req_", "req-", "chatcmpl-"))
+            return type(value) is str and value.startswith(_REQUEST_PREFIXES)
         return key.meaning is not Meaning.RUN_ID and key.meaning is not Meaning.REQUEST_ID
 
     def _is_volatile(
@@ -229,9 +274,9 @@ class Masker:
         self._characters_left -= len(text)
         found = list(patterns.echoes(_lower(text), self._echoes)) if self._echoes else []
         heeded: list[tuple[int, int]] = []
-        if ":" in text or "=" in text or "</" in text:
+        if _has_pairs(text):
             found += self._in_pairs(text, in_list, heeded)
-        if _DIGIT.search(text) or self._action is Action.WRITE or "req" in text or "Req" in text:
+        if _has_shapes(text) or (self._action is Action.WRITE and _ID_IN_LETTERS.search(text)):
             found += self._by_shape(text, in_list)
         if heeded:
             heeded_places = {place for start, end in heeded for place in range(start, end)}

@@ -69,6 +69,9 @@ _BAD_STATUSES = word_set("denied fail failed failure forbidden invalid rejected 
 _DECISIONS = word_set("denied rejected")  # which a write may have been asked to record
 _RESULT_LISTS = word_set("documents docs hits matches results")
 _ERROR_KEYS = ("err", "error_code", "error_message", "errorCode", "errorMessage")
+_STATUS_KEYS = ("status", "status_code", "statusCode", "code")
+_EXIT_KEYS = ("exit_code", "returncode", "exitCode")
+_VERDICT_KEYS = frozenset({"ok", "success", "errors", *_ERROR_KEYS, *_STATUS_KEYS, *_EXIT_KEYS})
 _REQUEST_SIZES = word_set("code k limit max offset page pages size status threshold version")
 _INCIDENTAL = (Meaning.TIME, Meaning.COUNTER, Meaning.REQUEST_ID, Meaning.RUN_ID, Meaning.METADATA)
 _ASIDE = (*_INCIDENTAL, Meaning.ID)
@@ -132,18 +135,19 @@ def shortfall(value: Any, action: Action, tool: str) -> str | None:
 
 
 def _says_no(result: dict[Any, Any], action: Action) -> bool:
+    if _VERDICT_KEYS.isdisjoint(result):
+        return False
     if result.get("ok") is False or result.get("success") is False:
         return True
     if any(map(result.get, _ERROR_KEYS)) or (result.get("errors") and not result.get("data")):
         return True
-    for name in ("status", "status_code", "statusCode", "code"):
+    for name in _STATUS_KEYS:
         status = result.get(name)
         if type(status) is int and 400 <= status < 600:
             return True
         if type(status) is str and (word := status[:20].lower()) in _BAD_STATUSES:
             return action is not Action.WRITE or word not in _DECISIONS
-    code = result.get("exit_code") or result.get("returncode") or result.get("exitCode")
-    return type(code) is int
+    return type(next(filter(None, map(result.get, _EXIT_KEYS)), None)) is int
 
 
 def _is_nothing(value: Any, sought: tuple[str, ...], depth: int) -> bool | None:

@@ -4,13 +4,12 @@ The connector and ingest both call this while they still have the content. No fa
 """
 
 from collections.abc import Mapping
-from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
 from turnscope_core.fingerprints import fingerprint
 from turnscope_core.loops import outcomes
-from turnscope_core.loops.masking import Masker
+from turnscope_core.loops.masking import Masker, is_steady
 from turnscope_core.loops.names import Action, action_of
 from turnscope_core.loops.payloads import layers
 from turnscope_core.loops.settings import NO_CHOICES, KeyChoices
@@ -48,6 +47,9 @@ class ReducedResult(NamedTuple):
             for label, values in islice(named, _MOST_FIELDS)
         )
         return ResultFacts(self.kind, fingerprint(self.masked, key), fields or None)
+
+
+_AS_IT_IS = ReducedResult()
 
 
 def reports_error(result: object) -> bool:
@@ -88,6 +90,9 @@ def reduce_result(
             kind = outcomes.ERROR
         else:
             kind = outcomes.shortfall(unwrapped[-1], action, tool)
+        is_plain = not kind and choices is NO_CHOICES and type(unwrapped[-1]) is not int
+        if is_plain and is_steady(unwrapped[0], action):
+            return _AS_IT_IS
         # `No such order: 17` and `No such order: 18` are one error.
         echoes = _echoes(arguments) if kind else frozenset()
         masker = Masker(tool, action, choices, kind=kind, echoes=echoes)
@@ -107,19 +112,14 @@ def changed_fields(masked_fields: list[str | None]) -> list[str]:
     return [name for name in names if len({result.get(name) for result in results}) > 1]
 
 
-def cue_fingerprint(instruction: str, messages: object, key: bytes) -> str:
+def cue_fingerprint(instruction_hash: str, messages: object, key: bytes) -> str:
     """A hash of what a model had to go on: its instruction, and its newest messages."""
-    return fingerprint([_timeless_hash(instruction), messages], key)
+    return fingerprint([instruction_hash, messages], key)
 
 
-def _timeless_hash(text: str) -> str:
-    # Most instructions recur, but a cache must not hold on to huge texts.
-    return (_hash_masked if len(text) < 16_000 else _hash_masked.__wrapped__)(text)
-
-
-@lru_cache(maxsize=64)
-def _hash_masked(text: str) -> str:
-    return fingerprint(Masker("", Action.TAKE).mask(text))
+def timeless_hash(instruction: str) -> str:
+    """The same for instructions that differ only in a timestamp or its like. It has no key."""
+    return fingerprint(Masker("", Action.TAKE).mask(instruction))
 
 
 def _echoes(arguments: object) -> frozenset[str]:

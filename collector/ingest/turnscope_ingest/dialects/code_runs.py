@@ -22,7 +22,9 @@ def code_facts(request: str | None, reply: str | None) -> Facts:
     has_code = reply and ("```" in reply or "executable_code" in reply or "executableCode" in reply)
     if reply and has_code and (code := _CODE.search(reply)):
         facts["arguments"] = code[1] or code[2] or ""
-    if request and (at := request.rfind(_OUTPUT)) >= 0 and (result := _RESULT.match(request, at)):
+    # One character is found many times faster than a word.
+    at = request.rfind(_OUTPUT) if request and "`" in request else -1
+    if request and at >= 0 and (result := _RESULT.match(request, at)):
         facts["result"] = parsed(f'"{result[1]}"', str) or result[1]
         facts["follows_failed_code"] = not result[1].startswith(_SUCCESS) and bool(result[1])
     return facts

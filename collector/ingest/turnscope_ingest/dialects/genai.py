@@ -101,9 +101,8 @@ def _inspect(span: Span) -> Facts:
         return {"outcome": outcome} if outcome else {}
     facts: Facts = {}
     if span.dialect == "adk":
-        facts |= code_facts(
-            *(span.attributes.get(f"gen_ai.{s}put.messages") for s in ("in", "out"))
-        )
+        get = span.attributes.get
+        facts |= code_facts(get("gen_ai.input.messages"), get("gen_ai.output.messages"))
     if replies and any(reply.parts for reply in replies):  # LiteLLM leaves out the tool calls
         names = [part.name for reply in replies for part in reply.parts if part.type == "tool_call"]
         if names and (offered := parsed(span.attributes.get(_PARAMETERS), _RequestParameters)):

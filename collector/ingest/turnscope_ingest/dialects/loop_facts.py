@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import msgspec
+
 from turnscope_core.fingerprints import fingerprint
 from turnscope_core.loops.outcomes import ERROR
 from turnscope_core.loops.payloads import parsed
-from turnscope_core.loops.results import CUE_MESSAGES, cue_fingerprint, read_result
+from turnscope_core.loops.results import CUE_MESSAGES, cue_fingerprint, read_result, timeless_hash
 from turnscope_core.loops.settings import LoopSettings
+from turnscope_core.prompts.sizes import remember
 from turnscope_core.vocabulary import CODE_TOOL
 from turnscope_ingest.dialects import user_message
 from turnscope_ingest.dialects.dialect import Facts, Span
@@ -16,6 +19,8 @@ from turnscope_ingest.dialects.payloads import PLACEHOLDERS
 
 NEWEST_MESSAGES = 12  # enough for a pass's calls and their results
 _CONFIRMATION = "requires confirmation"
+
+_instructions: dict[int, str] = {}
 
 
 class Exchange(NamedTuple):
@@ -80,7 +85,7 @@ class LoopReader(NamedTuple):
         if not PLACEHOLDERS.isdisjoint(newest.texts):
             return
         # Where no instruction is given apart, it is the first message.
-        instruction = "".join(parts_of(_decoded(exchange.instruction or exchange.sent[0])).texts)
+        instruction = _instruction_hash(exchange.instruction or exchange.sent[0])
         facts["reply_fingerprint"] = fingerprint(text, self.key)
         shown = [newest.texts, newest.media]
         facts["cue_fingerprint"] = cue_fingerprint(instruction, shown, self.key)
@@ -105,6 +110,15 @@ class LoopReader(NamedTuple):
         facts["answered_args_fingerprint"] = fingerprint(calls, self.key)
         result = results[0] if len(results) == 1 else {str(n): r for n, r in enumerate(results)}
         self._result(tool, calls[0][1], result, facts)
+
+
+def _instruction_hash(given: Any) -> str:
+    """Most instructions recur, so the result is remembered, under a hash alone."""
+    handle = hash(given if type(given) is str else msgspec.json.encode(given))
+    if (known := _instructions.get(handle)) is None:
+        text = "".join(parts_of(_decoded(given)).texts)
+        known = remember(_instructions, handle, timeless_hash(text))
+    return known
 
 
 def _decoded(value: Any) -> Any:

@@ -15,6 +15,8 @@ _CALL_KEYS = ("function", "function_call", "functionCall", "toolUse", "tool_call
 _RESULT_KEYS = ("function_response", "functionResponse", "toolResult")
 _NAME_KEYS = ("name", "toolName", "tool_name")
 _ID_KEYS = ("tool_call_id", "call_id", "tool_use_id", "toolCallId", "toolUseId", "id")
+# All that a message has, in ADK's form and the conventions'.
+_USUAL_KEYS = frozenset({"role", "parts", "finish_reason"})
 # Where a reply holds its messages, and a message its parts.
 _HOLDERS = (
     *("parts", "content", "contents", "message", "message_content"),
@@ -46,9 +48,12 @@ def parts_of(messages: Any) -> Parts:
 
 
 def decoded(message: Any) -> Any:
-    if type(message) is msgspec.Raw:
+    if type(message) is not msgspec.Raw:
+        return message
+    try:
+        return msgspec.json.decode(message)
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
         return parsed(bytes(message).decode(errors="replace"), object)
-    return message
 
 
 def role_of(message: Any) -> str | None:
@@ -59,7 +64,8 @@ def role_of(message: Any) -> str | None:
 
 
 def _collect(value: Any, parts: Parts, depth: int) -> None:
-    value = decoded(value)
+    if type(value) is msgspec.Raw:
+        value = decoded(value)
     if type(value) is str:
         parts.texts.append(value)
     elif depth > 10:
@@ -67,6 +73,8 @@ def _collect(value: Any, parts: Parts, depth: int) -> None:
     elif type(value) is list:
         for item in value:
             _collect(item, parts, depth + 1)
+    elif type(value) is dict and "role" in value and value.keys() <= _USUAL_KEYS:
+        _collect(value.get("parts") or None, parts, depth + 1)
     elif type(value) is dict and not _took_part(value, parts):
         inner = [value[key] for key in _HOLDERS if value.get(key)]
         for item in inner:
