@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import date, datetime
+from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
@@ -323,6 +324,11 @@ def _read_base(files: Files, manifest: Manifest) -> tuple[Segment, ...]:
     data = files.read(manifest.base_file)
     if manifest.base_checksum not in (None, zlib.crc32(data)):
         raise msgspec.DecodeError("its checksum is wrong")
+    return _decode_base(data)
+
+
+@lru_cache(maxsize=1)  # every round reads the same base, which lists a whole history
+def _decode_base(data: bytes) -> tuple[Segment, ...]:
     return msgspec.json.decode(data, type=tuple[Segment, ...])
 
 
