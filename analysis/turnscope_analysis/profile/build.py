@@ -36,6 +36,7 @@ class Profile:
     cache_misses: list[Row]  # by service, agent, reason and mistake; the most expensive first
     savings: list[Saving]
     together_monthly_usd: float | None
+    best_alone_usd: float  # a month, of the savings that were replayed together
     is_replay_sampled: bool
 
     @property
@@ -62,9 +63,11 @@ class Profile:
         if len(self.savings) > 1:
             notes.append("They overlap, so do not add them up.")
         if (together := self.together_monthly_usd) is not None:
-            notes.append(
-                f"Replayed together, the changes to prompts save about {dollars(together)} a month."
+            text = (
+                f"Replayed together, the changes to prompts save about {dollars(together)} a month"
             )
+            is_less = together < 0.99 * self.best_alone_usd
+            notes.append(text + ", since one of them undoes part of another" * is_less + ".")
         return notes
 
     def values(self) -> dict[str, Any]:
@@ -93,6 +96,7 @@ def build_profile(snapshot: Snapshot, chosen: Filter) -> Profile:
             _cache_misses(traffic),
             savings.ranked,
             savings.together_monthly_usd(),
+            max((tried.effect.monthly_usd for tried in savings.replayed), default=0),
             traffic.is_sampled,
         )
 

@@ -15,7 +15,7 @@ from itertools import accumulate
 from turnscope_agent.guards.history import MASKED_TOKENS, HistoryFilter
 from turnscope_analysis import prompts
 from turnscope_analysis.profile.conversations import Conversation, History, Request, Sent
-from turnscope_analysis.profile.traffic import UNPROVOKED, Traffic, agent_of
+from turnscope_analysis.profile.traffic import UNPROVOKED, Cache, Traffic, agent_of
 from turnscope_analysis.sql import Row
 from turnscope_core.errors import TurnscopeError
 
@@ -23,6 +23,7 @@ START_CHANGED = ("instruction_changed", "tools_changed")
 
 _LARGEST_LAG = 4096  # tokens by which a working cache, which moves in blocks, trails the prompt
 _SMALL_LAG = 128
+_NO_HITS = Cache()
 _HEAD_ERROR = 1.2  # the start's size is an estimate
 
 
@@ -190,7 +191,8 @@ class _Replayer:
         model = change.models.get(row["model"], change.models.get("*", row["model"]))
         is_swapped = model != row["model"]
         smallest = self._smallest[model] if is_swapped else row["smallest_cached"]
-        smallest = min(smallest, traffic.smallest_hits.get(model, smallest))
+        # A hit on a smaller prompt shows that the provider caches less than we had thought.
+        smallest = min(smallest, traffic.caches.get(model, _NO_HITS).smallest_hit)
         limit = math.inf if edited.unchanged is None else head + edited.unchanged
         reusable = min(head + edited.before(sent.resent), limit)
         cached = max(
@@ -201,7 +203,7 @@ class _Replayer:
         if not is_swapped:
             writes = change.starts_caching and tokens >= smallest and not row["written"]
             return tokens, cached, traffic.pricing.cost(row, tokens, cached, starts_caching=writes)
-        is_caching = row["model"] in traffic.smallest_hits and tokens >= smallest
+        is_caching = row["model"] in traffic.caches and tokens >= smallest
         cost = traffic.pricing.cost_on(str(model), row, tokens, cached, is_caching=is_caching)
         if cost is None:
             raise TurnscopeError(
@@ -223,11 +225,12 @@ class _Replayer:
         row, cached = request.row, request.row["cached"]
         lag = request.head + request.sent.history.ends[request.sent.resent] - cached
         is_hit = cached > 0 and row["cache_miss_reason"] in UNPROVOKED
+        cache = self._traffic.caches.get(row["model"], _NO_HITS)
         is_in_history = cached > _HEAD_ERROR * request.head
-        if is_hit and 0 <= lag <= (_LARGEST_LAG if is_in_history else _SMALL_LAG):
-            after = reusable - lag
+        if is_hit and 0 <= lag <= (_LARGEST_LAG if is_in_history else max(_SMALL_LAG, cache.block)):
+            after = cache.behind(reusable, lag)
         elif is_hit and 0 <= request.head - cached <= _LARGEST_LAG:
-            after = head - (request.head - cached)
+            after = cache.behind(head, request.head - cached)
         elif cached <= request.head:
             after = self._in_head(row, cached)
         else:

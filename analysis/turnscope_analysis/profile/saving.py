@@ -37,7 +37,7 @@ class Basis:
         span = counted(round(self.days), "day") if hours >= 24 else counted(max(hours, 1), "hour")
         text = f"from {'only ' * self.is_thin}{counted(self.turns, 'turn')} in {span}"
         if self.releases and with_releases:
-            text += f", as release {listed(self.releases)} behaves"
+            text += f", on release{'s' * (len(self.releases) > 1)} {listed(self.releases)}"
         return text
 
 

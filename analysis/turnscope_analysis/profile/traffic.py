@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from itertools import pairwise
+from typing import NamedTuple
 
 from turnscope_analysis.profile.conversations import Conversation, Request, conversations
 from turnscope_analysis.profile.picked import Picked
@@ -20,6 +21,19 @@ _FEWEST_HEALTHY = 10  # requests that show how well a provider caches
 _LIFETIME = timedelta(minutes=5)
 
 
+class Cache(NamedTuple):
+    """What a model's hits show of its cache."""
+
+    smallest_hit: float = math.inf
+    block: int = 1  # tokens, of which every hit was a multiple
+
+    def behind(self, tokens: float, lag: float) -> float:
+        """The hit on so many reusable tokens, for a request whose real hit fell short by `lag`."""
+        if self.block == 1:
+            return tokens - lag
+        return ((tokens + 1e-6) // self.block - (lag + 1e-6) // self.block) * self.block
+
+
 class Traffic:
     def __init__(self, picked: Picked, most_passes: int) -> None:
         self.picked, self.pricing = picked, Pricing(picked.settings)
@@ -31,11 +45,7 @@ class Traffic:
         self.is_sampled = any(each.row["is_sampled"] for each in chosen)
         self._weigh(chosen)
         self.hit_shares = _hit_shares(chosen)
-        # A hit on a smaller prompt shows that the provider caches less than we had thought.
-        self.smallest_hits: dict[str | None, float] = {}
-        for row in (each.row for own in everything for each in own if each.row["cached"]):
-            smallest = self.smallest_hits.get(row["model"], math.inf)
-            self.smallest_hits[row["model"]] = min(smallest, row["cached"])
+        self.caches = _caches(everything)
         for own in self.agents.values():
             _mark_warm_heads(own)
 
@@ -70,6 +80,18 @@ def outside_loops(own: Iterable[Conversation]) -> Iterator[Request]:
 
 def _release_of(row: Row) -> tuple[str | None, ...]:
     return row["service"], row["turn_environment"], row["turn_release"]
+
+
+def _caches(everything: list[Conversation]) -> dict[str | None, Cache]:
+    hits = defaultdict(set)
+    for row in (each.row for own in everything for each in own if each.row["cached"]):
+        hits[row["model"]].add(row["cached"])
+    caches = {}
+    for model, own in hits.items():
+        common = math.gcd(*map(round, own)) if all(hit.is_integer() for hit in own) else 1
+        # Blocks are powers of two, and a single count may have other factors by chance.
+        caches[model] = Cache(min(own), common & -common)
+    return caches
 
 
 def _hit_shares(chosen: list[Request]) -> dict[tuple[Agent, str | None], float]:

@@ -77,6 +77,16 @@ def test_removing_unused_tools(block):
     assert saving.cost_usd < 0.2 * (before.input_tokens - after.input_tokens) * 0.3e-6
 
 
+def test_tools_that_a_coarse_cache_never_reaches_cost_the_full_rate():
+    def app(*unused):
+        return assistant(tools=[get_order, search_help, *unused], model=cached_in(2048))
+
+    before = run(app(*unused_tools(5)), sessions=12, turns=1)
+    assert_predicted(
+        before.saving("unused_tools").cost_usd, before, run(app(), sessions=12, turns=1)
+    )
+
+
 @pytest.mark.parametrize(("block", "at_once"), [(16, [0]), (512, [0]), (16, [0, 1, 2])])
 def test_capping_large_results(block, at_once):
     def app():

@@ -90,7 +90,7 @@ def test_a_month_runs_on_the_present_release_and_a_fixed_fault_is_no_saving(snap
         approx(31 * CAP_USD),
     )
     assert saving.monthly_usd == approx(41 * CAP_USD * 30 / 10)
-    assert saving.basis == "from only 41 turns in 10 days, as release 2 behaves"
+    assert saving.basis == "from only 41 turns in 10 days, on release 2"
 
 
 def test_a_month_from_one_day_says_so(snapshot):
