@@ -1,9 +1,8 @@
 """Gathers a profile: the bill, the cache's misses and the savings."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +17,7 @@ from turnscope_analysis.profile.breakdown import (
     grouped,
     known_sum,
 )
-from turnscope_analysis.profile.picked import picked_turns, unpicked
+from turnscope_analysis.profile.picked import Picked, in_background, picked_turns
 from turnscope_analysis.profile.saving import Saving
 from turnscope_analysis.profile.savings import find_savings
 from turnscope_analysis.profile.traffic import Traffic
@@ -101,18 +100,17 @@ def build_profile(snapshot: Snapshot, chosen: Filter) -> Profile:
         )
 
 
-@contextmanager
-def savings_in_background(snapshot: Snapshot, chosen: Filter) -> Iterator[Future[list[Saving]]]:
-    """Find the savings quickly, from a smaller sample, while the caller goes on with its own."""
-    with unpicked(snapshot, chosen) as picked, ThreadPoolExecutor(1) as pool:
+def savings_in_background(
+    snapshot: Snapshot, chosen: Filter
+) -> AbstractContextManager[Future[list[Saving]]]:
+    """Find the savings quickly, from a smaller sample."""
 
-        def find() -> list[Saving]:
-            picked.pick()
-            if not picked.totals["turns"]:
-                return []
-            return find_savings(Traffic(picked, _MOST_PASSES_IN_BACKGROUND)).ranked
+    def find(picked: Picked) -> list[Saving]:
+        if not picked.totals["turns"]:
+            return []
+        return find_savings(Traffic(picked, _MOST_PASSES_IN_BACKGROUND)).ranked
 
-        yield pool.submit(find)
+    return in_background(snapshot, chosen, find)
 
 
 def _cache_misses(traffic: Traffic) -> list[Row]:

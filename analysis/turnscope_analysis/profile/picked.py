@@ -1,10 +1,12 @@
 """The turns that a profile is about, on a cursor of their own."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 from turnscope_analysis import prompts
 from turnscope_analysis.metrics import Filter
@@ -15,10 +17,13 @@ from turnscope_core.times import utc_now
 
 MODELS = Path(__file__).parent / "models"
 
-_TABLES = ("tool_calls", "checks", "charges")
+_RELATED = ("tool_calls", "checks", "charges")
+_TABLES = ("turns", "passes", *_RELATED)
 _LOOK_BACK = timedelta(days=1)  # for the earlier turns of a session
 _FEWEST_TURNS = 30  # that can speak for a release
 _FEWEST_SESSIONS = 50  # in a sample, however long they are
+
+T = TypeVar("T")
 
 
 class Picked:
@@ -26,7 +31,7 @@ class Picked:
 
     def __init__(self, snapshot: Snapshot, space: Workspace, chosen: Filter) -> None:
         self.space, self.chosen, self.settings = space, chosen, snapshot.settings
-        self._stored = {table: snapshot.stored(table) for table in prompts.TABLES_READ}
+        self._stored = {table: snapshot.stored(table) for table in _TABLES}
         self.totals: Row = {}
 
     def pick(self) -> None:
@@ -35,13 +40,14 @@ class Picked:
         space.build(["profiled_turns"])
         space.create("temp view picked_turns", Query("from profiled_turns", {}))
         (self.totals,) = space.rows("totals")
-        if first_at := self.totals["first_at"]:
-            # With the times written in, DuckDB opens no file of another day.
-            first, last = literal(first_at - _LOOK_BACK), literal(self.totals["last_seen_at"])
-            for table, stored in self._stored.items():
-                within = f"from ({stored}) where started_at between {first} and {last}"
-                space.create(f"temp view stored_{table}", Query(within, {}))
-        space.pick_related(self.chosen, *_TABLES)
+        # With the times written in, DuckDB opens no file of another day.
+        first, last = (self.totals[name] or utc_now() for name in ("first_at", "last_seen_at"))
+        within = f"started_at between {literal(first - _LOOK_BACK)} and {literal(last)}"
+        for table, stored in self._stored.items():
+            space.create(f"temp view stored_{table}", Query(f"from ({stored}) where {within}", {}))
+        for table in _RELATED:
+            space.create(f"temp view {table}", Query(f"from stored_{table}", {}))
+        space.pick_related(self.chosen, *_RELATED)
 
     @cached_property
     def months(self) -> list[Row]:
@@ -71,13 +77,25 @@ class Picked:
 
 
 @contextmanager
-def unpicked(snapshot: Snapshot, chosen: Filter) -> Iterator[Picked]:
-    with workspace(snapshot, MODELS, "passes", *_TABLES) as space:
-        yield Picked(snapshot, space, chosen)
+def picked_turns(snapshot: Snapshot, chosen: Filter) -> Iterator[Picked]:
+    with workspace(snapshot, MODELS, *_TABLES) as space:
+        picked = Picked(snapshot, space, chosen)
+        picked.pick()
+        yield picked
 
 
 @contextmanager
-def picked_turns(snapshot: Snapshot, chosen: Filter) -> Iterator[Picked]:
-    with unpicked(snapshot, chosen) as picked:
-        picked.pick()
-        yield picked
+def in_background(
+    snapshot: Snapshot, chosen: Filter, work: Callable[[Picked], T]
+) -> Iterator[Future[T]]:
+    """Pick the turns and do `work` on another thread, while the caller goes on with its own."""
+    with workspace(snapshot, MODELS) as space, ThreadPoolExecutor(1) as pool:
+        picked = Picked(snapshot, space, chosen)
+
+        def run() -> T:
+            picked.pick()
+            return work(picked)
+
+        result = pool.submit(run)
+        snapshot.with_tables(*_TABLES)  # which checks their files, before any result is used
+        yield result

@@ -1,5 +1,6 @@
 """What a request would have cost with other tokens, or on another model."""
 
+from collections.abc import Iterable
 from functools import cached_property
 
 from turnscope_analysis.sql import Row
@@ -12,8 +13,14 @@ _SMALLEST_TIER = 128_000  # tokens, above which some models have other rates
 class Pricing:
     """A request's own stored rates serve where they can. The price list is slow to load."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, requests: Iterable[Row]) -> None:
         self._settings = settings
+        # A request with no cached input, or no other, may not show both rates.
+        self._usual = {
+            row["model"]: (row["full_rate"], row["cached_rate"])
+            for row in requests
+            if row["cached_rate"] is not None and row["cached"] < row["tokens"] <= _SMALLEST_TIER
+        }
 
     @cached_property
     def _book(self) -> PriceBook:
@@ -23,6 +30,8 @@ class Pricing:
         """On the model that it was sent to."""
         full, discounted = row["full_rate"], row["cached_rate"]
         lacks_rate = (cached and discounted is None) or row["cached"] >= row["tokens"]
+        if lacks_rate and row["model"] in self._usual:
+            (full, discounted), lacks_rate = self._usual[row["model"]], False
         if starts_caching or lacks_rate or max(tokens, row["tokens"]) > _SMALLEST_TIER:
             share = 1 if starts_caching else row["written"] / max(row["tokens"] - row["cached"], 1)
             place = row["provider"], row["model"]

@@ -190,6 +190,9 @@ class _Replayer:
         tokens += head + edited.before(sent.count_)
         model = change.models.get(row["model"], change.models.get("*", row["model"]))
         is_swapped = model != row["model"]
+        is_as_sent = abs(tokens - row["tokens"]) < 1e-6 and sent.history is request.sent.history
+        if is_as_sent and not (is_swapped or change.fixes_start or change.starts_caching):
+            return row["tokens"], row["cached"], row["cost_usd"]
         smallest = self._smallest[model] if is_swapped else row["smallest_cached"]
         # A hit on a smaller prompt shows that the provider caches less than we had thought.
         smallest = min(smallest, traffic.caches.get(model, _NO_HITS).smallest_hit)

@@ -35,7 +35,8 @@ class Basis:
     def words(self, *, with_releases: bool) -> str:
         hours = round(24 * self.days)
         span = counted(round(self.days), "day") if hours >= 24 else counted(max(hours, 1), "hour")
-        text = f"from {'only ' * self.is_thin}{counted(self.turns, 'turn')} in {span}"
+        turns = "only " * (self.turns < _ENOUGH_TURNS) + counted(self.turns, "turn")
+        text = f"from {turns} in {'only ' * (self.is_thin and self.turns >= _ENOUGH_TURNS)}{span}"
         if self.releases and with_releases:
             text += f", on release{'s' * (len(self.releases) > 1)} {listed(self.releases)}"
         return text

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -41,17 +42,21 @@ class Savings:
 
 
 def find_savings(traffic: Traffic) -> Savings:
-    replayed = [
-        tried for agents, offered in _offers(traffic) for tried in _best(traffic, agents, offered)
-    ]
-    found = [*(_saving(traffic, *tried) for tried in replayed), *pattern_savings(traffic)]
-    return Savings(traffic, sorted(found, key=lambda each: -(each.monthly_usd or 0)), replayed)
-
-
-def _offers(traffic: Traffic) -> Iterator[tuple[list[Agent], Iterable[Proposal]]]:
     called: dict[Agent, set[str]] = defaultdict(set)
     for row in traffic.picked.space.rows("called_tools"):
         called[row["service"], row["agent"]].add(row["tool"])
+    # The replays need no cursor, so DuckDB looks for the other patterns meanwhile.
+    with ThreadPoolExecutor(1) as pool:
+        patterns = pool.submit(list, pattern_savings(traffic))
+        offers = _offers(traffic, called)
+        replayed = [each for agents, offered in offers for each in _best(traffic, agents, offered)]
+    found = [*(_saving(traffic, *tried) for tried in replayed), *patterns.result()]
+    return Savings(traffic, sorted(found, key=lambda each: -(each.monthly_usd or 0)), replayed)
+
+
+def _offers(
+    traffic: Traffic, called: dict[Agent, set[str]]
+) -> Iterator[tuple[list[Agent], Iterable[Proposal]]]:
     services = defaultdict(list)
     for agent in sorted(traffic.agents, key=str):
         current = [each for each in outside_loops(traffic.agents[agent]) if each.monthly]

@@ -36,9 +36,10 @@ class Cache(NamedTuple):
 
 class Traffic:
     def __init__(self, picked: Picked, most_passes: int) -> None:
-        self.picked, self.pricing = picked, Pricing(picked.settings)
+        layouts = picked.layouts(most_passes)
+        self.picked, self.pricing = picked, Pricing(picked.settings, layouts)
         self.agents: dict[Agent, list[Conversation]] = defaultdict(list)
-        everything = conversations(picked.layouts(most_passes))
+        everything = conversations(layouts)
         for conversation in everything:
             self.agents[agent_of(conversation[0].row)].append(conversation)
         chosen = [each for own in everything for each in own if each.row["weight"]]

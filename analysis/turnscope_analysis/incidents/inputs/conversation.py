@@ -15,8 +15,8 @@ _CLEAR_RISE = 1.15
 LONGER_CONVERSATIONS = "longer conversations"
 TRIM_HISTORY = (
     "Trim the history in steps, which keeps it cached in between: give the App an "
-    "events_compaction_config, or a ContextFilterPlugin whose custom_filter drops several turns at "
-    "a time. num_invocations_to_keep cuts it on every turn."
+    "events_compaction_config, or a ContextFilterPlugin whose custom_filter is a "
+    "turnscope.HistoryFilter with trim_every. num_invocations_to_keep cuts it on every turn."
 )
 # For each part: what to call it, and what to do when its messages are larger.
 _PARTS = {
