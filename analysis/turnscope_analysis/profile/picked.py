@@ -62,12 +62,8 @@ class Picked:
         return rows(self.space.con, sql)
 
     def layouts(self, most_passes: int) -> list[Row]:
-        """It leaves the table `chosen`: the turns of the sample, each with its `weight`."""
-        turns = (
-            "select turn_id, any_value(environment) as turn_environment, any_value(release) as "
-            "turn_release, bool_or(is_runaway) as is_runaway, sum(cost_usd) as turn_usd "
-            "from picked_turns group by turn_id"
-        )
+        """It leaves the tables `asked`, of every turn, and `chosen`, of those in the sample."""
+        turns = self.space.query("replayed_turns").sql
         for name, sql in prompts.layout_steps(turns, self._sample_size(most_passes)).items():
             self.space.create(f"temp table {name}", Query(sql, {}))
         return rows(self.space.con, "from layouts")

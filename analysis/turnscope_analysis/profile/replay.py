@@ -68,6 +68,7 @@ class Change:
 class Effect:
     saved_usd: float = 0  # below 0 if the change costs more
     monthly_usd: float = 0
+    monthly_variance: float = 0  # from sampling
     changed_passes: float = 0
     tokens_before: float = 0
     tokens_after: float = 0
@@ -75,13 +76,18 @@ class Effect:
     cached_after: float = 0
     is_upper_bound: bool = False  # it takes the provider's cache to be perfect, for want of data
 
+    @property
+    def monthly_margin_usd(self) -> float:
+        """How far a sample may be off: two standard errors."""
+        return 2 * math.sqrt(self.monthly_variance)
+
 
 def replay(
     traffic: Traffic, own: Iterable[Conversation], change: Change, *, with_loops: bool = False
 ) -> Effect:
     effect, replayer = Effect(), _Replayer(traffic, change)
     for conversation in own:
-        edited = None
+        edited, monthly_usd, chance = None, 0.0, 1.0
         for request in conversation:
             sent = request.untrimmed if change.history else request.sent
             if edited is None or edited.history is not sent.history:
@@ -93,13 +99,15 @@ def replay(
             tokens, cached, cost = replayer.request(request, sent, edited)
             saved = row["cost_usd"] - cost
             effect.saved_usd += weight * saved
-            effect.monthly_usd += request.monthly * saved
+            monthly_usd, chance = monthly_usd + request.monthly * saved, 1 / row["weight"]
             effect.changed_passes += weight * (abs(saved) > 1e-12)
             weight *= row["copies"]
             effect.tokens_before += weight * row["tokens"]
             effect.tokens_after += weight * tokens
             effect.cached_before += weight * row["cached"]
             effect.cached_after += weight * cached
+        effect.monthly_usd += monthly_usd
+        effect.monthly_variance += (1 - chance) * monthly_usd**2
     effect.is_upper_bound = replayer.has_assumed_hits
     return effect
 

@@ -13,6 +13,7 @@ from turnscope_analysis.profile.proposals import Evidence, Proposal
 from turnscope_analysis.profile.replay import Change, Effect, replay
 from turnscope_analysis.profile.saving import Basis, Saving
 from turnscope_analysis.profile.traffic import Agent, Traffic, outside_loops
+from turnscope_core.text import dollars
 
 
 class _Tried(NamedTuple):
@@ -77,19 +78,24 @@ def _offers(
 
 
 def _best(traffic: Traffic, agents: list[Agent], offered: Iterable[Proposal]) -> Iterator[_Tried]:
-    """The one of these alternatives that saves most, if that is enough."""
+    """The one of these alternatives that saves most, if that is enough and no fluke of a sample."""
     own: list[Conversation] = [each for agent in agents for each in traffic.agents[agent]]
     tried = [_Tried(each, agents, replay(traffic, own, each.change)) for each in offered]
     if tried:
         best = max(tried, key=lambda each: each.effect.monthly_usd)
         spent = sum(each.monthly * each.row["cost_usd"] for each in outside_loops(own))
-        if best.effect.monthly_usd > best.proposal.least_share * spent > 0:
+        monthly = best.effect.monthly_usd
+        if (
+            monthly > best.proposal.least_share * spent > 0
+            and best.effect.monthly_margin_usd < monthly
+        ):
             yield best
 
 
 def _saving(traffic: Traffic, proposal: Proposal, agents: list[Agent], effect: Effect) -> Saving:
     service, agent = agents[0]
     basis = Basis.of(traffic.picked.months, service)
+    sampling = f", by a sample that may be off by {dollars(effect.monthly_margin_usd)}"
     return Saving(
         kind=proposal.kind,
         service=service,
@@ -100,7 +106,7 @@ def _saving(traffic: Traffic, proposal: Proposal, agents: list[Agent], effect: E
         code=proposal.code,
         cost_usd=effect.saved_usd,
         monthly_usd=effect.monthly_usd,
-        basis=basis.words(with_releases=True) + ", by a sample" * traffic.is_sampled,
+        basis=basis.words(with_releases=True) + sampling * traffic.is_sampled,
         is_rough=basis.is_thin,
         is_upper_bound=effect.is_upper_bound,
         backtest=proposal.backtest,

@@ -2,9 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
 from itertools import pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 from turnscope_analysis.profile.conversations import Conversation, Request, conversations
@@ -18,6 +19,7 @@ Agent = tuple[str | None, str | None]  # its service and its name
 UNPROVOKED = (None, "provider", "unknown", "explicit_cache")
 
 _FEWEST_HEALTHY = 10  # requests that show how well a provider caches
+_RELEASE = ("turn_service", "turn_environment", "turn_release")
 _LIFETIME = timedelta(minutes=5)
 
 
@@ -51,20 +53,21 @@ class Traffic:
             _mark_warm_heads(own)
 
     def _weigh(self, chosen: list[Request]) -> None:
-        """Scale a sample of each release to that release's exact cost."""
-        sampled: dict[object, dict[str, float]] = defaultdict(dict)
-        for row in (each.row for each in chosen):
-            sampled[_release_of(row)][row["turn_id"]] = row["weight"] * (row["turn_usd"] or 0)
-        factors: dict[object, tuple[float, float]] = {}
-        for month in self.picked.months:
-            key = month["service"], month["environment"], month["release"]
-            estimated = sum(sampled[key].values())
-            scale = month["cost_usd"] / estimated if self.is_sampled and estimated else 1
-            factors[key] = scale, month["per_month"]
         for each in chosen:
-            scale, per_month = factors.get(_release_of(each.row), (1, 0))
-            each.weight = each.row["weight"] * scale
-            each.monthly = each.weight * per_month
+            each.weight = each.row["weight"]
+        if self.is_sampled:
+            # What a change saves depends most on a session's length. A length that the sample
+            # missed is then made up by the others of its release.
+            strata = self.picked.space.rows("strata")
+            _scale(chosen, strata, itemgetter(*_RELEASE, "length_class"))
+            _scale(chosen, strata, itemgetter(*_RELEASE))
+        per_month = {
+            (row["service"], row["environment"], row["release"]): row["per_month"]
+            for row in self.picked.months
+        }
+        release_of = itemgetter(*_RELEASE)
+        for each in chosen:
+            each.monthly = each.weight * per_month.get(release_of(each.row), 0)
 
 
 def agent_of(row: Row) -> Agent:
@@ -79,8 +82,17 @@ def outside_loops(own: Iterable[Conversation]) -> Iterator[Request]:
                 yield each
 
 
-def _release_of(row: Row) -> tuple[str | None, ...]:
-    return row["service"], row["turn_environment"], row["turn_release"]
+def _scale(chosen: list[Request], strata: list[Row], group_of: Callable[[Row], object]) -> None:
+    """Give the sample the exact cost of each group."""
+    exact: dict[object, float] = defaultdict(float)
+    estimated: dict[object, float] = defaultdict(float)
+    for row in strata:
+        exact[group_of(row)] += row["turn_usd"] or 0
+    for each in {each.row["turn_id"]: each for each in chosen}.values():
+        estimated[group_of(each.row)] += each.weight * (each.row["turn_usd"] or 0)
+    for each in chosen:
+        if estimated[group := group_of(each.row)]:
+            each.weight *= exact[group] / estimated[group]
 
 
 def _caches(everything: list[Conversation]) -> dict[str | None, Cache]:

@@ -28,6 +28,7 @@ _FILES = SqlFolder(
         "part": f"if({_LABEL_PART} in {_MEASURED_PARTS}, {_LABEL_PART}, 'unknown')",
         "tool": "if(starts_with(label, 'tool_result:'), label[13:], null)",
         "smallest_cached": lambda model: _text("smallest_cached", {"model": model}),
+        "session_length": "sum(pass_count)",
         # A second reading, half a block on, keeps ids that count upward from colliding.
         "key": lambda text: f"hash({text}, '....' || {text})",
     },
@@ -80,6 +81,8 @@ def layout_steps(turns: str, most_passes: int) -> dict[str, str]:
     Above `most_passes` it has a sample, whose turns are in `chosen`, each with its `weight`.
     """
     fragments = _fragments(turns, None) | {"most_passes": literal(most_passes)}
+    # Savings lie mostly in long sessions, so length does not count against a session's chance.
+    fragments["session_length"] = "sum(sum(tokens * share_per_token) * sum(pass_count)) over ()"
     steps = ("chosen_sessions", *_SPLIT[:-1], "pairs", "openings", "cache_misses", "layouts")
     first = {"asked": turns, "chosen": _text("sample", fragments)}
     return first | {name: _text(name, fragments) for name in steps}

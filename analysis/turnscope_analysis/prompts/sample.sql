@@ -23,7 +23,7 @@ chances as (
         session,
         if(
             bool_or(is_sampled),
-            least({most_passes} * sum(tokens * share_per_token) / sum(pass_count), 1),
+            least({most_passes} * sum(tokens * share_per_token) / {session_length}, 1),
             1
         ) as chance
     from sized

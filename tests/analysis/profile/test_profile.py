@@ -108,7 +108,7 @@ def test_a_sample_is_scaled_to_the_whole_and_says_so(monkeypatch):
         profile = build_profile(snapshot, Filter())
     [saving] = profile.savings
     assert saving.cost_usd == approx(50 * CAP_USD, rel=0.25)
-    assert profile.is_replay_sampled and saving.basis.endswith("by a sample")
+    assert profile.is_replay_sampled and "by a sample that may be off by $" in saving.basis
 
 
 def test_a_change_that_touches_nothing_saves_nothing_and_a_wrong_name_is_pointed_out(snapshot):

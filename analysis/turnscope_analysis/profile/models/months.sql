@@ -4,7 +4,6 @@ with releases as (
     select
         service, environment, release,
         count(*) as turns,
-        sum(cost_usd) as cost_usd,
         {first_seen_at} as first_at,
         coalesce(max(started_at) filter (where {is_possible_time}), max(started_at)) as last_at
     from picked_turns
@@ -35,7 +34,7 @@ spanned as (
 )
 
 select
-    service, environment, release, cost_usd, is_current, days, service_turns,
+    service, environment, release, is_current, days, service_turns,
     is_current::int * 30 / days * sum(turns) over place / sum(turns * is_current::int) over place
         as per_month
 from spanned
