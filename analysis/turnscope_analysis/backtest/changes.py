@@ -97,10 +97,9 @@ def change_of(
     if "" in (models := _by_name(model)).values():
         raise TurnscopeError("A model is written NEW, or OLD=NEW to replace only one.")
     history = None
-    if keep_turns or keep_results:
-        history = HistoryFilter(
-            keep_turns=keep_turns, keep_results=keep_results, trim_every=trim_every or 1
-        )
+    if (keep_turns, keep_results) != (None, None):
+        every = 1 if trim_every is None else trim_every
+        history = HistoryFilter(keep_turns=keep_turns, keep_results=keep_results, trim_every=every)
     elif trim_every:
         raise TurnscopeError("Trimming in steps needs a number of turns or results to keep too.")
     without = frozenset(_entries(without_tool))

@@ -23,13 +23,14 @@ def cost_table(
     *,
     link: Callable[[Row], str | None] | None = None,
     total: float | None = None,
+    most_rows: int = _MOST_ROWS,
 ) -> Table:
     """The rows of a breakdown in groups. The smallest share one row, so that all add up."""
     total = total or known_sum(rows, "cost_usd")
     groups = [(title(own[0]), own[0], own) for own in grouped(rows, *by).values()]
-    if len(groups) > _MOST_ROWS:
-        rest = groups[_MOST_ROWS - 1 :]
-        groups[_MOST_ROWS - 1 :] = [
+    if len(groups) > most_rows:
+        rest = groups[most_rows - 1 :]
+        groups[most_rows - 1 :] = [
             (f"{len(rest):,} more", {}, [r for *_, own in rest for r in own])
         ]
     lines = []

@@ -18,7 +18,7 @@ from turnscope_dashboard.scope import Scope, filter_bar
 from turnscope_dashboard.source import Source
 
 _THINNEST = 0.005  # of the width; thinner frames share one
-_SAVINGS_SHOWN = 5
+_SAVINGS_SHOWN, _MOST_ROWS = 5, 300
 _HEADINGS = ("Service", "Agent", "Part", "Tool")
 
 
@@ -151,8 +151,9 @@ def _details(profile: Profile, zoomed: Node) -> None:
             LEVELS[:depth],
             lambda row: node(row).title,
             link=lambda row: _zoom_link(node(row).path),
+            most_rows=_MOST_ROWS,
         )
-        markup.show("table", table=table, is_tall=False)
+        markup.show("table", table=table, is_tall=True)
     misses = [
         row for row in profile.cache_misses if _is_under(zoomed, row["service"], row["agent"])
     ]
