@@ -9,7 +9,9 @@ import turnscope_samples
 from tests.support.samples import shared_store
 from turnscope.demo.samples import SETTINGS
 from turnscope_analysis.incidents import create_incidents
+from turnscope_analysis.metrics import Filter
 from turnscope_analysis.pipeline import open_snapshot
+from turnscope_analysis.profile import build_profile
 from turnscope_core.settings import Settings
 
 PLANTED = [
@@ -161,3 +163,11 @@ def test_captured_content_is_redacted(snapshot):
 
 def test_the_samples_stay_small():
     assert sum(path.stat().st_size for path in turnscope_samples.files()) < 2_700_000
+
+
+def test_the_profile_adds_up_and_shows_savings(snapshot):
+    profile = build_profile(snapshot, Filter())
+    ((total,),) = values(snapshot, "select sum(cost_usd) from turns")
+    assert profile.bill.root.cost_usd == pytest.approx(total, rel=1e-9)
+    found = {(each.service, each.kind) for each in profile.savings}
+    assert found >= {("parcel_support", "long_history"), ("expenses", "unused_tools")}
