@@ -24,7 +24,8 @@ class Basis:
     @classmethod
     def of(cls, months: list[Row], service: str | None) -> "Basis":
         own = [row for row in months if row["service"] == service]
-        current = dict.fromkeys(named(row["release"]) for row in own if row["is_current"])
+        busiest = sorted(own, key=lambda row: -row["turns"])
+        current = dict.fromkeys(row["release"] for row in busiest if row["is_current"])
         has_older = not all(row["is_current"] for row in own)
         return cls(own[0]["days"], own[0]["service_turns"], list(current) if has_older else [])
 

@@ -96,6 +96,8 @@ def _saving(traffic: Traffic, proposal: Proposal, agents: list[Agent], effect: E
     service, agent = agents[0]
     basis = Basis.of(traffic.picked.months, service)
     sampling = f", by a sample that may be off by {dollars(effect.monthly_margin_usd)}"
+    # On an earlier release, the same change may do something else.
+    release = {"release": name for name in basis.releases[:1] if name}
     return Saving(
         kind=proposal.kind,
         service=service,
@@ -109,5 +111,5 @@ def _saving(traffic: Traffic, proposal: Proposal, agents: list[Agent], effect: E
         basis=basis.words(with_releases=True) + sampling * traffic.is_sampled,
         is_rough=basis.is_thin,
         is_upper_bound=effect.is_upper_bound,
-        backtest=proposal.backtest,
+        backtest=proposal.backtest and proposal.backtest | release,
     )

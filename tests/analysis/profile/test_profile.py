@@ -91,6 +91,7 @@ def test_a_month_runs_on_the_present_release_and_a_fixed_fault_is_no_saving(snap
     )
     assert saving.monthly_usd == approx(41 * CAP_USD * 30 / 10)
     assert saving.basis == "from only 41 turns in 10 days, on release 2"
+    assert saving.backtest == {"max_result_tokens": "get_order=2000", "release": "2"}
 
 
 def test_a_month_from_one_day_says_so(snapshot):

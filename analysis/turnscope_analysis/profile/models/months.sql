@@ -34,7 +34,7 @@ spanned as (
 )
 
 select
-    service, environment, release, is_current, days, service_turns,
+    service, environment, release, turns, is_current, days, service_turns,
     is_current::int * 30 / days * sum(turns) over place / sum(turns * is_current::int) over place
         as per_month
 from spanned
