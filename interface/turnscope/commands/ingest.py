@@ -1,5 +1,6 @@
 """`turnscope ingest`: load trace files."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
@@ -57,7 +58,7 @@ def command(
         turnscope ingest traces.jsonl.gz exports/
     """
     remembered = with_remembered(settings, store)
-    with _reporting() as (on_skip, on_progress):
+    with _collecting_seldom(), _reporting() as (on_skip, on_progress):
         loaded = ingest(
             paths,
             store,
@@ -103,6 +104,17 @@ def _examine(loaded: Ingested, store: str, settings: Settings) -> tuple[int, lis
             "or removed by `turnscope forget`."
         )
     return kept["turns"], warnings
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """A batch makes thousands of short-lived objects, and hardly a cycle."""
+    usual = gc.get_threshold()
+    gc.set_threshold(20_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 @contextmanager
