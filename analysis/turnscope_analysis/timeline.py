@@ -44,9 +44,13 @@ class Step:
 
     @property
     def parts(self) -> list[Row]:
-        """What its last pass's prompt held, in the order of the parts."""
-        parts: list[Row] = self.passes[-1]["prompt_parts"]
-        return parts
+        """What its last prompt held. A pass's rows count that again for each attempt."""
+        last = self.passes[-1]
+        share = (last["context_tokens"] or 0) / (last["input_tokens"] or 1) or 1
+        return [
+            piece | {name: round(piece[name] * share) for name in ("tokens", "cached_tokens")}
+            for piece in last["prompt_parts"]
+        ]
 
     @property
     def growth(self) -> str:

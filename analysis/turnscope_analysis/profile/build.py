@@ -36,6 +36,7 @@ class Profile:
     savings: list[Saving]
     together_monthly_usd: float | None
     best_alone_usd: float  # a month, of the savings that were replayed together
+    is_together_upper_bound: bool
     is_replay_sampled: bool
 
     @property
@@ -62,8 +63,9 @@ class Profile:
         if len(self.savings) > 1:
             notes.append("They overlap, so do not add them up.")
         if (together := self.together_monthly_usd) is not None:
+            bound = "up to" if self.is_together_upper_bound else "about"
             text = (
-                f"Replayed together, the changes to prompts save about {dollars(together)} a month"
+                f"Replayed together, the changes to prompts save {bound} {dollars(together)} a month"
             )
             is_less = together < 0.99 * self.best_alone_usd
             notes.append(text + ", since one of them undoes part of another" * is_less + ".")
@@ -96,6 +98,7 @@ def build_profile(snapshot: Snapshot, chosen: Filter) -> Profile:
             savings.ranked,
             savings.together_monthly_usd(),
             max((tried.effect.monthly_usd for tried in savings.replayed), default=0),
+            any(tried.effect.is_upper_bound for tried in savings.replayed),
             traffic.is_sampled,
         )
 

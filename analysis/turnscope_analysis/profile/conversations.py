@@ -60,6 +60,7 @@ class Request:
     head: float  # the tokens before the history
     sent: Sent
     untrimmed: Sent  # as it would have been if the app had cut nothing from its history
+    is_near_retry: bool  # it, or the request before it, took several attempts
     weight: float = 0  # how many passes of the period it stands for
     monthly: float = 0  # and how many of a month
     is_head_warm: bool = False  # its agent had sent some request shortly before
@@ -74,7 +75,7 @@ def conversations(layouts: list[Row]) -> list[Conversation]:
 
 def _requests(rows: Iterator[Row]) -> Iterator[Request]:
     history = untrimmed = History()
-    turn, turn_id = 0, None
+    turn, turn_id, was_retried = 0, None, False
     for row in rows:
         last_turn, turn, turn_id = turn, turn + (row["turn_id"] != turn_id), row["turn_id"]
         if not row["has_grown"]:
@@ -93,7 +94,9 @@ def _requests(rows: Iterator[Row]) -> Iterator[Request]:
             row["start"] + row["instruction"] + row["tools"],
             Sent(history, resent, len(history.messages)),
             Sent(untrimmed, all_resent, len(untrimmed.messages)),
+            is_near_retry=was_retried or row["copies"] > 1,
         )
+        was_retried = row["copies"] > 1
 
 
 def _new_messages(row: Row, last_turn: int, turn: int) -> Iterator[Message]:

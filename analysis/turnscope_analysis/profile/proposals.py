@@ -146,7 +146,8 @@ def broken_cache(seen: Evidence) -> Iterator[Proposal]:
     causes = defaultdict(list)
     for each in seen.requests:
         row = each.row
-        if row["cache_miss_reason"] in START_CHANGED:
+        # A draft that is written again has a check's guidance in its instruction.
+        if row["cache_miss_reason"] in START_CHANGED and not each.is_near_retry:
             named_cause = row["cache_miss_mistake"] or row["cache_miss_reason"]
             hidden = ["clock_in_instruction"] * row["has_clock"]
             hidden += ["tools_reordered"] * row["has_reordered_tools"]

@@ -10,7 +10,11 @@ from pytest import approx
 from tests.support.adk import Chat, agent, call
 from tests.support.traces import START, fill
 from tests.support.turn_rows import growing, turn
-from turnscope import record_usage
+from tests.support.profiles import run
+from tests.support.prompts import assistant
+from turnscope import Verdict, record_usage
+from turnscope_analysis.timeline import load_timeline
+from turnscope_examples.scripted import call as call_tool
 from turnscope_analysis.backtest.changes import backtest_change, change_of
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.pipeline import open_snapshot
@@ -180,6 +184,24 @@ def test_turns_with_no_price_have_no_cost_and_no_savings(cli):
     text = " ".join(cli("profile", "--store", store).stdout.split())
     assert "1 turn has no known cost." in text and "leaves out 1 pass" in text
     assert "nothing to replay" in cli("backtest", "--store", store, "--keep-turns", "1").stdout
+
+
+@pytest.mark.slow
+def test_a_redraft_is_neither_a_longer_prompt_nor_the_apps_broken_cache():
+    def once(text, context):
+        return Verdict.block("tone", guidance="Be kinder.") if context.draft == 1 else None
+
+    def script(seen):
+        return "Done." if seen.results else [call_tool("get_order", number=len(seen.message))]
+
+    ran = run(assistant(script), sessions=3, turns=4, output_checks=[once])
+    assert "broken_cache" not in [each.kind for each in ran.profile().savings]
+    with ran.snapshot() as snapshot:
+        [first] = snapshot.rows("select turn_id from turns order by started_at limit 1")
+        redrafted = load_timeline(snapshot, first["turn_id"]).steps[-1]
+    [row] = redrafted.passes
+    assert row["attempts"] == 2
+    assert sum(piece["tokens"] for piece in redrafted.parts) == approx(row["context_tokens"], abs=3)
 
 
 def test_show_stacks_each_prompt_and_names_a_miss(cli):
