@@ -64,9 +64,8 @@ class Profile:
             notes.append("They overlap, so do not add them up.")
         if (together := self.together_monthly_usd) is not None:
             bound = "up to" if self.is_together_upper_bound else "about"
-            text = (
-                f"Replayed together, the changes to prompts save {bound} {dollars(together)} a month"
-            )
+            amount = f"{bound} {dollars(together)} a month"
+            text = f"Replayed together, the changes to prompts save {amount}"
             is_less = together < 0.99 * self.best_alone_usd
             notes.append(text + ", since one of them undoes part of another" * is_less + ".")
         return notes

@@ -97,7 +97,7 @@ def _saving(traffic: Traffic, proposal: Proposal, agents: list[Agent], effect: E
     basis = Basis.of(traffic.picked.months, service)
     sampling = f", by a sample that may be off by {dollars(effect.monthly_margin_usd)}"
     # On an earlier release, the same change may do something else.
-    release = {"release": name for name in basis.releases[:1] if name}
+    release = {"release": basis.releases[0]} if any(basis.releases[:1]) else {}
     return Saving(
         kind=proposal.kind,
         service=service,

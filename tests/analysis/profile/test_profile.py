@@ -8,18 +8,18 @@ from google.adk.tools import AgentTool
 from pytest import approx
 
 from tests.support.adk import Chat, agent, call
-from tests.support.traces import START, fill
-from tests.support.turn_rows import growing, turn
 from tests.support.profiles import run
 from tests.support.prompts import assistant
+from tests.support.traces import START, fill
+from tests.support.turn_rows import growing, turn
 from turnscope import Verdict, record_usage
-from turnscope_analysis.timeline import load_timeline
-from turnscope_examples.scripted import call as call_tool
 from turnscope_analysis.backtest.changes import backtest_change, change_of
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.pipeline import open_snapshot
 from turnscope_analysis.profile import breakdown, build, build_profile
+from turnscope_analysis.timeline import load_timeline
 from turnscope_core.settings import Settings
+from turnscope_examples.scripted import call as call_tool
 
 FULL, CACHED, OUTPUT = 0.3e-6, 0.03e-6, 2.5e-6
 DAY, HOUR = timedelta(days=1), timedelta(hours=1)
