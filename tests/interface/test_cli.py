@@ -9,7 +9,7 @@ from turnscope_ingest.storage.inbox import Inbox
 
 def test_the_help_gives_each_commands_whole_sentence(cli):
     commands = " ".join(cli("--help").stdout.partition("Commands:")[2].split())
-    assert "suggest a pass budget for each agent." in commands
+    assert "each dollar went to, and what would save it." in commands
     assert "..." not in commands
 
 
