@@ -53,14 +53,14 @@ def explain_growth(before: Side, after: Side) -> InputChange | None:
         return _other_agents(before, after)
     agent = largest(rises)
     change = _explain_agent(before[agent], after[agent])
-    return change.in_agent(agent[1]) if len(after) > 1 else change
+    return change.in_agent(agent[1]) if change and len(after) > 1 else change
 
 
 def _context_rise(before: Requests, after: Requests) -> float:
     return after.per_pass("context_tokens") - before.per_pass("context_tokens")
 
 
-def _explain_agent(before: Requests, after: Requests) -> InputChange:
+def _explain_agent(before: Requests, after: Requests) -> InputChange | None:
     rises = {
         label: _cost_of_rise(before, after, label)
         for label in dict.fromkeys([*after.parts, *before.parts])
@@ -83,7 +83,9 @@ def _explain_agent(before: Requests, after: Requests) -> InputChange:
     elif part in CONVERSATION:
         change = explain_conversation(before, after, part, own)
     if not change:
-        return _unknown_part(before, after)
+        # A measured part that rose a little in every way has no one explanation.
+        is_seen = before.is_measured and after.is_measured and (part != "unknown" or not parts)
+        return None if is_seen else _unknown_part(before, after)
     if (share := parts[part] / sum(parts.values())) < 0.7 and not change.has_more_history:
         sentence = f"{change.words.sentence} That is about {percent(share)} of the rise in input."
         change = replace(change, words=replace(change.words, sentence=sentence))
