@@ -41,7 +41,11 @@ def traffic():
     own.own("branch", 820, 1200, parent=turn, branch="web", status="timeout")
     still_open.adk_turn([LOOKUP, LOOKUP], start=900)
     plain.span("GET /healthz", 999, 1001)
-    best = spans(looping, two_turns, own, still_open.without("invoke_"), plain)
+    retries = [Trace(BEFORE_MIDNIGHT) for _ in range(9)]
+    for n, retry in enumerate(retries):
+        sent = {"session_id": "stuck", "message_fingerprint": "same", "message_length": 40}
+        retry.own("turn", 200 * n, 200 * n + 100, outcome="failed", **sent)
+    best = spans(looping, two_turns, own, still_open.without("invoke_"), plain, *retries)
     worse = [
         span | {"duration_ms": span["duration_ms"] / 2, "input_tokens": 7, "started_at": early}
         for span, early in zip(best.to_pylist()[::4], [BEFORE_MIDNIGHT] * len(best), strict=False)
