@@ -62,8 +62,8 @@ def test_the_demo_prints_incidents_and_commands_that_work(cli, monkeypatch, tmp_
     ]
     printed = re.findall(r"\S*turnscope \w+ .*--store \.turnscope-demo$", result.stdout, re.M)
     commands = {line.split()[1]: line for line in reversed(printed)}
-    assert commands.keys() == {"show", "dashboard", "report", "sql"}
-    for name in ("show", "report", "sql"):
+    assert commands.keys() == {"show", "dashboard", "report", "profile", "sql"}
+    for name in ("show", "report", "profile", "sql"):
         done = subprocess.run(commands[name], shell=True, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         assert "expenses" in done.stdout
