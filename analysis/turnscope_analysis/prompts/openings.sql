@@ -10,6 +10,7 @@ with opened as (
         }')) as head
     from stored_passes
     where not contains(prompt_messages, '"kept"') and input_tokens > 0
+        and coalesce(attempts, 1) = 1  -- a redraft has a check's guidance in its instruction
         and started_at >= (select min(started_at) - {lifetime} from conversations)
         and started_at <= (select max(started_at) + interval 1 day from conversations)
 ),

@@ -32,7 +32,7 @@ compared as (
         are_measured and now.head.key = last.head.key as are_hashed,
         coalesce(now.model <> last.model, false) as model_changed,
         now.template = last.template and now.release is not distinct from last.release
-            as has_same_template,
+        and not (now.may_be_guided or last.may_be_guided) as has_same_template,
         coalesce(case
             when are_hashed then now.head.instruction <> last.head.instruction
             when are_measured and now.instruction_size <> last.instruction_size then true

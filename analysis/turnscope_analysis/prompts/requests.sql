@@ -46,7 +46,7 @@ select
     turn_id, pass_index, service, environment, release, agent, model, pass.started_at,
     {key: turn_id} as turn,
     hash(session, {key: agent}) as lane,
-    is_own, is_terminal, tool_call_count, only_tool, duration_ms, prompt_tools,
+    is_own, may_be_guided, is_terminal, tool_call_count, only_tool, duration_ms, prompt_tools,
     -- A span is written after an explicit cache has taken some of its messages out.
     if(head.has_explicit_cache and messages.hash is null, null, history_length) as history_length,
     pass_index = pass_count as ends_turn,

@@ -20,6 +20,7 @@ from tests.support.prompts import (
     talk,
     unused_tools,
 )
+from turnscope import PatternCheck
 from turnscope_core.prompts.head import Instruction
 from turnscope_examples.scripted import call
 from turnscope_examples.tokenizing import PrefixCache
@@ -80,6 +81,15 @@ def test_a_users_name_in_the_instruction_breaks_the_cache_between_sessions():
     for number, name in enumerate(["Ada", "Grace Hopper", "Ada"]):
         talk(chat, 2, session=str(number), state_delta={"name": name})
     assert misses(chat) == {2: ("instruction_changed", "state_in_instruction")}
+
+
+def test_a_checks_guidance_is_not_taken_for_state_in_the_instruction():
+    replies = iter(["Fine.", "Forbidden.", "Fine.", "Fine.", "Forbidden.", "Fine.", "Fine."])
+    check = PatternCheck("Forbidden", guidance="Be polite.")
+    chat = talk(Chat(assistant(lambda _: next(replies)), output_checks=check))
+    for session in "ab":
+        talk(chat, 1, session=session)
+    assert set(misses(chat).values()) == {("instruction_changed", None)}
 
 
 def test_an_edited_instruction_is_no_mistake():
