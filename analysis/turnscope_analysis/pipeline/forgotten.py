@@ -147,8 +147,8 @@ def _extended(segments: Segments, manifest: Manifest, more: list[pa.Table]) -> M
     rows = pa.concat_tables([_load(segments, manifest).rows, *more])
     forgotten_id = manifest.new_id()
     distinct = rows.group_by(RECORD.names).aggregate([])
-    segments.write_small(table_file("forgotten", forgotten_id), distinct)
-    return msgspec.structs.replace(manifest, forgotten_id=forgotten_id)
+    checksum = segments.write_small(table_file("forgotten", forgotten_id), distinct)
+    return msgspec.structs.replace(manifest, forgotten_id=forgotten_id, forgotten_checksum=checksum)
 
 
 def _load(segments: Segments, manifest: Manifest) -> ForgottenRecord:

@@ -35,7 +35,7 @@ def files_of(segment: Segment, tables: Iterable[str] | None = None) -> Iterator[
 
 def listed_files(manifest: Manifest) -> list[Expected]:
     """Every file that the manifest names but its base, which was checked when it was read."""
-    listed = [Expected(manifest.forgotten_file)] if manifest.forgotten_file else []
+    listed = [file] if (file := forgotten_list(manifest)) else []
     listed += [Expected(file.name, file.size, file.checksum) for file in manifest.summaries.files]
     return listed + [file for segment in newest_first(manifest) for file in files_of(segment)]
 
@@ -66,8 +66,13 @@ def is_all_there(segment: Segment, sizes: Mapping[str, int]) -> bool:
     return not any(size_fault(f, sizes.get(f.name)) for f in files_of(segment, segment.tables))
 
 
+def forgotten_list(manifest: Manifest) -> Expected | None:
+    name = manifest.forgotten_file
+    return Expected(name, None, manifest.forgotten_checksum) if name else None
+
+
 def forgotten_fault(files: Files, manifest: Manifest) -> Fault | None:
-    return read_fault(files, Expected(manifest.forgotten_file)) if manifest.forgotten_file else None
+    return read_fault(files, file) if (file := forgotten_list(manifest)) else None
 
 
 def size_fault(file: Expected, size: int | None) -> Fault | None:

@@ -106,6 +106,7 @@ class Manifest(msgspec.Struct, frozen=True):
     number: int = 0
     segments: tuple[Segment, ...] = ()
     forgotten_id: str | None = None
+    forgotten_checksum: int | None = None
     price_table: str | None = None
     settings: dict[str, Any] = {}
     # The latest day that retention has taken. Days up to it may have lost any of their rows.

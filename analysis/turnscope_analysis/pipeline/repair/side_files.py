@@ -60,9 +60,10 @@ def restore_key_and_prices(case: Case, manifest: Manifest) -> Manifest:
 
 def restore_forgotten(case: Case, manifest: Manifest) -> Manifest:
     """Each list has all that the earlier ones had, so only the newest is needed."""
-    lists = {n for n in case.unlisted() if inventory.folder_of(n) == "forgotten"}
-    lists |= {m.forgotten_file for m in (case.base, case.last) if m.forgotten_file}
-    sound = {n for n in lists if not integrity.check(case.files, [integrity.Expected(n)])}
+    unlisted = (n for n in case.unlisted() if inventory.folder_of(n) == "forgotten")
+    listed = filter(None, map(integrity.forgotten_list, (case.base, case.last)))
+    lists = {file.name: file for file in (*map(integrity.Expected, unlisted), *listed)}
+    sound = {name for name, file in lists.items() if not integrity.read_fault(case.files, file)}
     if not lists or (case.is_current and case.base.forgotten_file in (None, *sound)):
         return manifest
     newest = max(map(inventory.number_of, lists))
@@ -73,7 +74,7 @@ def restore_forgotten(case: Case, manifest: Manifest) -> Manifest:
             "deleted from the disk, may return. Run each `turnscope forget` again."
         )
     others = [Manifest(forgotten_id=inventory.id_of(name)) for name in sound]
-    emptied = msgspec.structs.replace(manifest, forgotten_id=None)
+    emptied = msgspec.structs.replace(manifest, forgotten_id=None, forgotten_checksum=None)
     return forgotten.union(case.maintainer.segments, emptied, others)
 
 
