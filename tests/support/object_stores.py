@@ -156,12 +156,13 @@ def fake_gcs(*, honours_conditions=True, requests=None):
         do_HEAD = do_GET
 
         def listing(self):
-            [prefix] = parse_qs(urlsplit(self.path).query)["prefix"]
+            query = parse_qs(urlsplit(self.path).query)
+            [prefix], is_recursive = query["prefix"], "delimiter" not in query
             entries = (
                 f"<Contents><Key>{key}</Key><Size>{len(data)}</Size>"
                 f"<LastModified>{time.isoformat()}</LastModified></Contents>"
                 for key, (data, time) in sorted(objects.copy().items())
-                if key.startswith(prefix) and "/" not in key.removeprefix(prefix)
+                if key.startswith(prefix) and (is_recursive or "/" not in key.removeprefix(prefix))
             )
             return f"<ListBucketResult>{''.join(entries)}</ListBucketResult>".encode()
 

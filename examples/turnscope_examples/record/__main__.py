@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import tempfile
 import warnings
 from contextlib import chdir
@@ -55,4 +56,7 @@ def main(apps: tuple[str, ...], output: Path, seed: int, hours: int) -> None:
 
 
 if __name__ == "__main__":
+    # ADK's JoinNode orders its inputs as a set does, which shows in the next prompt's hash.
+    if os.environ.get("PYTHONHASHSEED") != "0":
+        os.execve(sys.executable, sys.orig_argv, {**os.environ, "PYTHONHASHSEED": "0"})
     main()
