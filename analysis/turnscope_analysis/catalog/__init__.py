@@ -7,8 +7,16 @@ from pathlib import Path
 
 # Derived trace by trace, and kept as Parquet beside `spans`. Sessions are views of these.
 DERIVED_TABLES = ("turns", "passes", "tool_calls", "checks", "branches", "charges")
-# Made by detection, from the roll-ups of every trace.
-INCIDENT_TABLES = ("incidents", "incident_series", "incident_coverage")
+# Made from what detection finds in the roll-ups of every trace, and from what people decided.
+INCIDENT_TABLES = (
+    "incidents",
+    "muted_incidents",
+    "incident_history",
+    "incident_series",
+    "incident_coverage",
+    "stored_incidents",
+    "stored_incident_series",
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,8 @@ def table(name: str) -> Table:
         tuple(Column(column, *details) for column, details in described.get(kind, {}).items())
         for kind in ("columns", "computed")
     )
+    if base := described.get("extends"):
+        stored, computed = table(base).stored_columns, table(base).computed_columns + computed
     return Table(name, described["grain"], stored, computed)
 
 

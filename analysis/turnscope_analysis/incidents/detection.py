@@ -1,4 +1,4 @@
-"""Runs the models on the roll-ups, in order, and leaves the public tables."""
+"""Runs the models on the roll-ups, in order, and leaves what they found."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,10 +13,12 @@ from turnscope_analysis.incidents.folder import MODELS
 from turnscope_analysis.incidents.fragments import fragments
 from turnscope_analysis.incidents.identity import Identity, assign_ids
 from turnscope_analysis.incidents.kinds import KINDS
+from turnscope_analysis.incidents.public_tables import create_public_tables
 from turnscope_analysis.incidents.rollups import ROLLUPS, rollup_sql
 from turnscope_analysis.incidents.settings import IncidentSettings
 from turnscope_analysis.incidents.wording import WORDED_COLUMNS, describe
-from turnscope_analysis.sql import Query, Runner, literal, rows
+from turnscope_analysis.sql import Query, Runner, rows
+from turnscope_analysis.sql.json_rows import json_rows
 from turnscope_analysis.views import RUNNING_FOR
 from turnscope_core.settings import Settings
 from turnscope_core.times import utc_now
@@ -60,9 +62,24 @@ _SHARED_MODELS = (
     "explain/costliest_turns",
     "explain/histories",
 )
+# What detection leaves, by the name under which a store keeps each.
+DETECTED_TABLES = {
+    "incidents": "stored_findings",
+    "incident_series": "stored_incident_series",
+    "incident_coverage": "incident_coverage",
+}
+_LIFECYCLE_MODELS = ("lifecycle/lifecycles",)
+_OF_LIFECYCLES = ("recovered_at", "recovery_release", "saved_usd_per_day", "came_back_at")
+# Stored beside the public columns, for a reader to apply what people decided.
+_PRIVATE_COLUMNS = """
+    identity_keys[1] as identity_key, is_traffic, is_costly, is_muted_by_settings, muted_until,
+    mute_reason, is_change, shown_since, lull_began_at"""
 # The public columns that are not a column of `findings` under the same name.
 _SOURCES = {
     "incident_id": "worded.published_id",
+    "rank": "priority",  # the groups are ranked once the muted incidents are known
+    "regression_of": "worded.regression_of",
+    **{name: f"lifecycles.{name}" for name in _OF_LIFECYCLES},
     "group_id": "worded.group_id",
     "example_turn_id": "example_turn_ids[1]",
     "running_turns": "coalesce(running_turns, 0)",
@@ -85,7 +102,7 @@ def detect(
     published: Sequence[Identity] = (),
     explained: Sequence[Explanation] = (),
 ) -> Detected:
-    """Create or replace the incident tables. `con` has the derived tables, the roll-ups and the
+    """Create or replace the `DETECTED_TABLES`. `con` has the derived tables, the roll-ups and the
     macros, and should be a cursor, which takes the models' temporary tables with it.
     """
     values = msgspec.structs.asdict(settings) | {
@@ -97,9 +114,11 @@ def detect(
     of_kinds = dict.fromkeys(model for kind in KINDS.values() for model in kind.models)
     runner.build(_SHARED_MODELS)
     explanations = explain_inputs(runner, explained)
-    runner.build([*of_kinds, "mutes", "findings"])
+    runner.build([*of_kinds, "mutes", "findings", *_LIFECYCLE_MODELS])
 
-    findings = rows(con, "from findings order by first_hour, incident_id")
+    findings = rows(
+        con, "from findings join lifecycles using (incident_id) order by first_hour, incident_id"
+    )
     ids, identities = assign_ids(
         [
             Identity(row["incident_id"], row["identity_keys"], row["first_hour"], row["last_hour"])
@@ -113,16 +132,15 @@ def detect(
             "incident_id": row["incident_id"],
             "published_id": ids[row["incident_id"]],
             "group_id": ids[row["group_id"]],
+            "regression_of": ids.get(row["first_id"]),
         }
         for row in findings
     ]
-    columns = ("incident_id", "published_id", "group_id", *WORDED_COLUMNS)
-    shape = literal(_json([dict.fromkeys(columns, "VARCHAR")]))
-    unnested = f"select unnest(from_json($rows, {shape}), recursive := true)"
-    runner.create("temp table worded", Query(unnested, {"rows": _json(worded)}))
-    runner.create("table incident_series", runner.query("series"))
+    columns = ("incident_id", "published_id", "group_id", "regression_of", *WORDED_COLUMNS)
+    runner.create("temp table worded", json_rows(dict.fromkeys(columns, "VARCHAR"), worded))
+    runner.create("table stored_incident_series", runner.query("series"))
     runner.create("table incident_coverage", runner.query("changes/coverage"))
-    runner.create("table incidents", Query(_public_incidents(), {}))
+    runner.create("table stored_findings", Query(_stored_findings(), {}))
     return Detected(identities, explanations, runner.rows("validity")[0]["valid_until"])
 
 
@@ -140,14 +158,18 @@ def create_incidents(
         for name in ROLLUPS:
             cursor.execute(f"create temp table {name} as {rollup_sql(name, section)}")
         detect(cursor, section, now or utc_now())
+        create_public_tables(cursor, [])
 
 
-def _public_incidents() -> str:
+def _stored_findings() -> str:
     columns = ", ".join(
         f"{_SOURCES.get(column.name, f'findings.{column.name}')}::{column.type} as {column.name}"
-        for column in catalog.table("incidents").columns
+        for column in catalog.table("incidents").stored_columns
     )
-    return f"select {columns} from findings join worded using (incident_id) order by rank"
+    return f"""
+        select {columns}, {_PRIVATE_COLUMNS}
+        from findings join worded using (incident_id) join lifecycles using (incident_id)
+        order by priority"""
 
 
 def _json(value: object) -> str:

@@ -5,15 +5,25 @@ from itertools import groupby
 from turnscope_analysis.incidents.definitions import Kind
 from turnscope_analysis.incidents.kinds import KINDS, MEASURES
 from turnscope_analysis.incidents.kinds.cost import CAUSE_PHRASES, COST
+from turnscope_analysis.incidents.lifecycle import recovery_sentence, regression_sentence
 from turnscope_analysis.incidents.sentences import name_of
 from turnscope_analysis.present.values import format_value, percent
 from turnscope_analysis.sql import Row
 
 SEVERITIES = ("info", "warning", "critical")
-WORDED_COLUMNS = ("title", "summary", "next_step", "metric", "unit", "evidence_sql")
+WORDED_COLUMNS = (
+    "title",
+    "summary",
+    "next_step",
+    "metric",
+    "unit",
+    "evidence_sql",
+    "recovery",
+    "regression",
+)
 
 
-def describe(finding: Row) -> dict[str, str]:
+def describe(finding: Row) -> dict[str, str | None]:
     """The finding's `WORDED_COLUMNS`."""
     kind, measure = KINDS[finding["kind"]], MEASURES[finding["metric"]]
     title, sentences = kind.words(finding, measure)
@@ -25,6 +35,8 @@ def describe(finding: Row) -> dict[str, str]:
         "metric": measure.title,
         "unit": measure.unit,
         "evidence_sql": kind.evidence(finding, measure),
+        "recovery": recovery_sentence(finding),
+        "regression": regression_sentence(finding),
     }
 
 

@@ -1,15 +1,24 @@
-"""Gives a reader the incident tables: the stored rows if they are current, else a new detection."""
+"""Gives a reader the incident tables: the stored rows if they are current, else a new detection.
 
+What people decided is applied to those rows on each read, so it needs no maintainer.
+"""
+
+import logging
 from contextlib import suppress
 from datetime import datetime
 
 import duckdb
 
-from turnscope_analysis.catalog import INCIDENT_TABLES
+from turnscope_analysis.decisions import DecisionLog, incident_states
+from turnscope_analysis.decisions.incident_history import create_history
+from turnscope_analysis.incidents.detection import DETECTED_TABLES
+from turnscope_analysis.incidents.public_tables import create_public_tables, drop_public_tables
 from turnscope_analysis.pipeline import freshness, summary_files
 from turnscope_analysis.pipeline.detect import Detection, detecting
+from turnscope_analysis.sql import rows
 from turnscope_analysis.store import Snapshot
 from turnscope_analysis.store.continuity import current_manifest
+from turnscope_analysis.store.faults import damage_error
 from turnscope_analysis.store.manifest import (
     MANIFEST_FORMAT,
     LostRaceError,
@@ -22,6 +31,7 @@ from turnscope_core.settings import Settings
 from turnscope_core.times import utc_now
 
 _LOCK_SECONDS = 1.0
+_log = logging.getLogger("turnscope.store")
 
 
 class CurrentIncidents:
@@ -39,10 +49,14 @@ class CurrentIncidents:
         self._may_publish, self._may_lag = may_publish, may_lag
         self._source: Summaries | None = None  # describes the tables, once they are made
         self._clock: datetime | None = None  # the present, as the tables have it
+        self.log = DecisionLog(snapshot.directory.store)  # as the tables have it
+        self._are_decided = self._has_history = False
+        self._decided_at = utc_now()  # by which clock mutes were taken to have expired
+        self._next_expiry: datetime | None = None  # of a mute
 
     @property
     def are_loaded(self) -> bool:
-        return self._source is not None
+        return self._are_decided
 
     @property
     def lagging_since(self) -> datetime | None:
@@ -52,15 +66,47 @@ class CurrentIncidents:
     @property
     def valid_until(self) -> datetime | None:
         """When the clock alone will outdate the loaded incidents. None for never."""
-        return self._source.valid_until if self._source else None
+        moments = (self._source.valid_until if self._source else None, self._next_expiry)
+        return min(filter(None, moments), default=None)
 
-    def create(self) -> None:
-        if self._source:
-            return
+    def create(self, *, with_history: bool = False) -> None:
+        if not self._source:
+            self._load_or_detect()
+        if not self._are_decided:
+            self._apply_decisions()
+        if with_history and not self._has_history:
+            with self._con.cursor() as cursor:
+                create_history(cursor, self.log.entries, self._decided_at)
+            self._has_history = True
+
+    def reconsider(self) -> None:
+        """Have the next query read the log again."""
+        if self._are_decided:
+            drop_public_tables(self._con)
+            self._con.execute("drop table if exists incident_history")
+        self._are_decided = self._has_history = False
+
+    def _apply_decisions(self) -> None:
+        self._read_log()
+        self._decided_at = utc_now()
+        with self._con.cursor() as cursor:
+            found = rows(cursor, incident_states.INCIDENTS) if self.log.entries else []
+            states = incident_states.states(self.log.entries, found, self._decided_at)
+            create_public_tables(cursor, states)
+        self._next_expiry = min(filter(None, (each.muted_until for each in states)), default=None)
+        self._are_decided = True
+
+    def _read_log(self) -> bool:
+        has_changed = self.log.refresh()
+        if has_changed and (faults := self.log.faults):
+            _log.warning("%s", damage_error(self._snapshot.location, faults))
+        return has_changed
+
+    def _load_or_detect(self) -> None:
         stored = self._snapshot.manifest.summaries
         if self._is_usable(stored) and all(
-            summary_files.load(self._snapshot, self._con, f"table {name}", stored.of_table(name))
-            for name in INCIDENT_TABLES
+            summary_files.load(self._snapshot, self._con, f"table {table}", stored.of_table(name))
+            for name, table in DETECTED_TABLES.items()
         ):
             self._source, self._clock = stored, stored.made_at
             self._follow_clock()
@@ -84,18 +130,21 @@ class CurrentIncidents:
             or manifest.changes_since(earlier)
             or not freshness.are_current(source, self._snapshot.settings, utc_now())
         ):
-            for table in INCIDENT_TABLES:
+            self.reconsider()
+            for table in DETECTED_TABLES.values():
                 self._con.execute(f"drop table if exists {table}")
             self._source = None
-        else:
-            self._follow_clock()
+            return
+        if self._read_log() or (self._next_expiry and self._next_expiry <= utc_now()):
+            self.reconsider()
+        self._follow_clock()
 
     def _follow_clock(self) -> None:
         """An incident that lasted up to the moment of detection, as a silence does, goes on."""
         moments = {"before": self._clock, "now": max(utc_now(), self._clock or datetime.min)}
-        self._con.execute(
-            "update incidents set ended_at = $now where is_ongoing and ended_at = $before", moments
-        )
+        for table in ["stored_findings", *["stored_incidents"] * self._are_decided]:
+            update = f"update {table} set ended_at = $now where is_ongoing and ended_at = $before"
+            self._con.execute(update, moments)
         self._clock = moments["now"]
 
     def _is_usable(self, stored: Summaries) -> bool:

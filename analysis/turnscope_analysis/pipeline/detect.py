@@ -8,8 +8,7 @@ from datetime import datetime
 import msgspec
 from duckdb import DuckDBPyConnection
 
-from turnscope_analysis.catalog import INCIDENT_TABLES
-from turnscope_analysis.incidents.detection import create_macros, detect
+from turnscope_analysis.incidents.detection import DETECTED_TABLES, create_macros, detect
 from turnscope_analysis.incidents.settings import IncidentSettings
 from turnscope_analysis.pipeline import freshness, published_ids, stored_explanations, summary_files
 from turnscope_analysis.pipeline.roll_up import roll_up
@@ -48,8 +47,8 @@ class Detection:
         if _precondition(latest) != _precondition(base):
             return latest
         saved = [file for each in self._rollups for file in each.save(files, latest)]
-        for table in INCIDENT_TABLES:
-            saved.append(summary_files.save(self._con, f"from {table}", files, latest, table))
+        for name, table in DETECTED_TABLES.items():
+            saved.append(summary_files.save(self._con, f"from {table}", files, latest, name))
         saved.append(published_ids.save(self._identities, files, latest))
         saved += stored_explanations.save(self._explanations, files, latest)
         summaries = msgspec.structs.replace(

@@ -39,7 +39,7 @@ class LiveSnapshot(Snapshot):
     def with_tables(self, *names: str) -> duckdb.DuckDBPyConnection:
         if set(names).intersection(INCIDENT_TABLES):
             with explained(self.directory.store, "read"):
-                self.incidents.create()
+                self.incidents.create(with_history="incident_history" in names)
         return super().with_tables(*set(names).difference(INCIDENT_TABLES))
 
     @cached_property

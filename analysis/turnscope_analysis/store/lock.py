@@ -20,13 +20,16 @@ class BusyError(TurnscopeError):
 
 
 @contextmanager
-def maintainer_lock(files: Files, timeout: float) -> Iterator[None]:
+def maintainer_lock(files: Files, timeout: float, folder: str = LOCKS) -> Iterator[None]:
+    """Each `folder` is a lock of its own."""
     with ExitStack() as held:
         try:
+            if files.root:
+                (files.root / LOCKS).mkdir(exist_ok=True)
             held.enter_context(
-                _locked(files.root, timeout)
+                _locked(files.root / folder, timeout)
                 if files.root
-                else lease(files, LOCKS, LEASE_SECONDS, timeout)
+                else lease(files, folder, LEASE_SECONDS, timeout)
             )
         except TimeoutError:
             raise BusyError(
@@ -37,13 +40,13 @@ def maintainer_lock(files: Files, timeout: float) -> Iterator[None]:
 
 
 @contextmanager
-def _locked(root: Path, timeout: float) -> Iterator[None]:
+def _locked(folder: Path, timeout: float) -> Iterator[None]:
     """The system frees these locks when their process dies."""
-    (root / LOCKS).mkdir(exist_ok=True)
+    folder.mkdir(exist_ok=True)
     deadline = time.monotonic() + timeout
     with ExitStack() as held:
         # A waiter holds the queue, so a busy maintainer cannot take the lock straight back.
-        with filelock.FileLock(root / LOCKS / "queue", timeout):
+        with filelock.FileLock(folder / "queue", timeout):
             left = max(0.0, deadline - time.monotonic())
-            held.enter_context(filelock.FileLock(root / LOCKS / "maintainer", left))
+            held.enter_context(filelock.FileLock(folder / "maintainer", left))
         yield

@@ -3,8 +3,8 @@ from pytest import approx
 
 from tests.support.steady_turns import USUAL_COST, SteadyTurns, hour
 from turnscope_analysis import catalog
-from turnscope_analysis.catalog import INCIDENT_TABLES
 
+TABLES = ("incidents", "muted_incidents", "incident_series", "incident_coverage")
 KINDS = {
     "slow_provider": {"model_time": 2000},
     "slow_tool": {"tool_time": 2000},
@@ -139,7 +139,7 @@ def test_coverage_says_what_could_not_be_judged(store):
     assert store.incidents("new") == store.incidents("unpriced") == []
 
 
-@pytest.mark.parametrize("table", INCIDENT_TABLES)
+@pytest.mark.parametrize("table", TABLES)
 def test_the_tables_match_the_catalog(store, table):
     relation = store.con.table(table)
     columns = catalog.table(table).columns
@@ -217,7 +217,7 @@ def test_an_archive_is_not_an_outage():
 
 def test_an_empty_store_has_empty_tables():
     turns = SteadyTurns().build()
-    assert [turns.rows(f"from {table}") for table in INCIDENT_TABLES] == [[], [], []]
+    assert [turns.rows(f"from {table}") for table in TABLES] == [[], [], [], []]
 
 
 def test_services_whose_names_share_a_plain_hash_are_judged_apart():

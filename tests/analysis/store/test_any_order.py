@@ -14,7 +14,8 @@ import pytest
 from tests.support.stores import LOOKUP, NO_SETTINGS, contents
 from tests.support.traces import MODEL, Tables, Trace, spans
 from tests.support.workers import DAY, Worker
-from turnscope_analysis.catalog import DERIVED_TABLES, INCIDENT_TABLES
+from turnscope_analysis.catalog import DERIVED_TABLES
+from turnscope_analysis.incidents.detection import DETECTED_TABLES
 from turnscope_analysis.incidents.rollups import ROLLUPS
 from turnscope_analysis.pipeline import Maintainer, attempts
 from turnscope_analysis.pipeline.long_traces import splitting
@@ -59,7 +60,7 @@ def summaries(store):
         maintainer.drain()
         maintainer.detect()
     found = {}
-    for name in (*ROLLUPS, *INCIDENT_TABLES):
+    for name in (*ROLLUPS, *DETECTED_TABLES):
         files = maintainer.manifest.summaries.of_table(name)
         rows = [row for file in files for row in pq.read_table(Path(store, file.name)).to_pylist()]
         assert rows, name

@@ -1,10 +1,33 @@
--- One row per incident that is not muted: grouped, ranked, and given a severity.
-with found as materialized (
+-- One row per incident: grouped, put in order, and given a severity.
+with incident as materialized ({all_findings}),
+
+muted as (
+    select
+        incident_id,
+        unnest(first({'muted_until': mutes.until, 'mute_reason': mutes.reason}
+            order by mutes.until desc nulls first, mutes.reason))
+    from incident, mutes
+    where (mutes.kind is null or mutes.kind = incident.kind)
+        and (mutes.cause is null or mutes.cause = incident.cause)
+        and (mutes.service is null or incident.service glob mutes.service)
+        and (mutes.environment is null or incident.environment glob mutes.environment)
+        and (mutes.agent is null or incident.agent glob mutes.agent)
+        and (mutes.subject is null or incident.subject glob mutes.subject)
+        and (mutes.since is null or incident.started_at >= mutes.since)
+        and (mutes.until is null or incident.ended_at < mutes.until
+            or incident.kind = 'silence' and incident.ended_at = mutes.until)
+    group by incident_id
+),
+
+found as materialized (
     select
         incident.*,
         coalesce(top_contributors, []) as top_contributors,
         coalesce(changes, []) as changes,
         release,
+        muted.incident_id is not null as is_muted_by_settings,
+        muted_until,
+        mute_reason,
         coalesce(is_plain_traffic, false) as is_traffic,
         row_number() over (
             order by
@@ -17,7 +40,8 @@ with found as materialized (
                 turn_count desc,
                 incident_id
         ) as priority
-    from ({all_findings}) as incident
+    from incident
+    left join muted using (incident_id)
     left join top_contributors using (incident_id)
     left join (
         select
@@ -28,18 +52,6 @@ with found as materialized (
         from changes
         group by incident_id
     ) as changed on changed.incident_id = incident.incident_id and cause is distinct from 'traffic'
-    where not exists (
-        from mutes
-        where (mutes.kind is null or mutes.kind = incident.kind)
-            and (mutes.cause is null or mutes.cause = incident.cause)
-            and (mutes.service is null or incident.service glob mutes.service)
-            and (mutes.environment is null or incident.environment glob mutes.environment)
-            and (mutes.agent is null or incident.agent glob mutes.agent)
-            and (mutes.subject is null or incident.subject glob mutes.subject)
-            and (mutes.since is null or incident.started_at >= mutes.since)
-            and (mutes.until is null or incident.ended_at < mutes.until
-                or incident.kind = 'silence' and incident.ended_at = mutes.until)
-    )
 ),
 
 -- Incidents of one service that overlap have one cause when they share a release or a subject, or
@@ -50,6 +62,7 @@ links as materialized (
     join found as other
         on other.service is not distinct from this.service
             and other.environment is not distinct from this.environment
+            and other.is_muted_by_settings = this.is_muted_by_settings
     where other.priority = this.priority or (
         other.first_hour <= this.last_hour and this.first_hour <= other.last_hour and (
             other.release = this.release
@@ -81,20 +94,14 @@ leads as (
 ),
 
 grouped as (
-    select
-        found.*,
-        lead,
-        arg_min(incident_id, priority) over (partition by lead) as group_id,
-        bool_and(is_traffic) over (partition by lead) as is_traffic_group,
-        round(sum(excess_cost_usd) over (partition by lead), 9) as group_excess_usd
+    select found.*, arg_min(incident_id, priority) over (partition by lead) as group_id
     from found
     join leads using (priority)
 )
 
 select
     *,
-    row_number() over (order by is_traffic_group, group_excess_usd desc nulls last, lead, priority)
-        as rank,
+    coalesce(excess_cost_usd >= $critical_usd and not is_traffic, false) as is_costly,
     case
         when is_traffic then if(top_contributors = [], 'info', 'warning')
         when excess_cost_usd >= $critical_usd then 'critical'

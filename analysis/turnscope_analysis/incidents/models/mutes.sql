@@ -2,7 +2,8 @@
 select unnest(
     from_json($mutes, '[{
         "kind": "VARCHAR", "cause": "VARCHAR", "service": "VARCHAR", "environment": "VARCHAR",
-        "agent": "VARCHAR", "subject": "VARCHAR", "since": "TIMESTAMP", "until": "TIMESTAMP"
+        "agent": "VARCHAR", "subject": "VARCHAR", "since": "TIMESTAMP", "until": "TIMESTAMP",
+        "reason": "VARCHAR"
     }]'),
     recursive := true
 )

@@ -1,0 +1,162 @@
+"""Works out from the log how each incident stands: its status, its owner and its mute."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, NamedTuple, get_args
+
+import msgspec
+
+from turnscope_analysis.decisions.entry import Decision
+from turnscope_analysis.decisions.seen import Seen, has_gone_on, how_much_worse
+from turnscope_analysis.incidents.public_tables import State
+from turnscope_analysis.sql import Row
+from turnscope_core.text import printable
+
+TOPIC = "incident"
+Action = Literal["ack", "resolve", "reopen", "mute", "unmute", "note"]
+ACTIONS: tuple[Action, ...] = get_args(Action)
+STATUS_ACTIONS = ("ack", "resolve", "reopen")
+# What the functions here need to know of an incident.
+INCIDENTS = f"""
+    select
+        incident_id, group_id, {", ".join(Seen.__struct_fields__)}, running_turns, is_costly,
+        is_change, shown_since, metric, unit, baseline, recovered_at, came_back_at
+    from stored_findings"""
+
+
+class Facts(msgspec.Struct, frozen=True, omit_defaults=True):
+    incidents: dict[str, Seen]  # those that the decision is about, by id
+    is_for_group: bool = False  # it also covers the incidents that join the group later
+
+
+_FACTS = msgspec.json.Decoder(Facts)
+
+
+class Applied(NamedTuple):
+    decision: Decision
+    seen: Seen
+
+
+class Lapse(NamedTuple):
+    """Why an acknowledgement or a resolution no longer holds."""
+
+    code: str
+    phrase: str
+
+
+@dataclass
+class Case:
+    """An incident, and the decisions that apply to it, oldest first."""
+
+    incident: Row
+    decisions: list[Applied] = field(default_factory=list)
+
+    def lapse_of(self, applied: Applied, now: Seen) -> Lapse | None:
+        (decision, then), incident = applied, self.incident
+        if decision.action == "reopen":
+            return None
+        came_back_at = incident["came_back_at"]
+        if came_back_at and max(decision.at, then.ended_at) < came_back_at <= now.ended_at:
+            return _CAME_BACK
+        is_taken_for_over = decision.action == "resolve" or not then.is_ongoing
+        if is_taken_for_over and has_gone_on(now, then, incident, decision.at):
+            return Lapse("went_on", "it went on") if then.is_ongoing else _CAME_BACK
+        if decision.action == "ack" and (phrase := how_much_worse(now, then, incident)):
+            return Lapse("worse", phrase)
+        return None
+
+    def state(self, now: datetime) -> State:
+        state = State(self.incident["incident_id"])
+        latest = mute = None
+        for applied in self.decisions:
+            decision = applied.decision
+            if decision.action in STATUS_ACTIONS:
+                latest = applied
+            if decision.action == "ack":
+                state.acknowledged_at, state.acknowledged_by = decision.at, decision.by
+            elif decision.action == "reopen":
+                state.acknowledged_at = state.acknowledged_by = None
+            elif decision.action == "mute":
+                mute = decision
+            elif decision.action == "unmute":
+                mute = None
+                state.is_unmuted |= applied.seen.is_muted_by_settings
+        if mute and (mute.until is None or now < mute.until):
+            state.muted_at, state.muted_by = mute.at, mute.by
+            state.muted_until, state.mute_reason = mute.until, mute.text
+        if latest:
+            self._set_status(state, latest)
+        return state
+
+    def _set_status(self, state: State, latest: Applied) -> None:
+        decision, then = latest
+        lapse = self.lapse_of(latest, Seen.of(self.incident))
+        state.decided_at = decision.at
+        # A decision about an incident that had already ended is a follow-up, and so it stands.
+        is_standing = not lapse and (decision.action == "resolve" or not then.is_ongoing)
+        if self.incident["recovered_at"] and not is_standing:
+            return  # its recovery resolves it
+        verb = {"ack": "acknowledged", "resolve": "resolved", "reopen": "reopened"}[decision.action]
+        done = f"{printable(decision.by)} {verb} it at {decision.at:%b %d %H:%M} UTC"
+        state.status_note = f"{done}, but {lapse.phrase}." if lapse else f"{done}."
+        if lapse or decision.action == "reopen":
+            state.status, state.reopened_because = "open", lapse.code if lapse else "decision"
+        else:
+            state.status = verb
+        if state.status == "resolved":
+            state.resolved_at, state.resolved_by = decision.at, decision.by
+
+
+_CAME_BACK = Lapse("came_back", "it came back")
+
+
+def cases(entries: Iterable[Decision], incidents: Sequence[Row]) -> dict[str, Case]:
+    """One for each id that a decision applies to. An incident that has lapsed has an empty row."""
+    finder, found = _Finder(incidents), dict[str, Case]()
+    for decision in entries:
+        if decision.topic == TOPIC and decision.action in ACTIONS:
+            for incident_id, seen in finder.covered_by(decision):
+                if incident_id not in found:
+                    found[incident_id] = Case(finder.by_id.get(incident_id, {}))
+                found[incident_id].decisions.append(Applied(decision, seen))
+    return found
+
+
+def states(entries: Iterable[Decision], incidents: Sequence[Row], now: datetime) -> list[State]:
+    return [case.state(now) for case in cases(entries, incidents).values() if case.incident]
+
+
+class _Finder:
+    def __init__(self, incidents: Sequence[Row]) -> None:
+        self.by_id = {each["incident_id"]: each for each in incidents}
+        self._by_key, self._by_group = defaultdict(list), defaultdict(list)
+        for each in incidents:
+            self._by_key[each["identity_key"]].append(each)
+            self._by_group[each["group_id"]].append(each)
+
+    def covered_by(self, decision: Decision) -> Iterator[tuple[str, Seen]]:
+        try:
+            facts = _FACTS.decode(decision.facts)
+        except msgspec.DecodeError:
+            return  # a later release wrote it
+        covered = {self._id_now(id_, seen): seen for id_, seen in facts.incidents.items()}
+        yield from covered.items()
+        if not facts.is_for_group:
+            return
+        groups = {self.by_id[id_]["group_id"] for id_ in covered if id_ in self.by_id}
+        members = (each for group in groups for each in self._by_group[group])
+        if newcomers := [each for each in members if each["incident_id"] not in covered]:
+            seen = Seen.together(covered.values())
+            for each in newcomers:
+                if decision.action != "mute" or not how_much_worse(Seen.of(each), seen, each):
+                    yield each["incident_id"], seen
+
+    def _id_now(self, incident_id: str, seen: Seen) -> str:
+        """Late spans may have joined it to another, or the record of ids may have been lost."""
+        if incident_id not in self.by_id:
+            for each in self._by_key.get(seen.identity_key, ()):
+                if each["started_at"] <= seen.ended_at and seen.started_at <= each["ended_at"]:
+                    return str(each["incident_id"])
+        return incident_id

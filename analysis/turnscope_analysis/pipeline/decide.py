@@ -1,0 +1,110 @@
+"""Records what a person decided about an incident."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+
+from turnscope_analysis.decisions import Decision
+from turnscope_analysis.decisions.incident_states import ACTIONS, TOPIC, Action, Facts
+from turnscope_analysis.decisions.seen import Seen
+from turnscope_analysis.pipeline.reader import LiveSnapshot
+from turnscope_analysis.sql import Row
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.text import counted, printable
+from turnscope_core.times import naive_utc, utc_now
+
+LONGEST_TEXT, LONGEST_NAME = 4000, 200
+_MOST_NAMED = 5
+_ID = re.compile(r"[0-9a-f]{1,16}")
+
+
+class DecisionError(TurnscopeError):
+    """The decision makes no sense as it was given, and nothing was recorded."""
+
+
+@dataclass(frozen=True)
+class Decided:
+    decision: Decision
+    incidents: list[Row]  # those that it covers, as they were before it; the named one first
+
+
+def find_incident(snapshot: LiveSnapshot, given: str) -> Row:
+    """The row of `stored_incidents`, muted or not, whose id begins with `given`."""
+    prefix = given.strip().lower()
+    if not _ID.fullmatch(prefix):
+        raise DecisionError(
+            f"{printable(given)!r} is no incident id, which is 16 hex digits or their beginning. "
+            "`turnscope incident list` shows the ids."
+        )
+    query = "from stored_incidents where starts_with(incident_id, $1) order by is_muted, rank"
+    found = snapshot.rows(query, [prefix])
+    if not found:
+        raise DecisionError(
+            f"{snapshot.location} has no incident {prefix}. Later data may have changed the "
+            "finding. `turnscope incident list --all` shows those that there are."
+        )
+    if len(found) > 1:
+        lines = [f"  {each['incident_id']}  {each['title']}" for each in found[:_MOST_NAMED]]
+        head = f"The ids of {counted(len(found), 'incident')} begin with {prefix}. Give more."
+        raise DecisionError("\n".join([head, *lines]))
+    return found[0]
+
+
+def decide(
+    snapshot: LiveSnapshot,
+    incident_id: str,
+    action: Action,
+    *,
+    by: str,
+    text: str | None = None,
+    until: datetime | None = None,
+    alone: bool = False,
+) -> Decided:
+    """Durable on return, and seen by the next query of this snapshot or of a newer one.
+
+    A decision about a group's lead covers the whole group, unless it is a note or `alone` is set.
+    `text` is the note or the reason. A mute with no `until` lasts until it is taken back.
+    """
+    by, text = _storable(by), _storable(text or "") or None
+    until = naive_utc(until) if until else None
+    _check(action, by, text, until)
+    snapshot.incidents.reconsider()
+    incident = find_incident(snapshot, incident_id)
+    incident_id = incident["incident_id"]
+    is_for_group = incident["group_id"] == incident_id and action != "note" and not alone
+    query = "from stored_incidents where group_id = $1 order by rank"
+    covered = snapshot.rows(query, [incident_id]) if is_for_group else [incident]
+    if action == "unmute" and not incident["is_muted"]:
+        raise DecisionError(f"Incident {incident_id} is not muted.")
+    if action == "reopen" and all(each["status"] == "open" for each in covered):
+        raise DecisionError(f"Incident {incident_id} is open already.")
+    facts = Facts({each["incident_id"]: Seen.of(each) for each in covered}, is_for_group)
+    log = snapshot.incidents.log
+    decision = log.append(TOPIC, action, incident_id, by=by, text=text, until=until, facts=facts)
+    snapshot.incidents.reconsider()
+    return Decided(decision, covered)
+
+
+def _storable(text: str) -> str:
+    """Bytes of a command line that were not UTF-8 cannot be written as JSON."""
+    return text.encode(errors="replace").decode().replace("\x00", "").strip()
+
+
+def _check(action: str, by: str, text: str | None, until: datetime | None) -> None:
+    if action not in ACTIONS:
+        raise DecisionError(f"{action!r} is no decision. Choose from {', '.join(ACTIONS)}.")
+    if not by or len(by) > LONGEST_NAME:
+        raise DecisionError(f"Say who decided, in 1 to {LONGEST_NAME} characters.")
+    if action == "note" and not text:
+        raise DecisionError("The note is empty. Give its text.")
+    if text and len(text) > LONGEST_TEXT:
+        raise DecisionError(
+            f"The text has {len(text):,} characters, and {LONGEST_TEXT:,} is the most. "
+            "Shorten it, or link to the rest."
+        )
+    if until and action != "mute":
+        raise DecisionError("Only a mute lasts for a time.")
+    if until and until <= utc_now():
+        raise DecisionError(
+            f"The mute would end at {until:%Y-%m-%d %H:%M} UTC, which has passed. Give a later end."
+        )
