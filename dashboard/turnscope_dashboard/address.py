@@ -13,6 +13,7 @@ import streamlit as st
 
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.times import naive_utc
+from turnscope_dashboard import clock
 
 # These follow the viewer from page to page.
 FILTERS = ("period", "since", "until", "service", "environment", "agent", "release", "label")
@@ -48,7 +49,7 @@ def moment(name: str) -> datetime | None:
 
 def link(page: str, values: Mapping[str, object] | None = None, **more: object) -> str:
     """A relative link to `page` that keeps the filters. None removes a parameter."""
-    kept: dict[str, object] = {name: get(name) for name in FILTERS}
+    kept: dict[str, object] = {name: get(name) for name in (*FILTERS, "tz")}
     query = _query(kept | dict(values or {}) | more)
     return f"./{page}?{query}" if query else f"./{page}"
 
@@ -68,7 +69,9 @@ def mirror(
 ) -> dict[str, Any]:
     """Arguments for a widget that shows `value` and writes to the parameter `name`."""
     key = f"address_{name}"
-    st.session_state[key] = value
+    # Setting it reaches into the browser's field, where someone may be typing.
+    if not (st.session_state.get("is_refresh") and st.session_state.get(key, ...) == value):
+        st.session_state[key] = value
 
     def write() -> None:
         chosen = st.session_state[key]
@@ -96,14 +99,19 @@ def choose(label: str, name: str, options: list[str], usual: str | None = None) 
 
 
 def choose_moment(label: str, name: str, usual: datetime | None = None) -> datetime | None:
-    value = moment(name) or usual
+    """Take a time in the viewer's zone. The address has it in UTC, to mean the same to everyone."""
+    value, shown = moment(name) or usual, clock.current()
     st.datetime_input(
-        f"{label} (UTC)",
+        clock.titled(label),
         value=None,
         min_value=datetime(1960, 1, 1),
         max_value=datetime(2110, 1, 1),
         step=timedelta(minutes=1),
-        **mirror(name, value),
+        **mirror(
+            name,
+            value and shown.local(value).replace(tzinfo=None),
+            lambda wall: {name: wall and shown.utc(wall)},
+        ),
     )
     return value
 

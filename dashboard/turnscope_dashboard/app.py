@@ -8,7 +8,8 @@ import streamlit as st
 
 from turnscope_analysis.metrics import metric_query
 from turnscope_core.errors import TurnscopeError
-from turnscope_dashboard import live, markup
+from turnscope_dashboard import clock, live, markup
+from turnscope_dashboard.access import visitor
 from turnscope_dashboard.pages import (
     backtest,
     compare,
@@ -58,17 +59,32 @@ def draw_page(source: Source, path: str) -> None:
     title, under, draw_body = PAGES[path]
     st.set_page_config(page_title=f"{title} · turnscope", page_icon=_ICON, layout="wide")
     markup.begin()
-    markup.show("menu", menu=_MENU, current=under, store=source.store)
     try:
+        try:
+            clock.choose(source.settings.timezone)
+        finally:
+            _menu(source, under)
         live.refresh(source)
         if source.missing_store or not (path in _NEED_NO_TURNS or _has_turns(source)):
             _welcome(source)
         else:
             draw_body(source)
     except TurnscopeError as error:
-        markup.notice(str(error), tone="problem", link=("Start again", f"./{under}"))
+        markup.notice(clock.reword(str(error)), tone="problem", link=("Start again", f"./{under}"))
         if not path:  # an unattended screen recovers by itself
             st.set_page_config(run_every=source.settings.refresh_seconds)
+
+
+def _menu(source: Source, under: str) -> None:
+    markup.show(
+        "menu",
+        menu=_MENU,
+        current=under,
+        store=source.store,
+        clocks=clock.choices(),
+        shown=clock.current(),
+        visitor=visitor.current() if source.settings.has_login else None,
+    )
 
 
 def _has_turns(source: Source) -> bool:

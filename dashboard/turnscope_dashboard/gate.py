@@ -7,7 +7,9 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+from turnscope_dashboard.access.settings import LOOPBACK_NAMES
+
+HEALTH_PATH = "/_stcore/health"  # which only says "ok"
 # Whatever a page comes to hold, the browser fetches nothing for it from another host.
 _POLICY = (
     "default-src 'self' data: blob:; style-src 'self' 'unsafe-inline'; "
@@ -22,8 +24,17 @@ class Gate:
     service for this machine's address.
     """
 
-    def __init__(self, app: ASGIApp, proxy_names: Collection[str]) -> None:
+    def __init__(
+        self,
+        app: ASGIApp,
+        proxy_names: Collection[str],
+        own_address: str = "127.0.0.1",
+        *,
+        admits_probes: bool = False,
+    ) -> None:
         self._app, self._proxy_names = app, {name.lower() for name in proxy_names}
+        self._hosts = {*LOOPBACK_NAMES, own_address, *self._proxy_names}
+        self._admits_probes = admits_probes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_policy(message: Message) -> None:
@@ -33,7 +44,7 @@ class Gate:
                 headers["referrer-policy"] = "same-origin"
             await send(message)
 
-        if scope["type"] == "lifespan" or self._admits(Headers(scope=scope)):
+        if scope["type"] == "lifespan" or self._admits(scope):
             await self._app(scope, receive, send_with_policy)
         elif scope["type"] == "websocket":
             await send({"type": "websocket.close", "code": 1008})
@@ -44,10 +55,13 @@ class Gate:
             )
             await PlainTextResponse(refusal, 403)(scope, receive, send)
 
-    def _admits(self, headers: Headers) -> bool:
+    def _admits(self, scope: Scope) -> bool:
+        headers = Headers(scope=scope)
         host, origin = headers.get("host", ""), headers.get("origin")
+        if self._admits_probes and origin is None and scope["path"] == HEALTH_PATH:
+            return True  # a load balancer asks under whatever address the instance has
         try:
-            if urlsplit(f"//{host}").hostname not in {*LOOPBACK_NAMES, *self._proxy_names}:
+            if urlsplit(f"//{host}").hostname not in self._hosts:
                 return False
             source = urlsplit(origin or "")
             return origin is None or source.netloc == host or source.hostname in self._proxy_names

@@ -11,12 +11,11 @@ from streamlit.delta_generator import DeltaGenerator
 from turnscope_analysis.metrics import PAGES, Filter, metric_query
 from turnscope_analysis.metrics.cautions import cautions, expiry
 from turnscope_analysis.metrics.filters import step_for
-from turnscope_analysis.periods import parse_period, time_zone
-from turnscope_analysis.present.values import when
+from turnscope_analysis.periods import parse_period
 from turnscope_analysis.sql import Query, Row
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.text import counted
-from turnscope_dashboard import address
+from turnscope_dashboard import address, clock
 from turnscope_dashboard.markup import notice
 from turnscope_dashboard.source import Source
 
@@ -53,7 +52,9 @@ class Scope:
 
     def query(self, name: str, **values: object) -> Query:
         values["believed_since"], values["believed_until"] = self.believed
-        return metric_query(name, self.filter, step=self.step, **values)
+        # Buckets begin at the viewer's midnight.
+        ahead = clock.current().local(self.end).utcoffset() or timedelta()
+        return metric_query(name, self.filter, step=self.step, shift=-ahead % self.step, **values)
 
     def answers(self, page: str) -> Answers:
         found = self.source.rows_of_each([self.query(name) for name in PAGES[page]])
@@ -84,10 +85,10 @@ class Scope:
             notice(text)
 
     def say_nothing_matches(self) -> None:
-        newest = self.source.rows(metric_query("extent"))[0]["last_at"]
+        began = clock.stamp(self.source.rows(metric_query("extent"))[0]["last_at"])
         everything = address.here(dict.fromkeys(address.FILTERS), period="all", page=None)
         notice(
-            f"No turns match these filters. The store's newest turn began at {when(newest)} UTC.",
+            f"No turns match these filters. The store's newest turn began at {began}.",
             link=("Show everything", everything),
         )
 
@@ -125,9 +126,9 @@ def _choose_period(source: Source, area: DeltaGenerator, usual: str | None = Non
         return {"period": chosen, "since": None, "until": None}
 
     area.selectbox(
-        "Time (UTC)",
+        clock.titled("Time"),
         list(dict.fromkeys([*_RANGES, name])),
-        format_func=lambda each: _RANGES.get(each, each),
+        format_func=lambda each: _RANGES.get(each) or f"{each} ({_calendar().name})",
         **address.mirror("period", name, changes),
     )
     if name == "custom":
@@ -140,7 +141,7 @@ def _choose_period(source: Source, area: DeltaGenerator, usual: str | None = Non
     if since and not asked and extent["first_at"] < since:
         notice(
             "This store is large, so only its newest 7 days show. It begins at "
-            f"{when(extent['first_at'])} UTC.",
+            f"{clock.stamp(extent['first_at'])}.",
             link=("Show all time", address.here(period="all")),
         )
     if extent["strays"] and name == "all":
@@ -173,10 +174,15 @@ def _bounds(name: str, now: datetime, newest: datetime) -> tuple[datetime | None
     if name == "latest":
         # A clock that runs some hours ahead must not shorten the week.
         return min(newest, now) - timedelta(days=7), None
-    period = parse_period(name, time_zone("UTC"), now.replace(tzinfo=UTC))
+    period = parse_period(name, _calendar().zone, now.replace(tzinfo=UTC))
     # `now` is a whole minute, so a period that runs up to it is left open for the newest turns.
     is_open = period.until == now and (name.endswith("..") or name[:-1].isdigit())
     return period.since, None if is_open else period.until
+
+
+def _calendar() -> clock.Clock:
+    """Whose days `period` names. Only the address can say, or a link would differ by reader."""
+    return clock.current() if address.get("tz") else clock.UTC_CLOCK
 
 
 def _label(text: str | None) -> tuple[str, str] | None:

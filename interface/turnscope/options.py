@@ -19,7 +19,7 @@ port_option = click.option(
     "--port",
     type=click.IntRange(0, 65535),
     metavar="PORT",
-    help="The dashboard's, on loopback. 0 picks a free port. Default: the first free from 8501.",
+    help="The dashboard's port. 0 picks a free port. Default: the first free from 8501.",
 )
 no_browser_option = click.option(
     "--no-browser", is_flag=True, help="Only print the dashboard's address."

@@ -148,6 +148,8 @@ def test_choices_live_in_the_address(browser, page, url):
 
     with tab(browser, timezone_id="Asia/Kolkata", color_scheme="dark") as colleague:
         colleague.goto(page.url)
+        expect(colleague.get_by_role("link", name="Started (")).to_contain_text(" time)")
+        follow(colleague, "UTC")
         expect(colleague.locator("tbody")).to_have_text(page.locator("tbody").text_content())
         expect(colleague.get_by_role("combobox", name="Service")).to_have_value("expenses")
 

@@ -43,10 +43,10 @@ main()
 
 
 @contextmanager
-def dashboard(store, folder):
+def dashboard(store, folder, *more):
     """Gives its URL. It must stop cleanly on Ctrl+C, with no fault and no outside request."""
     log = folder / "dashboard.log"
-    arguments = ["dashboard", "--store", str(store), "--port", "0", "--no-browser"]
+    arguments = ["dashboard", "--store", str(store), "--port", "0", "--no-browser", *more]
     with log.open("w") as output:
         process = subprocess.Popen(
             [sys.executable, "-c", _CONFINED, *arguments], cwd=folder, stdout=output, stderr=output
@@ -89,7 +89,8 @@ def tab(browser, **options):
         if "Content Security Policy" in message.text:
             faults.append(message.text)
 
-    with browser.new_context(viewport={"width": 1360, "height": 850}, **options) as context:
+    usual = {"viewport": {"width": 1360, "height": 850}, "timezone_id": "UTC"}
+    with browser.new_context(**usual | options) as context:
         context.set_default_timeout(PATIENCE * 1000)
         context.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), refuse)
         page = context.new_page()

@@ -6,9 +6,10 @@ from itertools import pairwise
 
 import altair as alt
 
-from turnscope_analysis.present.values import signed_dollars, when
+from turnscope_analysis.present.values import signed_dollars
 from turnscope_analysis.sql import Row
 from turnscope_core.text import counted, dollars
+from turnscope_dashboard import clock
 from turnscope_dashboard.charts import parts
 from turnscope_dashboard.theme import AMBER, BLUE, GREEN, GREY, RED
 
@@ -21,7 +22,7 @@ def against_baseline(incident: Row, series: Sequence[Row], changes: Sequence[par
     start, end = series[0]["hour"], series[-1]["hour"] + HOUR
     points = [
         parts.point(
-            f"{when(row['hour'])} UTC, {counted(row['turn_count'], 'turn')}",
+            f"{clock.stamp(row['hour'])}, {counted(row['turn_count'], 'turn')}",
             row[field],
             unit,
             name,

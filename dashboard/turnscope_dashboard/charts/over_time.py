@@ -6,10 +6,10 @@ from datetime import UTC, datetime, timedelta
 import altair as alt
 import streamlit as st
 
-from turnscope_analysis.present.values import length, when
+from turnscope_analysis.present.values import length
 from turnscope_analysis.sql import Row
 from turnscope_core.text import counted
-from turnscope_dashboard import address
+from turnscope_dashboard import address, clock
 from turnscope_dashboard.charts import parts
 from turnscope_dashboard.markup import notice
 from turnscope_dashboard.scope import Scope
@@ -93,7 +93,7 @@ def stacks(
 
 
 def _period(scope: Scope, row: Row) -> str:
-    return f"{length(scope.step)} from {when(row['period'])} UTC"
+    return f"{length(scope.step)} from {clock.stamp(row['period'])}"
 
 
 def _span(scope: Scope, rows: Sequence[Row]) -> tuple[datetime, datetime]:

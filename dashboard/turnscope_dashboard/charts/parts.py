@@ -9,9 +9,11 @@ import altair as alt
 import pyarrow as pa
 import streamlit as st
 
-from turnscope_analysis.present.values import decimal, or_unknown, percent, times, when, whole
+from turnscope_analysis.present.values import decimal, or_unknown, percent, times, whole
 from turnscope_analysis.sql import Row
 from turnscope_core.text import dollars, duration, printable
+from turnscope_dashboard import clock
+from turnscope_dashboard.charts.ticks import ticks
 from turnscope_dashboard.theme import GREY, SERIES
 
 # Altair would check every part as it is built, which takes longer than the queries. The whole
@@ -22,10 +24,6 @@ Change = tuple[datetime, str, str]  # when, a short name, and the words for its 
 
 _LETTER = 0.013  # of a chart's width
 _LONGEST_MARK = 16
-CLOCK = (
-    "utcFormat(datum.value, utcseconds(datum.value) ? '%H:%M:%S' : "
-    "utchours(datum.value) || utcminutes(datum.value) ? '%H:%M' : '%b %d')"
-)
 
 
 @dataclass(frozen=True)
@@ -88,7 +86,19 @@ def milliseconds(moment: datetime) -> float:
 def time_axis(start: datetime, end: datetime, field: str = "at") -> alt.X:
     # As expressions, because a plain number here would be taken for a year.
     scale = alt.Scale(type="utc", domain=[alt.expr(f"{milliseconds(at)}") for at in (start, end)])
-    axis = alt.Axis(title=None, labelExpr=CLOCK, grid=False, tickCount=7)
+    marks = ticks(start, end, clock.current())
+    places = [milliseconds(at) for at in marks]
+    axis = alt.Axis(
+        values=alt.expr(f"{places}"),
+        labelExpr=f"{list(marks.values())}[indexof({places}, time(datum.value))]",
+        labelOverlap=True,
+        labelSeparation=6,
+        grid=False,
+        title=clock.current().name,
+        titleAnchor="end",
+        titleFontSize=11,
+        titlePadding=2,
+    )
     return alt.X(f"{field}:T", scale=scale, axis=axis)
 
 
@@ -127,7 +137,7 @@ def markers(changes: Sequence[Change], start: datetime, end: datetime) -> list[a
             {
                 "at": milliseconds(at),
                 "middle": milliseconds(start + (end - start) * middle),
-                "label": f"{when(at)} UTC",
+                "label": clock.stamp(at),
                 "text": printable(detail),
                 "name": printable(short) if has_room else "",
             }

@@ -15,6 +15,10 @@ from turnscope_dashboard.markup import notice
 
 KINDS = ("bars", "lines", "points")
 _MOST_POINTS = 2000
+_UTC_CLOCK = (
+    "utcFormat(datum.value, utcseconds(datum.value) ? '%H:%M:%S' : "
+    "utchours(datum.value) || utcminutes(datum.value) ? '%H:%M' : '%b %d')"
+)
 
 
 def is_number(sql_type: str) -> bool:
@@ -51,7 +55,7 @@ def draw(result: Result, kind: str, across: str, up: str, colour: str | None) ->
             "label:N", sort=parts.labels(points), axis=alt.Axis(labelAngle=angle, labelOverlap=True)
         )
     elif is_time:
-        axis = alt.X("at:T", scale=alt.Scale(type="utc"), axis=alt.Axis(labelExpr=parts.CLOCK))
+        axis = alt.X("at:T", scale=alt.Scale(type="utc"), axis=alt.Axis(labelExpr=_UTC_CLOCK))
     else:
         axis = alt.X("at:Q", scale=alt.Scale(zero=False))
     base = parts.chart_of(points).encode(

@@ -19,12 +19,11 @@ from turnscope_analysis.present.values import (
     format_value,
     marked_cost,
     percent,
-    when,
     whole,
     words,
 )
 from turnscope_core.text import UNKNOWN, counted, dollars, duration
-from turnscope_dashboard import address
+from turnscope_dashboard import address, clock
 from turnscope_dashboard.markup.texts import content, readable
 
 Link = tuple[str, str]  # its text and its target
@@ -39,7 +38,9 @@ _FORMATS = (
     format_value,
     part_title,
     percent,
-    when,
+    clock.reword,
+    clock.stamp,
+    clock.when,
     whole,
     words,
 )
@@ -68,7 +69,7 @@ _templates.filters |= {
     "shell": shlex.quote,
     "python": json.dumps,
 }
-_templates.globals |= {"link": address.link, "here": address.here}
+_templates.globals |= {"link": address.link, "here": address.here, "timed": clock.titled}
 
 
 def begin() -> None:

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from turnscope_analysis.present.tables import Column, Table, number
-from turnscope_analysis.present.values import times, when, words
+from turnscope_analysis.present.values import times, words
 from turnscope_analysis.sql import Row
 from turnscope_core.text import dollars, duration
-from turnscope_dashboard import address
+from turnscope_dashboard import address, clock
 from turnscope_dashboard.markup import show
 
 
@@ -17,10 +17,14 @@ def turn_column(title: str = "Turn", link: Callable[[Row], str] | None = None) -
     return Column(title, "turn_id", lambda turn_id: str(turn_id[:8]), "id", link or to_turn)
 
 
+def time_column(title: str, field: str, *, seconds: bool = False) -> Column:
+    return Column(clock.titled(title), field, lambda at: clock.when(at, seconds), "time")
+
+
 def turn_columns(link: Callable[[Row], str] | None = None) -> list[Column]:
     return [
         turn_column(link=link),
-        Column("Started (UTC)", "started_at", lambda at: when(at, seconds=True), "time"),
+        time_column("Started", "started_at", seconds=True),
         Column("Service", "service"),
         Column("Agent", "agent"),
         Column("Outcome", "outcome", words, "outcome"),

@@ -7,12 +7,12 @@ import streamlit as st
 from turnscope_agent.guards.budget import Budget
 from turnscope_analysis.backtest import Backtest, backtest, suggest_pass_budgets
 from turnscope_analysis.present.tables import Column, number
-from turnscope_analysis.present.values import when, whole, words
+from turnscope_analysis.present.values import whole, words
 from turnscope_analysis.sql import Row
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.text import counted, dollars
 from turnscope_dashboard import address, markup
-from turnscope_dashboard.markup.tables import table, turn_column
+from turnscope_dashboard.markup.tables import table, time_column, turn_column
 from turnscope_dashboard.pages import backtest_change
 from turnscope_dashboard.pages.profile import tabs
 from turnscope_dashboard.scope import Scope, filter_bar
@@ -122,7 +122,7 @@ def _result(result: Backtest) -> None:
     table(
         [
             turn_column(link=to_refused_pass),
-            Column("Started (UTC)", "started_at", when, "time"),
+            time_column("Started", "started_at"),
             Column("Agent", "agent"),
             Column("Outcome", "outcome", words, "outcome"),
             Column("Stopped by", "guard"),

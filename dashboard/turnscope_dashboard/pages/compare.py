@@ -10,7 +10,7 @@ from turnscope_analysis.compare.tables import changes_table
 from turnscope_analysis.metrics import Filter
 from turnscope_analysis.present.values import or_unknown
 from turnscope_core.errors import TurnscopeError
-from turnscope_dashboard import address, markup
+from turnscope_dashboard import address, clock, markup
 from turnscope_dashboard.charts import evidence
 from turnscope_dashboard.scope import Scope, filter_bar
 from turnscope_dashboard.source import Source
@@ -80,8 +80,8 @@ def _comparison(comparison: Comparison) -> None:
     verdicts = {change.verdict for change in comparison.changes}
     tone = "warning" if "worse" in verdicts else "info"
     next_step = [f"Next step: {comparison.next_step}"] if comparison.next_step else []
-    notes = [*next_step, *comparison.notes]
-    markup.show("verdict", text=comparison.summary, notes=notes, tone=tone)
+    notes = [*next_step, *map(clock.reword, comparison.notes)]
+    markup.show("verdict", text=clock.reword(comparison.summary), notes=notes, tone=tone)
     left, right = st.columns([3, 2], gap="medium")
     with left:
         markup.heading("What changed", "A change is clear only when its interval leaves out zero.")

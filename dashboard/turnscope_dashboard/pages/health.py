@@ -3,8 +3,8 @@
 from turnscope_analysis.doctor import diagnose
 from turnscope_analysis.doctor.store_files import file_findings
 from turnscope_analysis.metrics import Filter, metric_query
-from turnscope_analysis.present.values import when, whole
-from turnscope_dashboard import markup
+from turnscope_analysis.present.values import whole
+from turnscope_dashboard import clock, markup
 from turnscope_dashboard.scope import period_bar
 from turnscope_dashboard.source import Source
 
@@ -22,8 +22,8 @@ def draw(source: Source) -> None:
         diagnosis = diagnose(snapshot, None, since=chosen.since, until=chosen.until)
         prices = snapshot.price_table
     severities = [finding.severity for finding in diagnosis.findings]
-    since = f"since {when(diagnosis.since)} UTC" if diagnosis.since else ""
-    since += f", until {when(diagnosis.until)}" if diagnosis.until else ""
+    since = f"since {clock.stamp(diagnosis.since)}" if diagnosis.since else ""
+    since += f", until {clock.stamp(diagnosis.until)}" if diagnosis.until else ""
     markup.heading("Can these numbers be trusted?", f"Prices: {prices}." if prices else "")
     markup.stats(
         ("Problems", whole(severities.count("problem")), "make numbers wrong"),

@@ -14,17 +14,16 @@ from turnscope_analysis.present.values import (
     marked_cost,
     or_unknown,
     percent,
-    when,
     whole,
 )
 from turnscope_analysis.report.incident_sections import series_caveat
 from turnscope_analysis.sql import Row
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.text import dollars
-from turnscope_dashboard import address, markup
+from turnscope_dashboard import address, clock, markup
 from turnscope_dashboard.charts import evidence
 from turnscope_dashboard.charts.parts import Change, release_change
-from turnscope_dashboard.markup.tables import table, turn_columns
+from turnscope_dashboard.markup.tables import table, time_column, turn_columns
 from turnscope_dashboard.source import Source
 
 
@@ -113,8 +112,8 @@ def _headline(incident: Row) -> None:
         *figures,
         ("Turns", whole(incident["turn_count"]), running),
         (
-            "Began (UTC)",
-            when(incident["started_at"]),
+            clock.titled("Began"),
+            clock.when(incident["started_at"]),
             f"{last} {ago(incident['ended_at'])}",
         ),
     )
@@ -169,7 +168,7 @@ def _context(incident: Row) -> None:
     if incident["changes"]:
         markup.heading("What changed as it began")
         columns = [Column("What", "what"), Column("Before", "previous"), Column("After", "current")]
-        table([*columns, Column("When (UTC)", "changed_at", when)], incident["changes"])
+        table([*columns, time_column("When", "changed_at")], incident["changes"])
     if incident["top_contributors"]:
         markup.heading("Who carries it")
         table(

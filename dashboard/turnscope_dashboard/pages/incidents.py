@@ -8,7 +8,7 @@ from turnscope_analysis.present.values import marked_cost, whole
 from turnscope_analysis.report.incident_sections import grouped
 from turnscope_analysis.sql import Row
 from turnscope_core.text import counted
-from turnscope_dashboard import address, live, markup
+from turnscope_dashboard import address, clock, live, markup
 from turnscope_dashboard.charts.evidence import sparkline
 from turnscope_dashboard.pages import metrics
 from turnscope_dashboard.scope import Scope, filter_bar
@@ -55,7 +55,8 @@ def draw(source: Source) -> None:
     with source.snapshot() as snapshot:
         detected_at = snapshot.incidents.lagging_since
     if detected_at:
-        st.caption(f"Incidents are as of {detected_at:%H:%M:%S} UTC. Newer turns are being judged.")
+        as_of = clock.stamp(detected_at, seconds=True)
+        st.caption(f"Incidents are as of {as_of}. Newer turns are being judged.")
     if answers["coverage"]:
         markup.show("coverage", agents=answers["coverage"], is_open=not cards)
     if totals["turns"]:

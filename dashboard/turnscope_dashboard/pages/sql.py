@@ -101,6 +101,8 @@ def _result(result: Result, elapsed_ms: float) -> None:
         remarks.append(f"The first {_SHOWN_ROWS} show; the download has all {len(result.rows):,}.")
     if result.is_truncated:
         remarks.append("`turnscope sql` has no limit.")
+    if any(kind.startswith(("TIME", "DATE")) for kind in result.types):
+        remarks.append("Times in SQL are UTC.")
     wanted = address.get("chart")
     kind = wanted if wanted in quick.KINDS else "table"
     with st.container(horizontal=True, vertical_alignment="center"):

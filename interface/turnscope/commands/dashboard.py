@@ -7,10 +7,16 @@ from turnscope_core.settings import Settings
 
 
 @click.command("dashboard")
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    metavar="ADDRESS",
+    help="The address to bind. Any but loopback needs a login in the settings. Default: 127.0.0.1.",
+)
 @port_option
 @no_browser_option
 @reading_store_options
-def command(port: int | None, no_browser: bool, store: str, settings: Settings) -> None:
+def command(host: str, port: int | None, no_browser: bool, store: str, settings: Settings) -> None:
     """Open the dashboard: incidents, metrics, turns and SQL.
 
     \b
@@ -18,4 +24,4 @@ def command(port: int | None, no_browser: bool, store: str, settings: Settings) 
     """
     from turnscope_dashboard.launch import launch
 
-    launch(store, settings, port=port, open_browser=not no_browser)
+    launch(store, settings, host=host, port=port, open_browser=not no_browser)

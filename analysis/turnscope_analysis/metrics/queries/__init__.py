@@ -43,6 +43,7 @@ SHARED_FRAGMENTS: dict[str, str | Callable[[str], str]] = {
 _QUERIES = SqlFolder(_FOLDER, SHARED_FRAGMENTS)
 _DEFAULTS = {
     "step": timedelta(hours=1),
+    "shift": timedelta(),  # of the buckets, from midnight UTC
     "search": "",
     "outcome": None,
     "only_runaways": False,

@@ -1,6 +1,6 @@
 -- One row per period and agent that turns began with. Agents after the 7 most expensive are one.
 with costs as (
-    select time_bucket($step, started_at) as period, agent, sum(cost_usd) as cost_usd
+    select time_bucket($step, started_at, $shift::interval) as period, agent, sum(cost_usd) as cost_usd
     from picked_turns
     where cost_usd is not null
     group by all

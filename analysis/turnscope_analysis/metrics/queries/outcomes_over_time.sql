@@ -1,5 +1,5 @@
 -- One row per period and outcome.
-select time_bucket($step, started_at) as period, outcome, count(*) as turns
+select time_bucket($step, started_at, $shift::interval) as period, outcome, count(*) as turns
 from picked_turns
 group by all
 order by all

@@ -1,6 +1,6 @@
 -- One row per period with turns. Means and rates are over finished turns.
 select
-    time_bucket($step, started_at) as period,
+    time_bucket($step, started_at, $shift::interval) as period,
     {turn_measures},
     avg(first_input_tokens) as first_input_tokens,
     quantile_cont(duration_ms, [0.5, 0.95])[1] as median_ms,  -- one aggregate serves both

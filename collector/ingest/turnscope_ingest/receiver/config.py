@@ -37,15 +37,20 @@ class ServeSettings(Section, frozen=True):
         return self.max_body_mib << 20
 
 
-def resolve_address(config: ServeSettings, token: str | None) -> str:
-    """The IP address to bind. Refuses to open the store to a network by accident."""
+def address_of(host: str) -> str:
+    """The IP address that --host names."""
     try:
-        found = socket.getaddrinfo(config.host.strip("[]") or "0.0.0.0", 0, type=socket.SOCK_STREAM)
+        found = socket.getaddrinfo(host.strip("[]") or "0.0.0.0", 0, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError):
         raise TurnscopeError(
-            f"The host {config.host} is unknown. Give --host an address, such as 127.0.0.1."
+            f"The host {host} is unknown. Give --host an address, such as 127.0.0.1."
         ) from None
-    address = str(min(found, key=lambda each: each[0] != socket.AF_INET)[4][0])
+    return str(min(found, key=lambda each: each[0] != socket.AF_INET)[4][0])
+
+
+def resolve_address(config: ServeSettings, token: str | None) -> str:
+    """The IP address to bind. Refuses to open the store to a network by accident."""
+    address = address_of(config.host)
     if not (ipaddress.ip_address(address).is_loopback or token or config.allow_unauthenticated):
         raise TurnscopeError(
             f"On {address}, anyone on the network could write to the store. Set TURNSCOPE_TOKEN to "
