@@ -104,6 +104,17 @@ class Source:
             with self._snapshot.blaming_files():
                 yield self._snapshot
 
+    @contextmanager
+    def changing(self) -> Iterator[LiveSnapshot]:
+        """The present store, for an action. Every open page then shows its effect."""
+        with self._lock:
+            self.refresh()
+            try:
+                with self.snapshot() as snapshot:
+                    yield snapshot
+            finally:
+                self._start_again(utc_now())
+
     def rows(self, query: Query) -> list[Row]:
         return self.rows_of_each([query])[0]
 

@@ -1,17 +1,21 @@
 """A team shares the dashboard: real browsers, signed in through an OpenID provider on loopback."""
 
 import json
+import re
 from contextlib import contextmanager
 from datetime import timedelta
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.test_browser import follow, run_query
+from tests.dashboard.test_browser import follow, parameters, run_query, settle
 from tests.support.dashboard import chromium, dashboard, tab
 from tests.support.logins import AUDIENCE, ISSUER, Signer, openid_provider
 from tests.support.traces import fill
 from tests.support.turn_rows import LOOP, turn
+from turnscope_analysis.pipeline import open_snapshot
+from turnscope_analysis.pipeline.decide import decide
+from turnscope_core.settings import Settings
 from turnscope_core.times import utc_now
 from turnscope_dashboard.access.visitor import HEADER
 
@@ -127,3 +131,45 @@ def test_a_proxys_signed_header_lets_in_and_a_visitors_own_does_not(browser, sto
         with tab(browser, extra_http_headers=forged) as visitor:
             visitor.goto(url)
             require_no_data(visitor, url, file, "Signature verification failed")
+
+
+def test_an_operator_acts_and_a_viewer_sees_it_but_cannot(browser, url, store):
+    with (
+        signed_in(browser, url, "ana", timezone_id="Asia/Tokyo") as ana,
+        signed_in(browser, url, "bo", extra_http_headers=OWN_HEADERS) as bo,
+    ):
+        follow(ana, "Loop on get_order")
+        expect(bo.locator("article .status")).to_have_text("open")
+        ana.get_by_role("button", name="Acknowledge").click()
+        expect(ana.get_by_text(re.compile("acknowledged it at .* JST"))).to_be_visible()
+        expect(bo.locator("article .status")).to_have_text("acknowledged by ana@example.com")
+
+        follow(bo, "Loop on get_order")
+        expect(bo.get_by_text("bo@example.com may only look")).to_be_visible()
+        expect(bo.get_by_role("button", name=re.compile("cknowledge|Resolve|Mute"))).to_have_count(
+            0
+        )
+
+        ana.get_by_role("button", name="Add a note").click()
+        ana.get_by_role("textbox", name="Note").press_sequentially("Rolling ")
+        with open_snapshot(store, Settings()) as snapshot:
+            decide(snapshot, parameters(ana)["id"], "note", by="cy", text="Seen")
+        expect(bo.get_by_role("list", name="History")).to_contain_text("Seen")
+        ana.keyboard.type("**back**")
+        ana.get_by_role("button", name="Add the note").click()
+        expect(bo.get_by_role("list", name="History")).to_contain_text(
+            re.compile(r"ana@example.com added a note\.\s+Rolling \*\*back\*\*")
+        )
+
+
+def test_a_refresh_leaves_a_half_typed_date_alone(browser, url, store):
+    with signed_in(browser, f"{url}/?since=2026-03-02T09:00", "bo") as page:
+        expect(page.get_by_text("of 1 turn")).to_be_visible()
+        settle(page)
+        year = page.get_by_role("spinbutton", name="year").first
+        year.click()
+        page.keyboard.type("2025")
+        fill(store, turn(utc_now()))
+        expect(page.get_by_text("of 2 turns")).to_be_visible()
+        settle(page)
+        expect(year).to_have_text("2025")

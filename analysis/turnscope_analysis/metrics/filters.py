@@ -65,6 +65,8 @@ class Filter:
             return _select(table, self._conditions(*_TURN_CONDITIONS))
         if table == "incidents":
             return _select(table, self._incident_conditions())
+        if table == "muted_incidents":
+            return _select(f"{table} as incidents", self._incident_conditions())
         conditions = self._conditions(*_CALL_FIELDS)
         if self.until:
             conditions.append(f"started_at <= {last_seen}")

@@ -1,4 +1,4 @@
-"""One incident: its evidence, its cost by factor, and the turns that show it."""
+"""One incident: its evidence, its cost by factor, the turns that show it, and who did what."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -20,7 +20,7 @@ from turnscope_analysis.report.incident_sections import series_caveat
 from turnscope_analysis.sql import Row
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.text import dollars
-from turnscope_dashboard import address, clock, markup
+from turnscope_dashboard import address, clock, decisions, live, markup
 from turnscope_dashboard.charts import evidence
 from turnscope_dashboard.charts.parts import Change, release_change
 from turnscope_dashboard.markup.tables import table, time_column, turn_columns
@@ -29,10 +29,13 @@ from turnscope_dashboard.source import Source
 
 def draw(source: Source) -> None:
     incident_id = (address.get("id") or "").strip().lower()
+    # A refresh could replace the whole page, as with an error, and the typed text with it.
+    if not decisions.open_form(incident_id):
+        live.keep_current(source)
     found = source.rows(metric_query("incident", id=incident_id))
     if not found:
         raise TurnscopeError(
-            f"This store has no incident with the id '{incident_id}'. It may have been muted, or "
+            f"This store has no incident with the id '{incident_id}'. It may have expired, or been "
             "judged otherwise as more turns arrived."
         )
     incident, *related = found
@@ -49,9 +52,15 @@ def draw(source: Source) -> None:
         actions.insert(
             0, (_invitation(incident, passes[examples[0]["turn_id"]]), to_pass(examples[0]))
         )
-    markup.show("incident", incident=incident, related=related, actions=actions)
+    history = source.rows(metric_query("incident_history", id=incident_id))
+    note = next((event for event in reversed(history) if event["event"] == "note"), None)
+    markup.show("incident", incident=incident, related=related, actions=actions, note=note)
+    decisions.controls(source, incident, len(related))
+    decisions.show_failure()
     _headline(incident)
     _charts(source, incident, replace(turns, agent=incident["agent"]))
+    markup.heading(clock.titled("History"))
+    markup.show("history", events=history)
     if examples:
         is_silence = incident["kind"] == "silence"
         markup.heading("The last turn before it" if is_silence else "Example turns")
@@ -106,6 +115,10 @@ def _headline(incident: Row) -> None:
     if incident["cause"]:
         named = ": ".join(filter(None, [incident["input_part"], incident["subject"]]))
         figures.append(("Cause", incident["cause"], named or FACTORS.get(incident["cause"], "")))
+    if incident["saved_usd_per_day"] is not None:
+        release = incident["recovery_release"]
+        since = f"since release {release}" if release else "since it recovered"
+        figures.append(("Saved a day", dollars(incident["saved_usd_per_day"]), since))
     running = f"{incident['running_turns']:,} still running" if incident["running_turns"] else ""
     last = "last seen" if incident["is_ongoing"] else "ended"
     markup.stats(

@@ -8,7 +8,8 @@ from turnscope_analysis.present.values import marked_cost, whole
 from turnscope_analysis.report.incident_sections import grouped
 from turnscope_analysis.sql import Row
 from turnscope_core.text import counted
-from turnscope_dashboard import address, clock, live, markup
+from turnscope_dashboard import address, clock, decisions, live, markup
+from turnscope_dashboard.access import visitor
 from turnscope_dashboard.charts.evidence import sparkline
 from turnscope_dashboard.pages import metrics
 from turnscope_dashboard.scope import Scope, filter_bar
@@ -26,7 +27,8 @@ class Card:
 
     @property
     def is_ongoing(self) -> bool:
-        return any(each["is_ongoing"] for each in (self.incident, *self.related))
+        members = (self.incident, *self.related)
+        return any(each["is_ongoing"] and each["status"] != "resolved" for each in members)
 
 
 def draw(source: Source) -> None:
@@ -36,7 +38,8 @@ def draw(source: Source) -> None:
     incidents, totals = answers["incidents"], answers["totals"][0]
     if looping := answers["looping_now"]:
         markup.show("looping", turns=looping[:_LOOPING])
-    if not incidents and not totals["turns"]:
+    muted = grouped(answers["muted_incidents"])
+    if not incidents and not muted and not totals["turns"]:
         scope.say_nothing_matches()
         return
 
@@ -45,13 +48,19 @@ def draw(source: Source) -> None:
     ongoing = [card for card in cards if card.is_ongoing]
     ended = [card for card in cards if not card.is_ongoing]
     _headline(scope, incidents, totals, len(ongoing), len(ended))
-    for title, listed in (("Ongoing", ongoing), ("Ended", ended)):
+    is_cut_short = any(card.incident["is_ongoing"] for card in ended)
+    past = "Ended or resolved" if is_cut_short else "Ended"
+    for title, listed in (("Ongoing", ongoing), (past, ended)):
         if listed:
             shown = listed if address.get("show") == "all" else listed[:_CARDS]
             markup.show("incidents", title=title, cards=shown, hidden=len(listed) - len(shown))
     if not cards:
-        text = f"No incidents in these {counted(totals['turns'], 'turn')}."
-        markup.notice(text, tone="plain" if answers["coverage"] else "good")
+        apart = f", apart from {len(muted):,} muted" if muted else ""
+        text = f"No incidents in these {counted(totals['turns'], 'turn')}{apart}."
+        markup.notice(text, tone="plain" if answers["coverage"] or muted else "good")
+    decisions.show_failure()
+    if muted:
+        _muted(source, muted)
     with source.snapshot() as snapshot:
         detected_at = snapshot.incidents.lagging_since
     if detected_at:
@@ -66,6 +75,18 @@ def draw(source: Source) -> None:
 def _cards(incidents: list[Row]) -> list[Card]:
     """Make one card for each cause, in the order of rank."""
     return [Card(lead, rest, sparkline(lead["series"])) for lead, *rest in grouped(incidents)]
+
+
+def _muted(source: Source, groups: list[list[Row]]) -> None:
+    shown = groups if address.get("show") == "all" else groups[:_CARDS]
+    with st.expander(counted(len(groups), "muted incident"), key="muted"):
+        for lead, *rest in shown:
+            with st.container(horizontal=True, vertical_alignment="center"):
+                markup.show("muted", incident=lead, related=len(rest))
+                if visitor.current().is_operator:
+                    decisions.button(source, "Unmute", lead["incident_id"], "unmute")
+        if hidden := len(groups) - len(shown):
+            markup.notice(f"{hidden:,} more.", link=("Show all", address.here(show="all")))
 
 
 def _headline(scope: Scope, incidents: list[Row], totals: Row, ongoing: int, ended: int) -> None:

@@ -20,7 +20,15 @@ from turnscope_analysis.views import RUNNING_FOR
 
 # The queries of each page of aggregates, so that a benchmark can time just those.
 PAGES = {
-    "incidents": ("incidents", "looping_now", "coverage", "totals", "over_time", "releases"),
+    "incidents": (
+        "incidents",
+        "muted_incidents",
+        "looping_now",
+        "coverage",
+        "totals",
+        "over_time",
+        "releases",
+    ),
     "overview": ("totals", "over_time", "releases", "agents"),
     "passes": ("pass_counts", "by_pass_index", "over_time", "releases"),
     "history": ("turn_growth", "session_growth", "over_time", "releases"),

@@ -1,7 +1,7 @@
 -- One row per example turn of an incident, the best first.
 with examples as (
     select unnest(example_turn_ids) as turn_id, generate_subscripts(example_turn_ids, 1) as place
-    from incidents
+    from stored_incidents
     where incident_id = $id
 )
 
