@@ -106,6 +106,35 @@ class SteadyTurns:
             self.add(service, 0, first).add(service, first, last, **changed).add(service, last, end)
         )
 
+    def charge_each_turn(self):
+        """Give each turn that has no charge one, at its start."""
+        self.con.execute("""
+            insert into charges by name
+            select turn_id, service, model, started_at, cost_usd from turns
+            anti join charges using (turn_id)
+        """)
+        return self
+
+    def charge_slowly(self, first, last):
+        """Spread the passes of the turns that have no charge over hours [first, last)."""
+        bounds = {"first": hour(first), "last": hour(last)}
+        self.con.execute(
+            "update turns set last_seen_at = $last where turn_id not in (select turn_id from charges)",
+            {"last": hour(last)},
+        )
+        self.con.execute(
+            """
+            insert into charges by name
+            select
+                turn_id, service, model, cost_usd / pass_count as cost_usd,
+                $first + ($last - $first) * unnest(range(pass_count)) / pass_count as started_at
+            from turns
+            anti join charges using (turn_id)
+            """,
+            bounds,
+        )
+        return self
+
     def build(self, now=72, **settings):
         create_incidents(self.con, Settings({"incidents": settings}), hour(now))
         return self

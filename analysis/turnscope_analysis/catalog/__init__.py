@@ -52,3 +52,9 @@ def table(name: str) -> Table:
 
 def tables() -> list[Table]:
     return [table(file.stem) for file in sorted(Path(__file__).parent.glob("*.toml"))]
+
+
+def empty_select(name: str) -> str:
+    """SQL for no rows of a table's stored columns."""
+    columns = (f'null::{c.type} as "{c.name}"' for c in table(name).stored_columns)
+    return f"select {', '.join(columns)} where false"

@@ -76,6 +76,10 @@ class Kind:
     severity: str = "'warning'"
     # Among incidents without dollars, lower numbers rank first: a likely cause before its symptoms.
     precedence: int | None = None
+    # It is a matter of minutes, so one an hour later is another incident.
+    is_brief: bool = False
+    # What its top contributors have shares of. Default: the excess of a change, or else the turns.
+    shares_of: str | None = None
     # These two are keyed by cause, and None stands for any cause.
     subjects: Mapping[str | None, Subject] = field(default_factory=dict)
     # An ORDER BY for a turn's passes, which puts first the pass that shows the incident best.

@@ -13,11 +13,12 @@ from turnscope_analysis.incidents.folder import MODELS
 from turnscope_analysis.incidents.fragments import fragments
 from turnscope_analysis.incidents.identity import Identity, assign_ids
 from turnscope_analysis.incidents.kinds import KINDS
+from turnscope_analysis.incidents.kinds.spending import SPEND_MINUTES
 from turnscope_analysis.incidents.public_tables import create_public_tables
 from turnscope_analysis.incidents.rollups import ROLLUPS, rollup_sql
 from turnscope_analysis.incidents.settings import IncidentSettings
 from turnscope_analysis.incidents.wording import WORDED_COLUMNS, describe
-from turnscope_analysis.sql import Query, Runner, rows
+from turnscope_analysis.sql import Query, Row, Runner, rows
 from turnscope_analysis.sql.json_rows import json_rows
 from turnscope_analysis.views import RUNNING_FOR
 from turnscope_core.settings import Settings
@@ -46,6 +47,8 @@ _SHARED_MODELS = (
     "loops/folded_turns",
     "explain/watched_hours",
     "explain/nearby_turns",
+    "explain/placed_turns",
+    "explain/steps",
     "explain/changes",
     "explain/periods",
     "explain/skipped",
@@ -108,24 +111,19 @@ def detect(
     values = msgspec.structs.asdict(settings) | {
         "now": now,
         "running_for": RUNNING_FOR,
+        "spend_minutes": SPEND_MINUTES,
         "mutes": _json(settings.mute),
     }
     runner = Runner(con, MODELS, values, fragments(con))
     of_kinds = dict.fromkeys(model for kind in KINDS.values() for model in kind.models)
     runner.build(_SHARED_MODELS)
     explanations = explain_inputs(runner, explained)
-    runner.build([*of_kinds, "mutes", "findings", *_LIFECYCLE_MODELS])
+    runner.build([*of_kinds, "spending/burst_series", "mutes", "findings", *_LIFECYCLE_MODELS])
 
     findings = rows(
         con, "from findings join lifecycles using (incident_id) order by first_hour, incident_id"
     )
-    ids, identities = assign_ids(
-        [
-            Identity(row["incident_id"], row["identity_keys"], row["first_hour"], row["last_hour"])
-            for row in findings
-        ],
-        published,
-    )
+    ids, identities = assign_ids([_identity(row) for row in findings], published)
     worded = [
         describe(row)
         | {
@@ -156,9 +154,18 @@ def create_incidents(
     with con.cursor() as cursor:
         create_macros(cursor)
         for name in ROLLUPS:
-            cursor.execute(f"create temp table {name} as {rollup_sql(name, section)}")
+            cursor.execute(f"create temp table {name} as {rollup_sql(name, section, con=cursor)}")
         detect(cursor, section, now or utc_now())
         create_public_tables(cursor, [])
+
+
+def _identity(finding: Row) -> Identity:
+    is_brief = KINDS[finding["kind"]].is_brief
+    bounds = ("started_at", "ended_at") if is_brief else ("first_hour", "last_hour")
+    first, last = (finding[name] for name in bounds)
+    return Identity(
+        finding["incident_id"], finding["identity_keys"], first, last, is_brief=is_brief
+    )
 
 
 def _stored_findings() -> str:

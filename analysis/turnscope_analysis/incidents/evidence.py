@@ -24,6 +24,8 @@ def change_evidence(finding: Row, measure: Measure) -> str:
         conditions.append(f"hour(started_at) in ({hours})")
     for since, until in finding["skipped"] or ():
         conditions.append(f"not ({_within(since, min(until, start))})")
+    if finding["is_cut"]:
+        conditions.append(f"not ({_within(start, finding['started_at'])})")
     period = f"if(started_at < '{start}', 'baseline', 'incident') as period"
     selected = ",\n    ".join([period, "count(*) as turns", *measure.evidence_columns])
     return (

@@ -8,17 +8,21 @@ from duckdb import DuckDBPyConnection
 from turnscope_analysis.incidents.definitions import WatchedMetric
 from turnscope_analysis.incidents.folder import MODELS
 from turnscope_analysis.incidents.kinds import KINDS, WATCHED_METRICS
-from turnscope_analysis.incidents.time_filter import started_near
+from turnscope_analysis.incidents.time_filter import rows_near, started_near
 from turnscope_analysis.sql import Fragments, literal
 
 
-def metric_sums() -> str:
-    """The aggregates over `turns` from which each watched metric's hourly value follows."""
-    return ",\n".join(
+def summing(
+    is_wanted: str, turns: str = "turns", by: str = "service, environment, agent"
+) -> dict[str, str]:
+    """The fragments of `rollups/hourly_sums`."""
+    # The aggregates from which each watched metric's hourly value follows.
+    sums = ",\n".join(
         f"sum(if({metric.counts}, {sql}, null)::double) as watched_{metric.name}_{part}"
         for metric in WATCHED_METRICS
         for part, sql in _summed_parts(metric).items()
     )
+    return {"metric_sums": sums, "is_wanted": is_wanted, "summed_turns": turns, "summed_by": by}
 
 
 def fragments(con: DuckDBPyConnection) -> Fragments:
@@ -27,7 +31,10 @@ def fragments(con: DuckDBPyConnection) -> Fragments:
     findings = dict.fromkeys(kind.models[-1].rpartition("/")[2] for kind in KINDS.values())
     return {
         "started_near": partial(started_near, con),
+        "rows_near": partial(_rows_near, con),
         "sums_without_retries": partial(_sums_without_retries, con),
+        "opening_hours": partial(_opening_hours, con),
+        "reading": _case("metric", {m.name: _reading(m) for m in WATCHED_METRICS}),
         "metric_readings": "\nunion all\n".join(map(_readings, WATCHED_METRICS)),
         "cost_factors": _names(each for each in WATCHED_METRICS if each.is_cost_factor),
         "reported_metrics": _names(m for m in WATCHED_METRICS if m in _first_measures()),
@@ -72,9 +79,21 @@ def _summed_parts(metric: WatchedMetric) -> dict[str, str]:
     return parts
 
 
-def _readings(metric: WatchedMetric) -> str:
+def _columns(metric: WatchedMetric) -> tuple[str, str, str]:
+    """The start of the names of its columns in `hours`, then its amount and its base."""
     column = f"watched_{metric.name}"
-    amount, base = f"{column}_amount", f"{column}_{'turns' if metric.base == '1' else 'base'}"
+    return column, f"{column}_amount", f"{column}_{'turns' if metric.base == '1' else 'base'}"
+
+
+def _reading(metric: WatchedMetric) -> str:
+    """On a row of `hours`: the metric's turns, amount and base, if that hour can be judged."""
+    column, amount, base = _columns(metric)
+    sums = f"struct_pack(turns := {column}_turns, amount := {amount}, base := {base})"
+    return f"if({base} > 0 and {metric.judges_hour}, {sums}, null)"
+
+
+def _readings(metric: WatchedMetric) -> str:
+    column, amount, base = _columns(metric)
     if metric.ratio is None:
         observed = f"{amount} / {base}"
     elif metric.is_geometric:
@@ -137,5 +156,14 @@ def _sums_without_retries(con: DuckDBPyConnection, _: str) -> str:
         and (scope_of(service, environment, agent), date_trunc('hour', started_at))
             in (select (scope, hour) from retries)
         and turn_id not in (select turn_id from retries)"""
-    fragments = {"metric_sums": metric_sums(), "is_wanted": is_wanted}
-    return MODELS.query("rollups/hourly_sums", {}, fragments).text
+    return MODELS.text("rollups/hourly_sums", summing(is_wanted))
+
+
+def _opening_hours(con: DuckDBPyConnection, _: str) -> str:
+    """The roll-up `hourly_sums` for each period's first hour, from the moment that it began."""
+    turns = MODELS.text("explain/opening_turns", {"rows_near": partial(_rows_near, con)})
+    return MODELS.text("rollups/hourly_sums", summing("true", f"({turns})", "incident_id, scope"))
+
+
+def _rows_near(con: DuckDBPyConnection, table_and_times: str) -> str:
+    return rows_near(con, *table_and_times.split(", ", 1))

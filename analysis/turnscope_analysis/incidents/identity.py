@@ -12,7 +12,7 @@ from datetime import datetime, timedelta
 from hashlib import md5
 
 # More data can move a short change to a neighbouring hour.
-_DRIFT = timedelta(hours=2)
+_DRIFT, _BRIEF_DRIFT = timedelta(hours=2), timedelta(minutes=5)
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Identity:
     first_hour: datetime
     last_hour: datetime
     is_listed: bool = True  # an incident that has lapsed or is muted keeps its id for its return
+    is_brief: bool = False  # its bounds are then exact times, not hours
 
 
 def assign_ids(
@@ -66,7 +67,7 @@ def _matches(
                 gap = max(each.first_hour, earlier.first_hour) - min(
                     each.last_hour, earlier.last_hour
                 )
-                if gap <= _DRIFT:
+                if gap <= (_BRIEF_DRIFT if each.is_brief else _DRIFT):
                     is_apart, age = gap > timedelta(), datetime.max - earlier.last_hour
                     is_other = each.incident_id != earlier.incident_id
                     order = (strength, is_apart, not earlier.is_listed, age, is_other, gap)

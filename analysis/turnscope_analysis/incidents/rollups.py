@@ -3,15 +3,40 @@
 Each roll-up has an `hour` column, and its rows for an hour depend on that hour's turns alone.
 """
 
+from duckdb import DuckDBPyConnection
+
 from turnscope_analysis.incidents.folder import MODELS
-from turnscope_analysis.incidents.fragments import metric_sums
+from turnscope_analysis.incidents.fragments import summing
+from turnscope_analysis.incidents.kinds.spending import SPEND_MINUTES
 from turnscope_analysis.incidents.settings import IncidentSettings
+from turnscope_analysis.incidents.time_filter import rows_near
 
-ROLLUPS = ("hourly_sums", "flagged_turns", "repeated_turns")
+# In this order, since `minute_sums` looks at `hourly_sums` for the few hours that it needs.
+ROLLUPS = ("hourly_sums", "flagged_turns", "repeated_turns", "minute_sums")
 
 
-def rollup_sql(name: str, settings: IncidentSettings, is_wanted: str = "true") -> str:
-    """The roll-up of the turns for which `is_wanted` is true. That must take whole hours."""
-    fragments = {"metric_sums": metric_sums(), "is_wanted": is_wanted}
-    values = {"long_turn_passes": settings.long_turn_passes, "storm_turns": settings.storm_turns}
+def rollup_sql(
+    name: str,
+    settings: IncidentSettings,
+    is_wanted: str = "true",
+    *,
+    con: DuckDBPyConnection | None = None,
+) -> str:
+    """The roll-up of the turns for which `is_wanted` is true. That must take whole hours.
+
+    With `con`, which has the earlier roll-ups, it gives the same rows and reads fewer files.
+    """
+    values = {
+        "long_turn_passes": settings.long_turn_passes,
+        "storm_turns": settings.storm_turns,
+        "spend_usd_per_minute": settings.spend_usd_per_minute,
+        "spend_minutes": SPEND_MINUTES,
+    }
+    costly = MODELS.query("rollups/costly_hours", values, {"is_wanted": is_wanted}).text
+    hours = "generate_series(hour - interval 1 hour, spent_until, interval 1 hour)"
+
+    def of_costly_hours(table: str) -> str:
+        return rows_near(con, table, f"select unnest({hours}) from ({costly})") if con else table
+
+    fragments = {**summing(is_wanted), "costly_hours": costly, "of_costly_hours": of_costly_hours}
     return MODELS.query(f"rollups/{name}", values, fragments).text

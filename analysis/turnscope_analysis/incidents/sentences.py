@@ -15,11 +15,7 @@ def name_of(text: str | None, unnamed: str = UNKNOWN) -> str:
 
 
 def turns_and_time(finding: Row, noun: str = "turn") -> str:
-    # A change is summed by whole hours, even when a release dates it to the minute.
-    start, end = (
-        finding["first_hour" if finding["changed_at"] else "started_at"],
-        finding["ended_at"],
-    )
+    start, end = finding["started_at"], finding["ended_at"]
     if finding["turn_count"] == 1:
         when = f"at {finding['started_at']:%b %d %H:%M}"
     elif finding["is_ongoing"]:

@@ -72,6 +72,8 @@ class IncidentSettings(Section, frozen=True):
     long_turn_passes: Annotated[int, msgspec.Meta(ge=2)] = 15
     long_turn_ratio: Ratio = 5.0
     storm_turns: Annotated[int, msgspec.Meta(ge=3)] = 8
+    spend_usd_per_minute: Annotated[float, msgspec.Meta(gt=0, le=1e9)] = 5.0
+    spend_ratio: Ratio = 3.0
     min_excess_usd: Dollars = 0.0
     critical_usd: Dollars = 10.0
     mute: tuple[Mute, ...] = ()

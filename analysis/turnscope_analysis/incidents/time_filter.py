@@ -5,6 +5,7 @@ from typing import Literal
 
 from duckdb import DuckDBPyConnection
 
+from turnscope_analysis.catalog import empty_select
 from turnscope_analysis.sql import literal
 
 _HOUR = timedelta(hours=1)
@@ -24,3 +25,9 @@ def started_near(con: DuckDBPyConnection, times: str, unit: Literal["day", "hour
             ranges.append([since, until])
     terms = [f"started_at between {literal(low)} and {literal(high)}" for low, high in ranges]
     return f"({' or '.join(terms) or 'false'})"
+
+
+def rows_near(con: DuckDBPyConnection, table: str, times: str) -> str:
+    """The rows of `table` in the hours that hold the times. With no time, no file is opened."""
+    is_near = started_near(con, times, "hour")
+    return f"({empty_select(table) if is_near == '(false)' else f'from {table} where {is_near}'})"

@@ -9,6 +9,7 @@ from turnscope_analysis.incidents.lifecycle import recovery_sentence, regression
 from turnscope_analysis.incidents.sentences import name_of
 from turnscope_analysis.present.values import format_value, percent
 from turnscope_analysis.sql import Row
+from turnscope_core.text import dollars
 
 SEVERITIES = ("info", "warning", "critical")
 WORDED_COLUMNS = (
@@ -27,7 +28,8 @@ def describe(finding: Row) -> dict[str, str | None]:
     """The finding's `WORDED_COLUMNS`."""
     kind, measure = KINDS[finding["kind"]], MEASURES[finding["metric"]]
     title, sentences = kind.words(finding, measure)
-    sentences += [_changes(finding), _worsening(finding, kind), _top_contributors(finding)]
+    sentences += [_changes(finding), _worsening(finding, kind), _top_contributors(finding, kind)]
+    sentences.append(_fleet(finding))
     return {
         "title": title,
         "summary": " ".join(filter(None, sentences)),
@@ -69,9 +71,20 @@ def _worsening(finding: Row, kind: Kind) -> str:
     )
 
 
-def _top_contributors(finding: Row) -> str:
+def _fleet(finding: Row) -> str:
+    if not finding["fleet_services"]:
+        return ""
+    excess = finding["fleet_excess_usd"]
+    return (
+        f"It is one of {finding['fleet_services']:,} services in which this began at about the same "
+        f"time{f', {dollars(excess)} above the usual in all' if excess else ''}, so look first at "
+        "what they share."
+    )
+
+
+def _top_contributors(finding: Row, kind: Kind) -> str:
     sentences = []
-    whole = "these turns" if finding["before"] is None else "the excess"
+    whole = kind.shares_of or ("these turns" if finding["before"] is None else "the excess")
     # A storm's own words have named its client.
     others = (each for each in finding["top_contributors"] if each["value"] != finding["subject"])
     for dimension, group in groupby(others, lambda each: each["dimension"]):

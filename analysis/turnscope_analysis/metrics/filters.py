@@ -85,18 +85,21 @@ class Filter:
             # A silence's end is the first moment after it.
             conditions.append("if(kind = 'silence', ended_at > $since, ended_at >= $since)")
         if self.agent is not None:
-            # A silence has no agent, and concerns every agent of its service.
+            # A silence has no agent, and concerns every agent of its service. So may a burst.
             conditions.append(
-                "coalesce(agent = $agent, kind = 'silence' and service in "
+                "coalesce(agent = $agent, kind in ('silence', 'spend_burst') and service in "
                 "(select service from turns where agent = $agent))"
             )
         if self._conditions("release", "label", "session"):
             conditions.append(
                 """exists (
             from picked_turns as turn
-            where (turn.service, turn.environment, turn.agent) is not distinct from
-                    (incidents.service, incidents.environment, incidents.agent)
-                and turn.started_at between incidents.started_at and incidents.ended_at
+            where (turn.service, turn.environment) is not distinct from
+                    (incidents.service, incidents.environment)
+                and (turn.agent is not distinct from incidents.agent
+                    or kind = 'spend_burst' and incidents.agent is null)
+                and turn.started_at <= incidents.ended_at
+                and if(kind = 'spend_burst', last_seen_at, turn.started_at) >= incidents.started_at
                 and (kind <> 'runaway_loop' or is_runaway
                     and loop_tool is not distinct from subject)
         )"""

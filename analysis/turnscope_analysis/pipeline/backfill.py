@@ -19,7 +19,6 @@ from turnscope_analysis.pipeline.history import History
 from turnscope_analysis.pipeline.long_traces.revision import Revision
 from turnscope_analysis.pipeline.segment_writer import SegmentWriter
 from turnscope_analysis.store.manifest import Manifest, Segment
-from turnscope_analysis.store.relations import empty_select
 from turnscope_analysis.store.segments import Segments
 from turnscope_core.settings import Settings
 from turnscope_ingest.content import POLICY_ATTRIBUTE
@@ -118,7 +117,7 @@ def price_again(writer: SegmentWriter, manifest: Manifest, segment: Segment) -> 
     segments, settings = writer.segments, manifest.effective(writer.settings)
     stored: Tables = {"traces": pa.concat_tables(segments.read(segment, "traces"))}
     for name in catalog.DERIVED_TABLES:
-        columns = writer.connection.sql(empty_select(name)).to_arrow_table()
+        columns = writer.connection.sql(catalog.empty_select(name)).to_arrow_table()
         chunks = [columns, *segments.read(segment, name)]
         stored[name] = pa.concat_tables(chunks, promote_options="permissive")
     writer.release_memory()

@@ -32,8 +32,8 @@ class RollUp:
         now: datetime,
     ) -> None:
         self.name, self._con = name, con
-        whole, stored = rollup_sql(name, settings), snapshot.manifest.summaries
-        self.recipe = blake2b((whole + MODELS.text("macros")).encode(), digest_size=8).hexdigest()
+        code, stored = rollup_sql(name, settings), snapshot.manifest.summaries
+        self.recipe = blake2b((code + MODELS.text("macros")).encode(), digest_size=8).hexdigest()
         # Recent days have a file each, so that a new turn rewrites little. Older ones are kept by
         # the month, so that there are few files to read.
         is_recent = f"hour::date >= {literal(now.date())} - 1"
@@ -41,11 +41,12 @@ class RollUp:
         self._unchanged: dict[str, SummaryFile] = {}
         parts = stored.of_table(name) if stored.recipes.get(name) == self.recipe else []
         if not summary_files.load(snapshot, con, f"temp table {name}", parts):
-            con.execute(f"create temp table {name} as {whole}")
+            con.execute(f"create temp table {name} as {rollup_sql(name, settings, con=con)}")
             return
         touched = self._parts_where(_within("hour", stored.changed_hours))
         if stored.changed_hours:
-            changed = rollup_sql(name, settings, _within("started_at", stored.changed_hours))
+            is_changed = _within("started_at", stored.changed_hours)
+            changed = rollup_sql(name, settings, is_changed, con=con)
             con.execute(f"delete from {name} where {_within('hour', stored.changed_hours)}")
             con.execute(f"insert into {name} by name {changed}")
             touched |= self._parts_where(_within("hour", stored.changed_hours))

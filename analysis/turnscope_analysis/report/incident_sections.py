@@ -108,6 +108,8 @@ def _status(incident: Row, in_period: float | None) -> str:
 
 def series_caveat(incident: Row) -> str:
     """Return an ending for the title of a chart that shows only some of the agent's turns."""
+    if incident["kind"] == "spend_burst":
+        return ": the burst's own rate while it lasted"
     which = {"runaway_loop": "looping", "long_turn": "long"}.get(incident["kind"])
     return f": only the {which} turns, in an hour with any" if which else ""
 

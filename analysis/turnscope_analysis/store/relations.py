@@ -25,12 +25,7 @@ def stored_select(manifest: Manifest, table: str, url: Callable[[str], str]) -> 
         branches[age, segment.tables[table].shape, dropped_by].append(segment)
     # Matching by name lets files from a release with fewer columns read as NULL there.
     selects = (_branch(segments, table, url) for segments in branches.values())
-    return "\nunion all by name\n".join([empty_select(table), *selects])
-
-
-def empty_select(table: str) -> str:
-    columns = (f'null::{c.type} as "{c.name}"' for c in catalog.table(table).stored_columns)
-    return f"select {', '.join(columns)} where false"
+    return "\nunion all by name\n".join([catalog.empty_select(table), *selects])
 
 
 def _branch(segments: list[Segment], table: str, url: Callable[[str], str]) -> str:

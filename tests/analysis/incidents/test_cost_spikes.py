@@ -28,6 +28,7 @@ def store():
         "session", price="if(n % 4 = 0, 20, 1)", session_id="if(n % 4 = 0, 'bot', id)"
     )
     turns.add("release", 0, 48.5).add("release", 48.5, 72, price=3, release="'2.0'", model="'big'")
+    turns.add("no release", 0, 48.75).add("no release", 48.75, 72, price=3)
     turns.add("old release", 0, 20).add("old release", 20, 48, release="'2.0'")
     turns.add("old release", 48, 72, price=3, release="'2.0'")
     turns.with_change("twice", 30, 33, 50, price=4).add("twice", 50, 53, price=4).add(
@@ -179,9 +180,17 @@ def test_a_release_that_coincides_dates_the_start(store):
         ("release", "1.0", "2.0"),
         ("model", "small", "big"),
     ]
-    assert spike["summary"].startswith("480 priced turns since Mar 05 00:00 UTC")
+    assert spike["summary"].startswith("470 priced turns since Mar 05 00:30 UTC")
+    assert (spike["value"], spike["cost_usd"]) == approx((3 * USUAL_COST, 470 * 3 * USUAL_COST))
+    assert [row["turns"] for row in store.rows(spike["evidence_sql"])] == [960, 470]
     assert "It began at 00:30 UTC with release 2.0" in spike["summary"]
     assert store.one("old release", "cost_spike")["changes"] == []
+
+
+def test_without_a_release_a_clear_step_dates_the_start(store):
+    spike = store.one("no release", "cost_spike")
+    assert (spike["started_at"], spike["turn_count"]) == (hour(48.75), 465)
+    assert spike["excess_cost_usd"] == approx(465 * 2 * USUAL_COST)
 
 
 def test_a_release_after_the_step_is_not_blamed_but_a_rollout_is(store):

@@ -46,7 +46,11 @@ def traffic():
     for n, retry in enumerate(retries):
         sent = {"session_id": "stuck", "message_fingerprint": "same", "message_length": 40}
         retry.own("turn", 200 * n, 200 * n + 100, outcome="failed", **sent)
-    best = spans(looping, two_turns, own, still_open.without("invoke_"), plain, *retries)
+    costly = Trace(BEFORE_MIDNIGHT, "burst")
+    for minute in range(4):  # a running turn, which spends long after the hour in which it began
+        at = 60_000 * (minute + 90 * bool(minute))
+        costly.own("pass", at, at + 100, **usage | {"output_tokens": 4_000_000})
+    best = spans(looping, two_turns, own, still_open.without("invoke_"), plain, costly, *retries)
     worse = [
         span | {"duration_ms": span["duration_ms"] / 2, "input_tokens": 7, "started_at": early}
         for span, early in zip(best.to_pylist()[::4], [BEFORE_MIDNIGHT] * len(best), strict=False)

@@ -107,7 +107,9 @@ def test_only_a_query_that_reads_incidents_pays_for_them(store, detections):
 def test_a_new_turn_rewrites_only_the_roll_ups_of_its_own_time(store, monkeypatch):
     before, filters, original = manifest().summaries, [], roll_up.rollup_sql
     monkeypatch.setattr(
-        roll_up, "rollup_sql", lambda *given: filters.extend(given[2:]) or original(*given)
+        roll_up,
+        "rollup_sql",
+        lambda *given, **named: filters.extend(given[2:]) or original(*given, **named),
     )
     detected(turn(START + 3 * HOUR))
     hour = (START + 3 * HOUR).replace(minute=0, second=0)

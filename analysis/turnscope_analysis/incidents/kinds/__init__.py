@@ -8,13 +8,14 @@ from turnscope_analysis.incidents.kinds import (
     loops,
     silence,
     slowdowns,
+    spending,
     stops,
     storms,
 )
 
 KINDS: dict[str, Kind] = {
     kind.name: kind
-    for family in (loops, storms, stops, cost, slowdowns, growth, bursts, silence)
+    for family in (loops, storms, stops, spending, cost, slowdowns, growth, bursts, silence)
     for kind in family.KINDS
 }
 MEASURES: dict[str, Measure] = {

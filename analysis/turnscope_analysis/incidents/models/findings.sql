@@ -42,7 +42,7 @@ found as materialized (
         ) as priority
     from incident
     left join muted using (incident_id)
-    left join top_contributors using (incident_id)
+    left join (from top_contributors union all from burst_contributors) using (incident_id)
     left join (
         select
             incident_id,
@@ -52,6 +52,47 @@ found as materialized (
         from changes
         group by incident_id
     ) as changed on changed.incident_id = incident.incident_id and cause is distinct from 'traffic'
+),
+
+-- The same fault, beginning within hours in more services than chance allows, has one cause: a
+-- provider, a price, or a library that they share.
+faults as materialized (
+    select
+        priority, service, excess_cost_usd,
+        (kind, cause, if(metric in ('loop', 'long', 'stops'), subject, null)) as fault,
+        date_trunc('hour', started_at) as hour
+    from found
+),
+
+waves as (
+    select *, max(hour) filter (is_first) over (partition by fault order by hour) as wave
+    from (
+        select
+            fault,
+            hour,
+            coalesce(hour > lag(hour) over (partition by fault order by hour) + interval 2 hour, true)
+                as is_first
+        from (
+            select fault, hour + to_hours(shift) as hour
+            from faults, unnest([-2, -1, 0, 1, 2]) as shifts(shift)
+            group by all
+            having count(distinct service)
+                >= greatest(20, (select count(distinct service) / 50 from all_hours))
+        )
+        semi join faults using (fault, hour)
+    )
+),
+
+fleets as materialized (
+    select
+        priority,
+        min(priority) over fleet as fleet_lead,
+        count(distinct service) over fleet as fleet_services,
+        sum(excess_cost_usd) over fleet as fleet_excess_usd
+    from faults
+    join waves using (fault, hour)
+    window fleet as (partition by fault, wave)
+    qualify fleet_services >= 20
 ),
 
 -- Incidents of one service that overlap have one cause when they share a release or a subject, or
@@ -82,6 +123,13 @@ links as materialized (
         )
     )
     group by this.priority
+    union all
+    select priority, fleet_lead from fleets
+    -- A burst of spending joins all the incidents on its turns.
+    union all
+    select unnest([burst.priority, other.priority]), unnest([other.priority, burst.priority])
+    from (select priority, unnest(shared_ids) as incident_id from found) as burst
+    join found as other using (incident_id)
 ),
 
 leads as (
@@ -94,9 +142,14 @@ leads as (
 ),
 
 grouped as (
-    select found.*, arg_min(incident_id, priority) over (partition by lead) as group_id
+    select
+        found.*,
+        fleet_services,
+        fleet_excess_usd,
+        arg_min(incident_id, priority) over (partition by lead) as group_id
     from found
     join leads using (priority)
+    left join fleets using (priority)
 )
 
 select

@@ -112,6 +112,13 @@ create or replace temp macro is_burst(count, turns, usual, share, evidence) as
 -- A storm has `storm_turns` within this time. It divides an hour, as the roll-ups require.
 create or replace temp macro storm_window() as interval 20 minute;
 
+-- A burst of spending is over when it has stayed low for this long, and the next one is another.
+create or replace temp macro is_after_lull(minute, previous) as
+    coalesce(minute > previous + interval 10 minute, true);
+
+-- How many days ago a job ran that is due today: a nightly one, across a weekend too, or a weekly one.
+create or replace temp macro recurring_days() as [1, 2, 3, 7, 14];
+
 -- A greeting, or a word such as "next", which many people send and one person may send often.
 -- A few words that set tools to work, such as "Where is my order?", are a request.
 create or replace temp macro is_short(message_length, calls_fingerprint) as

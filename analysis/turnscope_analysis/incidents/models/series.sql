@@ -58,6 +58,8 @@ points as (
         group by all
     ) as suspects using (incident_id, hour)
     where metric in ('stops', 'retries')
+    union all
+    select incident_id, hour, value, baseline, turn_count from burst_series
 ),
 
 dollars as (
@@ -66,6 +68,8 @@ dollars as (
     join shown using (incident_id, hour)
     union all
     select incident_id, hour, sum(excess_cost_usd) from loop_excess group by all
+    union all
+    select incident_id, hour, excess_cost_usd from burst_series
 )
 
 select

@@ -1,5 +1,6 @@
 -- One row per incident that touches the period: its hourly metric, and its dollars in the period.
--- Dollars are kept by the hour. An hour that the period cuts is shared out by its turns' cost.
+-- Dollars are kept by the hour. An hour that the period cuts is shared out by its turns' cost,
+-- or for a burst of spending by time.
 with cut_turns as (
     from turns
     where started_at >= date_trunc('hour', $since) and started_at < $since_rounded_up
@@ -36,7 +37,24 @@ shares as (
         sum(if(started_at >= $since and started_at < $until, weight, 0))
         / nullif(sum(weight), 0) as share
     from weighed
+    semi join (from picked_incidents where kind <> 'spend_burst') using (incident_id)
     group by all
+    union all
+    select
+        incident_id,
+        hour,
+        greatest(epoch(least(last_at, $until) - greatest(first_at, $since)), 0)
+        / epoch(last_at - first_at)
+    from (
+        select
+            incident_id,
+            hour,
+            greatest(started_at, hour) as first_at,
+            least(ended_at + interval 1 microsecond, hour + interval 1 hour) as last_at
+        from picked_incidents
+        join incident_series using (incident_id)
+        where kind = 'spend_burst' and is_during
+    )
 )
 
 select

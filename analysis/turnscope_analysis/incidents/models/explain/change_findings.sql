@@ -15,7 +15,7 @@ usual_traffic as (
 ),
 
 new_releases as (
-    select incident_id, arg_min(release, first_seen_at) as release
+    select incident_id, arg_min(release, first_seen_at) as release, min(first_seen_at) as released_at
     from (
         select incident_id, release, min(started_at) as first_seen_at
         from nearby_turns
@@ -29,7 +29,7 @@ new_releases as (
 worsenings as (
     select
         incident_id,
-        first_hour as worsened_at,
+        if(date_trunc('hour', released_at) = first_hour, released_at, first_hour) as worsened_at,
         {
             'previous': previous, 'current': current, 'release': release,
             'cause': if(cost_split.key is null, null, largest_factor(cost_split))
@@ -54,6 +54,7 @@ select
     agent,
     started_at,
     changed_at,
+    is_cut,
     ended_at,
     not has_recovered and ended_at > $now - interval 1 day
         and last_hour >= (select max(hour) from readings

@@ -1,46 +1,7 @@
 -- One row per incident and thing that changed as it began: release, model, instruction or tools.
 -- The start is known only to within some turns, so "as it began" is 2 hours or 40 turns either way,
 -- unless the turns themselves show that the metric stepped up at another moment.
-with placed as (
-    select
-        nearby.* exclude (labels),
-        first_hour,
-        last_hour,
-        detected_hour,
-        previous_last_hour,
-        row_number() over (partition by incident_id order by started_at, turn_id)
-            - count(*) filter (hour < first_hour) over (partition by incident_id) as distance
-    from nearby_turns as nearby
-    join (
-        select distinct incident_id, first_hour, last_hour, detected_hour, previous_last_hour
-        from watched_hours
-    ) using (incident_id)
-    where is_near_onset
-),
-
--- Per turn, the log-likelihood of one step up at that turn, less that of the best such step.
-steps as (
-    select incident_id, distance, fit - max(fit) over (partition by incident_id) as misfit
-    from (
-        select
-            incident_id,
-            distance,
-            count(*) over from_here as later,
-            count(*) over whole - later as earlier,
-            greatest(avg(size) over from_here - avg(size) over whole, 0) ** 2
-                * later * (later + earlier) / nullif(2 * earlier * var_pop(size) over whole, 0) as fit
-        from (
-            select *, if(metric in {skewed_metrics}, ln(amount + 1e-9), amount) as size
-            from placed
-            where amount >= 0 and hour <= last_hour and (hour <= previous_last_hour) is not true
-        )
-        window
-            whole as (partition by incident_id),
-            from_here as (partition by incident_id order by distance desc rows unbounded preceding)
-    )
-),
-
-settings as materialized (
+with settings as materialized (
     select
         incident_id,
         started_at,
@@ -55,7 +16,7 @@ settings as materialized (
         end as phase,
         unnest(['release', 'model', 'instruction', 'tools']) as what,
         unnest([release, model, instruction_fingerprint, tools_fingerprint]) as value
-    from placed
+    from placed_turns
 ),
 
 arrivals as (

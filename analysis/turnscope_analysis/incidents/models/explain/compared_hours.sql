@@ -26,4 +26,6 @@ union all by name
 select incident_id, hours.*, 'after' as side
 from periods
 join hours using (scope)
-where hour between first_hour and last_hour
+where hour between first_hour and last_hour and not (is_cut and hour = first_hour)
+union all by name
+select *, 'after' as side from ({opening_hours})

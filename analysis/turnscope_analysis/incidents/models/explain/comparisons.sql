@@ -15,9 +15,11 @@ with sums as (
         sum(priced_input_tokens) / nullif(sum(priced_passes), 0) as input_per_pass,
         sum(priced_output_tokens) / nullif(sum(priced_passes), 0) as output_per_pass,
         sum(columns('^(duration|model|tool|callback)_ms$')) / nullif(sum(passes), 0) as '\1_per_pass'
-    from compared_hours
-    join (select incident_id, metric from periods) using (incident_id)
-    left join readings using (scope, metric, hour)
+    from (
+        select *, unnest({reading})
+        from compared_hours
+        join (select incident_id, metric from periods) using (incident_id)
+    )
     group by incident_id, side
 ),
 

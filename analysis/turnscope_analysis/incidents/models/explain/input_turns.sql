@@ -1,7 +1,7 @@
 -- One row per change in input and turn that is clearly on one side of it.
 select
     incident_id as key,
-    if(turn.started_at < coalesce(changed_at, first_hour), 'before', 'after') as side,
+    side,
     turn_id, turn.started_at, session_id, pass_count, input_tokens
 from sided_turns as turn
 join comparisons using (incident_id)
@@ -9,7 +9,7 @@ semi join input_causes using (incident_id)
 -- An hour in which it began or ended at an unknown moment has turns of both sorts.
 where not (
     last_hour >= first_hour + interval 3 hour
-    and (hour = first_hour and changed_at is null or hour = last_hour and has_recovered)
+    and (hour = first_hour and dated_at is null or hour = last_hour and has_recovered)
 ) and not exists (
     from skipped
     where skipped.incident_id = turn.incident_id and turn.side = 'before'

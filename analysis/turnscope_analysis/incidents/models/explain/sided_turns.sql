@@ -2,7 +2,7 @@
 select
     incident_id, turn_id, nearby.started_at, session_id, user_id, labels, amount,
     hour, pass_count, input_tokens, first_input_tokens, first_history_length,
-    if(hour < first_hour, 'before', 'after') as side
+    if(nearby.started_at < comparisons.started_at, 'before', 'after') as side
 from nearby_turns as nearby
 join comparisons using (incident_id)
 where amount is not null and hour <= last_hour

@@ -14,14 +14,17 @@ counted as (
         coalesce(turn_count, 0) as turns,
         coalesce(priced_turns, 0) as priced_turns,
         coalesce(priced_cost_usd, 0) as cost_usd,
-        coalesce(surges.usual, traffic.usual) * elapsed as usual_turns,
+        coalesce(surges.usual, traffic.usual) as hourly_turns,
+        hourly_turns * greatest(
+            elapsed - if(is_cut, greatest(epoch(started_at - grid.hour), 0) / 3600, 0), 0
+        ) as usual_turns,
         grid.hour between surge_first_hour and surge_last_hour as is_surge,
         count_evidence(
-            traffic.turns, usual_turns, count_inflation(usual_turns, clustering, noise),
-            $traffic_ratio
+            traffic.turns, hourly_turns * elapsed,
+            count_inflation(hourly_turns * elapsed, clustering, noise), $traffic_ratio
         ) as traffic_evidence
     from grid
-    left join hours using (scope, hour)
+    left join (from compared_hours where side = 'after') using (incident_id, scope, hour)
     left join traffic using (scope, hour)
     left join surges
         on surges.scope = grid.scope and surges.unit = 'turns'

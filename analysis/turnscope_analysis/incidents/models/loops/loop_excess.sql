@@ -9,6 +9,6 @@ from folded_turns, lateral (
         from change_findings as spike
         where spike.kind = 'cost_spike'
             and spike.scope = folded_turns.scope
-            and hour between spike.first_hour and spike.last_hour
+            and folded_turns.started_at between spike.started_at and spike.ended_at
     ) as is_in_spike
 )

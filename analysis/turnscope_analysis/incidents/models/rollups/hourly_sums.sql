@@ -4,9 +4,7 @@
 with by_class as (
     -- Grouping by the two flags is much faster than filtering every sum by them.
     select
-        service,
-        environment,
-        agent,
+        {summed_by},
         date_trunc('hour', started_at) as hour,
         not (is_open or is_runaway) as is_settled,
         is_priced,
@@ -15,6 +13,7 @@ with by_class as (
         session_bits(session_id) as sessions,
         min(started_at) as first_at,
         max(started_at) as last_at,
+        max(greatest(last_seen_at, started_at)) as spent_until,
         -- Usage that is known only as an agent's total stands as one pass, so its cost is watched.
         count(nullif(coalesce(pass_count, sign(input_tokens)), 0)) as model_turns,
         count(nullif(partly_priced_passes, 0)) as partly_priced_turns,
@@ -33,15 +32,13 @@ with by_class as (
         sum(tool_ms) as tool_ms,
         sum(callback_ms) as callback_ms,
         {metric_sums}
-    from turns
+    from {summed_turns}
     where {is_wanted}
     group by all
 )
 
 select
-    service,
-    environment,
-    agent,
+    {summed_by},
     hour,
     sum(turns)::bigint as turn_count,
     -- A turn with no session is one by itself.
@@ -49,6 +46,9 @@ select
         ::bigint as session_count,
     min(first_at) as first_at,
     max(last_at) as last_at,
+    -- Only these two have the spending of every turn, finished or not.
+    coalesce(sum(cost_usd), 0) as spent_usd,
+    max(spent_until) as spent_until,
     coalesce(sum(turns) filter (is_settled), 0)::bigint as settled_turns,
     max(most_passes) filter (is_settled) as most_passes,
     coalesce(
@@ -60,4 +60,4 @@ select
     coalesce(sum(turns - partly_priced_turns) filter (is_settled and is_priced), 0)::double
         as fully_priced_turns
 from by_class
-group by service, environment, agent, hour
+group by {summed_by}, hour

@@ -1,0 +1,140 @@
+"""A burst of spending: a few minutes that cost far more than usual, running turns included."""
+
+from datetime import timedelta
+
+from turnscope_analysis.incidents.definitions import Kind, Measure, Words
+from turnscope_analysis.incidents.evidence import equals
+from turnscope_analysis.incidents.kinds.loops import SUSPECT_MODELS
+from turnscope_analysis.incidents.sentences import name_of, turns_and_time
+from turnscope_analysis.present.values import percent
+from turnscope_analysis.sql import Row
+from turnscope_core.text import counted, dollars
+
+SPEND_MINUTES = 3  # the calendar minutes over which a rate is judged
+
+_MODELS = (
+    "spent_minutes",
+    "spent_hours",
+    "spending_runs",
+    "spend_bursts",
+    "burst_hours",
+    "nearby_spenders",
+    "burst_charges",
+    "burst_turns",
+    "burst_contributors",
+    "spend_findings",
+)
+_MOST = 0.6  # of the dollars
+
+
+def _words(finding: Row, _: Measure) -> Words:
+    spent, rate, usual = (dollars(finding[name]) for name in ("cost_usd", "value", "baseline"))
+    unpriced, running = finding["unpriced_turns"], finding["running_turns"]
+    bound, so_far = "at least " if unpriced else "", " so far" if finding["is_ongoing"] else ""
+    against = f"against a usual {usual}"
+    if finding["baseline"] is None:
+        against = "with no history to compare it with"
+    return f"Spending burst: {bound}{spent}{so_far}, at {rate} a minute", [
+        f"{turns_and_time(finding)} spent {bound}{spent}{so_far}: {rate} a minute, {against}.",
+        f"{counted(running, 'turn is', 'turns are')} still running." if running else "",
+        f"At this time on earlier days, a job spent about {dollars(finding['job_usd'])}."
+        if finding["job_usd"]
+        else "",
+        _spenders(finding),
+        _spent_on(finding),
+        f"The true cost is higher: {counted(unpriced, 'turn')} had no full price."
+        if unpriced
+        else "",
+        f"Other incidents on these turns count {dollars(finding['counted_usd'])} of it as their "
+        "excess, so this one does not."
+        if finding["counted_usd"] >= 0.01 * finding["cost_usd"]
+        else "",
+    ]
+
+
+def _spenders(finding: Row) -> str:
+    sentences = []
+    if finding["agent"] is None and len(finding["agents"]) > 1:
+        agents = (
+            f"{name_of(each['name'], 'an unnamed one')} ({_share(finding, each['usd'])})"
+            for each in finding["agents"]
+        )
+        sentences.append(f"The agents that spent most are {', '.join(agents)}.")
+    if finding["turn_count"] > 1 and _is_one_turn(finding):
+        sentences.append(f"One turn spent {_share(finding, finding['largest_turn_usd'])} of it.")
+    sort = "user" if finding["users"] else "session"
+    if not finding["top_contributors"] and (count := finding[f"{sort}s"]):
+        sentences.append(f"It is spread over {counted(count, sort)}, and none stands out.")
+    return " ".join(sentences)
+
+
+def _spent_on(finding: Row) -> str:
+    for part, words in ((finding["top_tool"], "inside"), (finding["top_model"], "on")):
+        if part and part["name"] and part["usd"] >= _MOST * finding["cost_usd"]:
+            return f"{_share(finding, part['usd'])} was spent {words} {name_of(part['name'])}."
+    return ""
+
+
+def _next_step(finding: Row) -> str:
+    if finding["subject"]:
+        return (
+            f"Find out why {name_of(finding['subject'])} spends so much, and give it a smaller "
+            "model or fewer calls. Budget(max_cost_usd=…) on the connector counts this spending too."
+        )
+    if _is_one_turn(finding):
+        cancel = ", and cancel it if it is stuck" if finding["running_turns"] else ""
+        return (
+            f"Open the example turn to see what it spent on{cancel}. Budget(max_cost_usd=…) on the "
+            "connector ends such turns."
+        )
+    if (senders := finding["top_contributors"]) and senders[0]["share"] >= _MOST:
+        sort = name_of(senders[0]["dimension"].removeprefix("label:"))
+        return (
+            f"Find out what {sort} {name_of(senders[0]['value'])} is doing, and block it or limit "
+            "the rate of its requests in front of the Runner."
+        )
+    return (
+        "Look for a release, a job or a flood of requests that began then. If it is not expected, "
+        "roll it back or limit the rate of requests in front of the Runner."
+    )
+
+
+def _is_one_turn(finding: Row) -> bool:
+    return bool(finding["largest_turn_usd"] >= _MOST * finding["cost_usd"])
+
+
+def _share(finding: Row, usd: float) -> str:
+    return percent(usd / finding["cost_usd"])
+
+
+def _evidence(finding: Row, _: Measure) -> str:
+    """The dollars of each minute, in the burst and in the quarter of an hour before it."""
+    start, end = finding["started_at"], finding["ended_at"]
+    names = [equals(f"turn.{name}", finding[name]) for name in ("service", "environment")]
+    names += [equals("turn.agent", finding["judged_agent"])] if finding["judged_agent"] else []
+    return (
+        "select\n    date_trunc('minute', charge.started_at) as minute,\n"
+        f"    if(charge.started_at < '{start}', 'baseline', 'incident') as period,\n"
+        "    count(distinct turn_id) as turns,\n    sum(charge.cost_usd) as cost_usd\n"
+        "from charges as charge\njoin turns as turn using (turn_id)\n"
+        f"where {' and '.join(names)}\n"
+        f"    and charge.started_at between '{start - timedelta(minutes=15)}' and '{end}'\n"
+        "group by all\norder by minute, period"
+    )
+
+
+KINDS = (
+    Kind(
+        name="spend_burst",
+        measures=(Measure(name="spending", title="dollars a minute", unit="usd"),),
+        models=(*SUSPECT_MODELS, *(f"spending/{name}" for name in _MODELS)),
+        words=_words,
+        next_step=_next_step,
+        evidence=_evidence,
+        severity="if(cost_usd >= $critical_usd, 'critical', 'warning')",
+        precedence=15,
+        is_brief=True,
+        shares_of="the dollars",
+        pass_orders={None: "cost_usd desc nulls last, pass_index"},
+    ),
+)
