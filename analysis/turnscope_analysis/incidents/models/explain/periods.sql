@@ -5,7 +5,7 @@ with stepped as (
     from steps
     where misfit is not null
     group by incident_id
-    having min(misfit) filter (distance = 1) < -15
+    having min(misfit) filter (distance = 1) < -5
 ),
 
 dated as (
