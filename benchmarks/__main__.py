@@ -23,6 +23,7 @@ PARTS = (
     "extremes",
     "bucket",
     "light_traffic",
+    "burst",
 )
 
 

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from turnscope_analysis.pipeline import freshness
 from turnscope_analysis.pipeline.counts import Maintained
 from turnscope_analysis.pipeline.maintainer import LOCK_TIMEOUT, Maintainer
+from turnscope_analysis.pipeline.spending_gauge import SpendingGauge
 from turnscope_analysis.store import ExpiredError
 from turnscope_analysis.store.lock import BusyError
 from turnscope_analysis.store.manifest import manifest_file
@@ -26,8 +27,8 @@ _GATHERED_BYTES, _GATHERED_FILES = 500_000, 50
 _UPKEEP_SECONDS, _BUCKET_UPKEEP_SECONDS = 60, 300
 _BUCKET_IDLE_SECONDS = 9  # between looks at an empty inbox, where each look is a billed request
 # Detection pauses for a multiple of the time that it took, up to a limit in seconds. A change takes
-# half an hour or more to show, so it can wait longer than a loop.
-_ROUTINE_PAUSE, _LOOP_PAUSE = (100, 300), (10, 60)
+# half an hour or more to show, so it can wait longer than a loop, or than a rise in spending.
+_ROUTINE_PAUSE, _LOOP_PAUSE, _SPENDING_PAUSE = (100, 300), (10, 60), (3, 5)
 _FAILED_DETECTION_SECONDS = 3  # what one that fails is taken to cost, which spaces the attempts
 _ROUND_SECONDS = 10  # allowed for the round that may be under way when a pause ends
 
@@ -48,6 +49,7 @@ class Rounds:
         self._next_look = self._next_upkeep = self._detection_seconds = 0.0
         self._searched: set[str] = set()  # the segments that are known to hold no new loop
         self._has_new_loop = False
+        self._spending = SpendingGauge(maintainer)
         self._is_round_owed = True  # at the start, and after one that failed
         self.detection_error: str | None = None  # while detection keeps failing
 
@@ -99,6 +101,8 @@ class Rounds:
         waited = now - self._detected_at
         if waited >= self._pause(_ROUTINE_PAUSE):
             return True
+        if waited >= self._pause(_SPENDING_PAUSE) and self._spending.has_risen():
+            return True
         return waited >= self._pause(_LOOP_PAUSE) and self._is_any_loop_new()
 
     def _detect(self, began: float) -> None:
@@ -110,6 +114,7 @@ class Rounds:
                 next_by = utc_now() + timedelta(seconds=seconds)
                 self.maintainer.commit(lambda latest: detection.stored_in(latest, next_by))
         self._searched, self._has_new_loop, self.detection_error = set(), False, None
+        self._spending.mark_judged()
 
     def _pause(self, pause: tuple[int, int]) -> float:
         ratio, longest = pause

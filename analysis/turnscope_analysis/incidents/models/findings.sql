@@ -62,6 +62,7 @@ faults as materialized (
         (kind, cause, if(metric in ('loop', 'long', 'stops'), subject, null)) as fault,
         date_trunc('hour', started_at) as hour
     from found
+    where not is_muted_by_settings
 ),
 
 waves as (
