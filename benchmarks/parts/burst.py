@@ -1,4 +1,4 @@
-"""How soon `serve`, at its defaults, announces a burst of spending, and how right its dollars are."""
+"""How soon `serve`, at its defaults, announces a burst of spending, and with what error."""
 
 import json
 import random

@@ -119,8 +119,8 @@ class SteadyTurns:
         """Spread the passes of the turns that have no charge over hours [first, last)."""
         bounds = {"first": hour(first), "last": hour(last)}
         self.con.execute(
-            "update turns set last_seen_at = $last where turn_id not in (select turn_id from charges)",
-            {"last": hour(last)},
+            "update turns set last_seen_at = ? where turn_id not in (select turn_id from charges)",
+            [hour(last)],
         )
         self.con.execute(
             """

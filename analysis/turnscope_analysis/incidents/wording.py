@@ -75,10 +75,10 @@ def _fleet(finding: Row) -> str:
     if not finding["fleet_services"]:
         return ""
     excess = finding["fleet_excess_usd"]
+    in_all = f", {dollars(excess)} above the usual in all" if excess else ""
     return (
-        f"It is one of {finding['fleet_services']:,} services in which this began at about the same "
-        f"time{f', {dollars(excess)} above the usual in all' if excess else ''}, so look first at "
-        "what they share."
+        f"It is one of {finding['fleet_services']:,} services in which this began at about the "
+        f"same time{in_all}, so look first at what they share."
     )
 
 

@@ -79,7 +79,7 @@ def _next_step(finding: Row) -> str:
     if finding["subject"]:
         return (
             f"Find out why {name_of(finding['subject'])} spends so much, and give it a smaller "
-            "model or fewer calls. Budget(max_cost_usd=…) on the connector counts this spending too."
+            "model or fewer calls. Budget(max_cost_usd=…) on the connector counts that too."
         )
     if _is_one_turn(finding):
         cancel = ", and cancel it if it is stuck" if finding["running_turns"] else ""
