@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING
 
 from turnscope_analysis.store import discards
 from turnscope_analysis.store.lock import BusyError
-from turnscope_analysis.store.manifest import latest_manifest
+from turnscope_analysis.store.manifest import Manifest, latest_manifest
 from turnscope_core.settings import Settings
 from turnscope_core.text import printable
 from turnscope_ingest.receiver.background_jobs import report_progress
-from turnscope_ingest.receiver.job_status import JobReport
+from turnscope_ingest.receiver.job_status import AgentTotals, JobReport, OpenIncidents
 from turnscope_ingest.receiver.logs import log
 
 if TYPE_CHECKING:
     from turnscope_analysis.pipeline import Maintained
+    from turnscope_analysis.pipeline.open_incidents import IncidentCounter
     from turnscope_analysis.pipeline.rounds import Rounds
 
 # Few enough to keep `serve` within 500 MB, and just enough that a full batch makes segments which
@@ -44,6 +45,16 @@ class Maintenance:
         self._logged = Counter(latest_manifest(maintainer.files).discarded_spans)
         return Rounds(maintainer, self.interval, _LOCK_SECONDS)
 
+    @cached_property
+    def _incidents(self) -> "IncidentCounter":
+        from turnscope_analysis.pipeline.open_incidents import IncidentCounter
+
+        return IncidentCounter(self._rounds.maintainer.files, self.settings)
+
+    def manifest(self) -> Manifest | None:
+        """The newest that it knows. Another thread may ask."""
+        return self._rounds.maintainer.manifest if "_rounds" in vars(self) else None
+
     def __call__(self) -> JobReport:
         rounds = self._rounds
         with suppress(BusyError):  # another process is doing the same work
@@ -52,7 +63,18 @@ class Maintenance:
         self._after_commit()
         if error := rounds.detect_if_due():
             log.error(printable(error))
-        return JobReport(rounds.maintainer.manifest.discarded_spans, rounds.detection_error)
+        manifest = rounds.maintainer.manifest
+        totals = [
+            AgentTotals((each.service, each.environment, each.agent), each.is_late, each.counted)
+            for each in manifest.totals
+        ]
+        counts = self._incidents.counts(manifest)
+        incidents = (
+            None if counts is None else [OpenIncidents(*key, n) for key, n in counts.items()]
+        )
+        # Every reason from 0, or Prometheus would see no increase in the first spans discarded.
+        discarded = dict.fromkeys(discards.REASONS, 0) | manifest.discarded_spans
+        return JobReport(discarded, rounds.detection_error, totals, incidents)
 
     def finish(self) -> None:
         """A last round, for the spans that were still being gathered."""

@@ -59,6 +59,10 @@ class CurrentIncidents:
         return self._are_decided
 
     @property
+    def detected_at(self) -> datetime | None:
+        return self._source.made_at if self._source else None
+
+    @property
     def lagging_since(self) -> datetime | None:
         """When the loaded incidents were detected, if turns have arrived since."""
         return self._source.made_at if self._source and self._source.changed_hours else None

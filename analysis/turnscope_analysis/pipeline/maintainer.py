@@ -22,6 +22,7 @@ from turnscope_analysis.pipeline.counts import Maintained
 from turnscope_analysis.pipeline.detect import Detection, detecting
 from turnscope_analysis.pipeline.freshness import are_current
 from turnscope_analysis.pipeline.outcome import Outcome
+from turnscope_analysis.pipeline.running_totals import with_totals
 from turnscope_analysis.pipeline.segment_writer import SegmentWriter
 from turnscope_analysis.pipeline.upsert import upsert
 from turnscope_analysis.store import Snapshot, cleanup, compaction, damaged, expiry_notes
@@ -322,6 +323,8 @@ class Maintainer(SegmentWriter):
                 result.discard(reason, spans)
             if batch.spans.num_rows:
                 result.then(upsert(self, result.manifest, batch.spans, attempt))
+                trace_ids = batch.spans["trace_id"].unique()
+                return with_totals(self.segments, manifest, result.manifest, trace_ids)
             return result.manifest
 
         if batch.spans.num_rows or batch.discarded:

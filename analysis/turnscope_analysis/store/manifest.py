@@ -16,6 +16,7 @@ import msgspec
 from turnscope_analysis.store import sealed
 from turnscope_analysis.store.faults import Fault, damage_error
 from turnscope_analysis.store.summaries import Summaries
+from turnscope_analysis.store.totals import Totals
 from turnscope_core.settings import Settings
 from turnscope_ingest.storage import Entry, Files, layout
 
@@ -117,6 +118,7 @@ class Manifest(msgspec.Struct, frozen=True):
     # Running totals of the spans that were acknowledged and then not stored, by reason:
     # forgotten, expired, too_large, unanalysable, damaged_store or invalid.
     discarded_spans: dict[str, int] = {}
+    totals: tuple[Totals, ...] = ()
     # A long history is listed once, in a base file. On disk, `segments` then has only those that
     # came since, and `removed` the ids of those that went. In memory, `segments` has them all.
     base_id: str | None = None

@@ -25,11 +25,14 @@ class Gate:
         # One request of the largest size leaves room for ordinary ones.
         self._free_bytes = max_body_bytes + max(max_body_bytes // 4, 4 << 20)
 
-    def authenticate(self, authorization: bytes) -> None:
+    def is_authorized(self, authorization: bytes) -> bool:
         if self._token is None:
-            return
+            return True
         scheme, _, token = authorization.partition(b" ")
-        if not (hmac.compare_digest(token.strip(), self._token) and scheme.lower() == b"bearer"):
+        return hmac.compare_digest(token.strip(), self._token) and scheme.lower() == b"bearer"
+
+    def authenticate(self, authorization: bytes) -> None:
+        if not self.is_authorized(authorization):
             raise Rejection(
                 Reason.UNAUTHENTICATED,
                 "The bearer token is missing or wrong. "

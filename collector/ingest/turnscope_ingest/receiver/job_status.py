@@ -3,11 +3,27 @@
 import msgspec
 
 
+class AgentTotals(msgspec.Struct, frozen=True, array_like=True):
+    names: tuple[str, str, str]  # service, environment and agent
+    is_late: bool
+    amounts: dict[str, float]  # by measure
+
+
+class OpenIncidents(msgspec.Struct, frozen=True, array_like=True):
+    names: tuple[str, str, str]
+    kind: str
+    severity: str
+    status: str
+    count: int
+
+
 class JobReport(msgspec.Struct, frozen=True, omit_defaults=True):
     """What a run of a job may return."""
 
     discarded_spans: dict[str, int] | None = None  # after their acknowledgement, by reason
     detection_error: str | None = None  # spans are stored, but incidents are not updated
+    totals: list[AgentTotals] | None = None
+    open_incidents: list[OpenIncidents] | None = None
 
 
 class JobStatus(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -7,12 +7,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, Gauge, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.text import printable
+from turnscope_ingest.receiver.agent_metrics import AgentMetrics
 from turnscope_ingest.receiver.logs import log
 from turnscope_ingest.receiver.problems import Problem, backlog_problems, job_problems
 from turnscope_ingest.receiver.rejections import Reason, Rejection
@@ -122,8 +123,13 @@ class Monitor(Collector):
     def _has_failed_within(self, seconds: float) -> bool:
         return time.monotonic() - self._failed_at < seconds
 
-    def metrics(self) -> bytes:
-        return generate_latest(self._registry)
+    def metrics(self, *, is_authorized: bool) -> bytes:
+        about_agents = CollectorRegistry()
+        meaning = "0 if this scrape lacked the token, and so has no series about agents."
+        Gauge("turnscope_scrape_authorized", meaning, registry=about_agents).set(is_authorized)
+        if is_authorized:
+            about_agents.register(AgentMetrics(self._supervisor))
+        return generate_latest(self._registry) + generate_latest(about_agents)
 
     def collect(self) -> Iterator[Metric]:
         health = self.health()

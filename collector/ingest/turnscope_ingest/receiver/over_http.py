@@ -61,7 +61,9 @@ def create_app(gate: Gate, is_crowded: Callable[[], bool]) -> ASGIApp:
         return JSONResponse(report, 200 if report["status"] == "ok" else 503)
 
     def metrics(request: Request) -> Response:
-        return Response(gate.monitor.metrics(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        # Another token is no error: it may be for a proxy, and the receiver's own series are open.
+        text = gate.monitor.metrics(is_authorized=gate.is_authorized(_authorization(request)))
+        return Response(text, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def refuse(request: Request, error: Exception) -> Response:
         headers = {}
@@ -106,9 +108,13 @@ def _closing_when(is_crowded: Callable[[], bool], app: ASGIApp) -> ASGIApp:
 
 
 def _admit(request: Request, gate: Gate) -> None:
-    gate.authenticate(request.headers.get("authorization", "").encode("latin-1"))
+    gate.authenticate(_authorization(request))
     if _content_type(request) not in _DECODERS:
         raise Rejection(Reason.UNSUPPORTED, f"The Content-Type must be {_PROTOBUF} or {_JSON}.")
+
+
+def _authorization(request: Request) -> bytes:
+    return request.headers.get("authorization", "").encode("latin-1")
 
 
 def _content_type(request: Request) -> str:

@@ -1,0 +1,82 @@
+"""Counts the open incidents for a maintainer that keeps running, from the stored rows."""
+
+import time
+from collections import Counter
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from turnscope_analysis.decisions import Version, log_version
+from turnscope_analysis.pipeline import freshness
+from turnscope_analysis.pipeline.reader import LiveSnapshot
+from turnscope_analysis.pipeline.running_totals import MOST_TOTALS, OTHER, Names, bounded_names
+from turnscope_analysis.store.directory import Directory
+from turnscope_analysis.store.manifest import Manifest
+from turnscope_analysis.store.summaries import SummaryFile
+from turnscope_core.errors import TurnscopeError
+from turnscope_core.settings import Settings
+from turnscope_core.times import utc_now
+from turnscope_ingest.storage import Files
+
+Counts = Counter[tuple[Names, str, str, str]]  # and by kind, severity and status
+
+_LOG_SECONDS, _BUCKET_LOG_SECONDS = 2, 60  # between looks for decisions
+_RETRY_SECONDS = 60
+_ONGOING = """
+    select service, environment, agent, kind, severity, status, is_muted
+    from stored_incidents
+    where is_ongoing
+    order by status <> 'open', severity <> 'critical', rank"""
+
+
+class IncidentCounter:
+    """It never detects, and runs a query only when the incidents or the decisions have changed."""
+
+    def __init__(self, files: Files, settings: Settings) -> None:
+        self._files, self._settings = files, settings
+        self._counts: Counts | None = None
+        self._source: list[SummaryFile] = []
+        self._decisions: Version | None = None  # None if nothing is going on to decide about
+        self._valid_until: datetime | None = None
+        self._next_log_look = self._next_try = 0.0
+
+    def counts(self, manifest: Manifest) -> Counts | None:
+        """None while they are unknown."""
+        if not manifest.number:
+            return Counter()
+        try:
+            if time.monotonic() >= self._next_try and self._is_outdated(manifest):
+                self._count(manifest)
+        except (OSError, TurnscopeError):  # detection meets the same fault, and reports it
+            self._counts, self._next_try = None, time.monotonic() + _RETRY_SECONDS
+        return self._counts
+
+    def _is_outdated(self, manifest: Manifest) -> bool:
+        if self._counts is None or manifest.summaries.of_table("incidents") != self._source:
+            return True
+        if self._valid_until and utc_now() >= self._valid_until:
+            return True
+        if self._decisions is None or time.monotonic() < self._next_log_look:
+            return False
+        pause = _LOG_SECONDS if self._files.root else _BUCKET_LOG_SECONDS
+        self._next_log_look = time.monotonic() + pause
+        return log_version(self._files) != self._decisions
+
+    def _count(self, manifest: Manifest) -> None:
+        stored = manifest.summaries
+        if not freshness.are_alike(stored, manifest.effective(self._settings), utc_now()):
+            return  # the maintainer is about to make them
+        as_current = manifest.with_summaries(replace(stored, changed_hours=(), valid_until=None))
+        with LiveSnapshot(Directory(self._files), as_current, self._settings) as snapshot:
+            snapshot.may_publish = False
+            ongoing = snapshot.rows(_ONGOING)
+            self._decisions = snapshot.incidents.log.version if ongoing else None
+            self._valid_until = snapshot.incidents.valid_until  # when a mute ends
+        self._source, self._counts = stored.of_table("incidents"), Counter()
+        named: set[Names] = set()
+        for row in ongoing:
+            if not row["is_muted"] and row["status"] != "resolved":
+                names = bounded_names(row[name] for name in ("service", "environment", "agent"))
+                names = names if names in named or len(named) < MOST_TOTALS else OTHER
+                named.add(names)
+                self._counts[names, row["kind"], row["severity"], row["status"]] += 1
