@@ -1,4 +1,4 @@
-"""Messages to Slack, mail or a webhook, through Apprise."""
+"""Messages to pagers, chats, mail and webhooks, each named by an Apprise URL."""
 
 from turnscope_analysis.notify.own_health import HealthWatch
 from turnscope_analysis.notify.reports import send_report

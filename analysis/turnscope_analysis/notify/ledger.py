@@ -1,86 +1,126 @@
-"""What one route has been told. It lives in the store, so restarts and rival servers share it.
+"""The alerts of one route. They live in the store, so restarts and rival servers share them.
 
-A message is claimed by put-if-absent, sent, and then marked. So it goes twice only when a process
-dies between the last two steps, and it is never lost.
+Each change is a new numbered file with all of them. The next number is claimed by put-if-absent,
+the message is sent, and then the file is written. So a message goes twice only when a process dies
+between the last two steps, and it is never lost.
 """
 
+import logging
+import re
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
 
-from turnscope_ingest.storage import Files
+import msgspec
 
-_CLAIM = ".claim"
-_CLAIM_SECONDS = 300  # after which its holder is taken for dead
-_KEEP_SECONDS = 30 * 86_400
+from turnscope_analysis.notify import first_ledger
+from turnscope_analysis.notify.alerts import Alert
+from turnscope_analysis.store import sealed
+from turnscope_ingest.storage import Entry, Files
+
+FOLDER = "notifications"
+_VERSION = re.compile(r".*/(\d{12})\.json")
+_CLAIM_SECONDS = 120  # after which its holder is taken for dead
+_KEEP = timedelta(days=30)  # an alert that is over is remembered for so long, in case it returns
+
+
+class _File(msgspec.Struct):
+    alerts: list[Alert]
 
 
 class Ledger:
-    """An entry is named `<incident_id>.<event>`, and holds the incident's title."""
+    """Keep it from one look to the next: it remembers what a full disk would not take."""
 
-    def __init__(self, files: Files, route_key: str, unrecorded: dict[str, str]) -> None:
-        """`unrecorded` has the entries that could not be written, as on a full disk. The caller
-        keeps it from one look to the next, so that their messages are not sent again.
-        """
-        self._files, self._folder = files, f"notifications/{route_key}"
-        self._unrecorded = unrecorded
-        self._record()
-        self._ages = {
-            entry.name.rpartition("/")[2]: time.time() - entry.modified
-            for entry in files.scan(self._folder)
-        }
-        self._events: dict[str, set[str]] = {}
-        for name in (*self._ages, *unrecorded):
-            incident_id, _, event = name.partition(".")
-            if incident_id and _CLAIM not in event:
-                self._events.setdefault(incident_id, set()).add(event)
+    def __init__(self, files: Files, route_key: str) -> None:
+        self._files, self._folder = files, f"{FOLDER}/{route_key}"
+        self.alerts: dict[str, Alert] = {}  # by key
+        self.is_unsaved = False
+        self._number = 0
+        self._listed: list[Entry] = []
+        self._claim: str | None = None  # ours
 
     @property
-    def incident_ids(self) -> set[str]:
-        return set(self._events)
+    def is_unused(self) -> bool:
+        return not (self._listed or self.alerts)
 
-    def events(self, incident_id: str) -> set[str]:
-        return self._events.get(incident_id, set())
+    def refresh(self) -> None:
+        """Call it before reading the incidents, so that they are never older than the alerts."""
+        numbers = self._list()
+        if numbers and numbers[-1] > self._number:
+            self._number, self._claim, self.is_unsaved = numbers[-1], None, False
+            self.alerts = self._read(numbers)
+        elif self.is_unsaved:
+            self._save()
 
-    def title(self, incident_id: str) -> str:
-        name = f"{incident_id}.{min(self.events(incident_id))}"
-        if name in self._unrecorded:
-            return self._unrecorded[name]
-        return self._files.read(f"{self._folder}/{name}").decode(errors="replace")
+    def take_over(self, incidents: Mapping[str, str], store: str, now: datetime) -> None:
+        """Read what release 0.1.0 has told the route. `incidents` gives each id its group."""
+        if not self._number and not self.is_unsaved:
+            with suppress(FileNotFoundError):  # a rival has just replaced it, so `change` will fail
+                found = first_ledger.read(self._files, self._listed, incidents, store, now)
+                self.alerts = {alert.key: alert for alert in found}
 
-    @contextmanager
-    def claim(self, entries: Mapping[str, str]) -> Iterator[bool]:
-        """Yield whether this process should send the message. If sending raises, drop `entries`."""
-        first = next(iter(entries))
-        claim = f"{first}{_CLAIM}0"
-        while self._ages.get(claim, 0) > _CLAIM_SECONDS:
+    def change(
+        self, changed: Iterable[Alert], now: datetime, send: Callable[[], None] = lambda: None
+    ) -> bool:
+        """Call `send`, and then record the change. False if a rival is at work, or has been."""
+        if not self._takes_claim():
+            return False
+        try:
+            if self._number < max(self._list(), default=0):
+                return False
+            send()
+            kept = {
+                key: alert
+                for key, alert in self.alerts.items()
+                if alert.standing != "over" or now - alert.changed_at < _KEEP
+            }
+            self.alerts = kept | {alert.key: alert for alert in changed}
+            self._save()
+            return True
+        finally:
+            if self._claim and not self.is_unsaved:  # else it holds rivals off for a while
+                with suppress(OSError):
+                    self._files.delete([self._claim])
+                self._claim = None
+
+    def _takes_claim(self) -> bool:
+        ages = {entry.name: time.time() - entry.modified for entry in self._listed}
+        claim = f"{self._name(self._number + 1)}.claim0"
+        while ages.get(claim, 0) > _CLAIM_SECONDS:
             claim += "0"  # deleting the dead claim could delete a rival's new one
         # Where nothing can be written, the risk of a rival's copy is better than no message.
-        is_claimed = True
         with suppress(OSError):
-            is_claimed = self._files.create(f"{self._folder}/{claim}", b"")
-        if not is_claimed:
-            yield False
-            return
-        try:
-            is_unsent = not self._files.exists(f"{self._folder}/{first}")
-            yield is_unsent
-            self._unrecorded.update(entries if is_unsent else {})
-            self._record()
-        finally:
-            if first not in self._unrecorded:  # else the claim holds rivals off for a while
-                with suppress(OSError):
-                    self._files.delete([f"{self._folder}/{claim}"])
+            if claim != self._claim and not self._files.create(claim, b""):
+                return False
+            self._claim = claim
+        return True
 
-    def tidy(self, current: set[str]) -> None:
-        """Drop the entries of incidents that are long over, each incident's together."""
-        young = {name.partition(".")[0] for name, age in self._ages.items() if age < _KEEP_SECONDS}
-        old = [name for name in self._ages if name.partition(".")[0] not in young | current]
-        if old:
-            self._files.delete([f"{self._folder}/{name}" for name in old])
-
-    def _record(self) -> None:
+    def _save(self) -> None:
+        self.is_unsaved = True
         with suppress(OSError):
-            for name, title in list(self._unrecorded.items()):
-                self._files.write(f"{self._folder}/{name}", title.encode())
-                del self._unrecorded[name]
+            name, previous = self._name(self._number + 1), self._name(self._number)
+            self._files.write(name, sealed.encode(_File(list(self.alerts.values()))))
+            self._number, self.is_unsaved = self._number + 1, False
+            self._files.delete([each.name for each in self._listed if each.name != previous])
+
+    def _list(self) -> list[int]:
+        self._listed = self._files.scan(self._folder)
+        matches = (_VERSION.fullmatch(entry.name) for entry in self._listed)
+        return sorted(int(match[1]) for match in matches if match)
+
+    def _read(self, numbers: list[int]) -> dict[str, Alert]:
+        for name in map(self._name, reversed(numbers)):
+            try:
+                stored = msgspec.json.decode(sealed.verified(self._files.read(name)), type=_File)
+                return {alert.key: alert for alert in stored.alerts}
+            except FileNotFoundError:
+                break  # a rival has moved on, so `change` will fail
+            except (msgspec.DecodeError, UnicodeError):
+                logging.getLogger("turnscope").warning(
+                    "%s is damaged, so some messages may be sent again.", name
+                )
+        return {}
+
+    def _name(self, number: int) -> str:
+        return f"{self._folder}/{number:012d}.json"

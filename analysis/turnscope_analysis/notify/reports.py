@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from turnscope_analysis.incidents import SEVERITIES
 from turnscope_analysis.metrics.grouping import COLUMNS
-from turnscope_analysis.notify.delivery import DeliveryError, Message
+from turnscope_analysis.notify.message import DeliveryError, Message, alert_key
 from turnscope_analysis.notify.routes import Route
 from turnscope_analysis.present.wording import incident_heading
 from turnscope_analysis.report import wording
@@ -16,12 +16,12 @@ from turnscope_analysis.report.settings import ReportSettings
 _MOST_INCIDENTS = 5
 
 
-def send_report(report: Report, routes: Sequence[Route], links: ReportSettings) -> None:
+def send_report(report: Report, store: str, routes: Sequence[Route], links: ReportSettings) -> None:
     """Send a report's summary. Every route is tried before a failure is raised."""
     failures = []
     for route in routes:
         try:
-            route.deliver(_message(report, route, links))
+            route.deliver(_message(report, store, route, links))
         except DeliveryError as error:
             failures.append(str(error))
     if failures:
@@ -36,7 +36,7 @@ def _address(report: Report) -> dict[str, str]:
     return values | ({"label": "=".join(chosen.label)} if chosen.label else {})
 
 
-def _message(report: Report, route: Route, links: ReportSettings) -> Message:
+def _message(report: Report, store: str, route: Route, links: ReportSettings) -> Message:
     report = replace(
         report,
         incidents=list(filter(route.covers, report.incidents)),
@@ -55,9 +55,12 @@ def _message(report: Report, route: Route, links: ReportSettings) -> Message:
         lines += wording.notes(report)
     severities = [row["severity"] for row in report.incidents]
     tone = max(severities, key=SEVERITIES.index, default="good")
+    title = ", ".join(filter(None, [wording.title(report), route.scope]))
     return Message(
+        "report",
         "critical" if report.status == "no_data" else tone,
-        ", ".join(filter(None, [wording.title(report), route.scope])),
+        title,
         lines,
         links.link("", **_address(report)),
+        alert_key("report", f"{store} {title}"),  # so that a second run opens no second alert
     )

@@ -8,10 +8,12 @@ from typing import Annotated, Literal
 import msgspec
 
 from turnscope_analysis.incidents import SEVERITIES
-from turnscope_analysis.notify.delivery import Message, deliver, is_valid
+from turnscope_analysis.notify.message import DeliveryError, Message
+from turnscope_analysis.notify.services import Service, service_of
 from turnscope_analysis.sql import Row
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.settings import Section, Settings
+from turnscope_core.text import printable
 
 URL_VARIABLE = "TURNSCOPE_NOTIFY_URL"
 
@@ -25,10 +27,13 @@ class Route(Section, frozen=True):
     severity: Literal["info", "warning", "critical"] = "warning"  # the least that is announced
     services: tuple[str, ...] = ()  # these take * and ?
     environments: tuple[str, ...] = ()
+    api_url: str | None = None  # in place of a pager's own host, as for a relay
 
     def __post_init__(self) -> None:
         if (self.url is None) == (self.url_env is None):
             raise ValueError("A route needs either `url` or `url_env`")
+        if self.api_url is not None and not self.api_url.startswith(("http://", "https://")):
+            raise ValueError("`api_url` must start with http:// or https://")
 
     @property
     def address(self) -> str:
@@ -68,12 +73,25 @@ class Route(Section, frozen=True):
         is_grave = SEVERITIES.index(incident["severity"]) >= SEVERITIES.index(self.severity)
         return is_grave and self.covers(incident)
 
+    def service(self) -> Service:
+        try:
+            return service_of(self.address, self.api_url)
+        except ValueError as error:
+            raise TurnscopeError(f"The URL of {self.name} {error}.") from None
+
     def deliver(self, message: Message) -> None:
-        deliver(self.address, self.name, message)
+        try:
+            self.service().send(message)
+        except DeliveryError as error:
+            said = printable(str(error)[:300])
+            raise DeliveryError(
+                f"Could not notify {self.name}. {said} Check its URL and the network."
+            ) from None
 
 
 class NotifySettings(Section, frozen=True):
     interval_seconds: Annotated[float, msgspec.Meta(ge=1, le=86_400)] = 60  # between looks
+    min_doubled_usd: Annotated[float, msgspec.Meta(ge=0)] = 1  # below it, doubling is no news
     routes: tuple[Route, ...] = ()
 
 
@@ -86,9 +104,5 @@ def load_routes(settings: Settings, topic: Topic) -> list[Route]:
     for route in routes:
         if route.url_env and not route.address:
             raise TurnscopeError(f"{route.name} is not set. Set it to that route's Apprise URL.")
-        if not is_valid(route.address):
-            raise TurnscopeError(
-                f"The URL of {route.name} is not one that Apprise can use. Write it as "
-                "slack://TOKEN_A/TOKEN_B/TOKEN_C, mailtos://USER:PASSWORD@HOST or jsons://HOST/PATH."
-            )
+        route.service()
     return routes

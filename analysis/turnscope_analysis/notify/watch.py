@@ -1,22 +1,25 @@
-"""Announces incidents as they begin, grow worse and end."""
+"""Announces incidents as they begin, grow worse, are seen to and end."""
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import cached_property
-from itertools import islice
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import ClassVar, NamedTuple
 
-from turnscope_analysis.incidents import SEVERITIES
-from turnscope_analysis.notify.delivery import DeliveryError, Message
+from turnscope_analysis.decisions import Version, log_version
+from turnscope_analysis.notify.alerts import Alert, is_muted, standing_of
+from turnscope_analysis.notify.arrivals import Recency, placed
+from turnscope_analysis.notify.incident_messages import message_of
 from turnscope_analysis.notify.ledger import Ledger
+from turnscope_analysis.notify.message import DeliveryError, alert_key
 from turnscope_analysis.notify.routes import NotifySettings, Route, load_routes
+from turnscope_analysis.notify.steps import Review, Step
 from turnscope_analysis.pipeline import open_snapshot
-from turnscope_analysis.present.wording import incident_heading
-from turnscope_analysis.report.incident_sections import grouped, next_step_line
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.sql import Row
-from turnscope_analysis.store.manifest import list_manifests
+from turnscope_analysis.store.manifest import Manifest, list_manifests
+from turnscope_analysis.store.summaries import SummaryFile
 from turnscope_core.settings import Settings
 from turnscope_core.times import utc_now
 from turnscope_ingest.storage import Files, layout, open_files
@@ -24,38 +27,35 @@ from turnscope_ingest.storage.files import explained
 
 LOCAL_DASHBOARD = ReportSettings(dashboard_url="http://127.0.0.1:8501")
 
-# An incident that ended longer ago is history, as on a first start or after a backfill.
-_NEWS = timedelta(hours=6)
-_MOST_MESSAGES = 10  # for one route in one round; the rest wait for the next
-_MOST_BOUTS = 3  # an incident that keeps coming back is then left to the report
-_HEADINGS = {
-    "began": "{}",
-    "back": "Back: {}",
-    "critical": "Now critical: {}",
-    "worse": "Worse: {}",
-    "ended": "Ended: {}",
-}
+_MOST_MESSAGES = 10  # for one route in one look; the rest wait for the next
+_URGENCY = ("over", "muted", "acknowledged", "open")
 
 
-class _News(NamedTuple):
-    what: str  # a key of _HEADINGS
-    events: list[str]  # for the ledger
+class _Look(NamedTuple):
+    detected_at: datetime
+    manifest: int
+    valid_until: datetime
+    decisions: Version | None  # None if no incident was going on, so that none could matter
+    is_quiet: bool  # it had nothing to say
 
 
 @dataclass
 class IncidentWatch:
-    """Call it every `interval_seconds`."""
+    """Call it to look once, or call `tick` every `tick_seconds`."""
 
     store: str
     settings: Settings
     routes: Sequence[Route]
     links: ReportSettings
     interval_seconds: float
+    tick_seconds: ClassVar[float] = 1
     # In this process, whose memory they share. Only that maintainer then takes a large backlog.
     has_maintainer: bool = False
-    _unrecorded: dict[str, dict[str, str]] = field(default_factory=dict)  # by route: see Ledger
-    # The manifest on which the last look had nothing to say, and until when that holds.
-    _quiet: tuple[int, datetime] | None = None
+    maintained: Callable[[], Manifest | None] | None = None  # gives that maintainer's manifest
+    _ledgers: dict[str, Ledger] = field(default_factory=dict)  # by the route's key
+    _last: _Look | None = None
+    _next_look: float = 0
+    _detected: list[SummaryFile] = field(default_factory=list)  # by the maintainer, as last seen
     # The last look saw spans that the tables could not take, as on a full disk. A look without
     # them would call their incidents ended.
     _is_ahead: bool = False
@@ -75,114 +75,139 @@ class IncidentWatch:
     def _files(self) -> Files:
         return open_files(self.store)
 
+    @cached_property
+    def _recency(self) -> Recency:
+        return Recency(timedelta(seconds=self.interval_seconds))
+
+    def tick(self) -> None:
+        """Look every `interval_seconds`, and at once when there is a sign of news."""
+        began = time.monotonic()
+        if self._last is None or began >= self._next_look or self._has_sign_of_news(self._last):
+            self()
+            self._next_look = began + self.interval_seconds
+
     def __call__(self) -> None:
-        if self._is_still_quiet():
+        now = utc_now()
+        if self._last and self._is_still_quiet(self._last):
+            self._recency.looked_at = now
             return
-        self._quiet = None
+        self._last = None
+        self._refresh_ledgers()
         can_wait = self.has_maintainer and not self._is_ahead
         with open_snapshot(self.store, self.settings, can_wait=can_wait) as snapshot:
             self._is_ahead = snapshot.directory.overlay is not None
             incidents = snapshot.rows("from incidents order by rank")
-            quiet = snapshot.manifest.number, snapshot.incidents.valid_until or datetime.max
-        if not self.announce(incidents, utc_now()) and not any(self._unrecorded.values()):
-            self._quiet = quiet
+            incidents += snapshot.rows("from muted_incidents order by rank")
+            current = snapshot.incidents
+        was_any_due = self._announce(incidents, now)
+        self._last = _Look(
+            current.detected_at or now,
+            snapshot.manifest.number,
+            current.valid_until or datetime.max,
+            current.log.version if any(row["is_ongoing"] for row in incidents) else None,
+            not was_any_due and not any(each.is_unsaved for each in self._ledgers.values()),
+        )
 
     def announce(self, incidents: list[Row], now: datetime) -> bool:
-        """Returns whether any message was due.
+        """Tell the routes of these rows of `incidents` and `muted_incidents`, in order of rank."""
+        self._refresh_ledgers()
+        return self._announce(incidents, now)
+
+    def _has_sign_of_news(self, last: _Look) -> bool:
+        """It costs no request to a bucket."""
+        if manifest := self.maintained and self.maintained():
+            stored = manifest.summaries
+            before, self._detected = self._detected, stored.of_table("incidents")
+            if before != self._detected and stored.made_at and stored.made_at > last.detected_at:
+                return True
+        return bool(self._files.root) and self._has_anyone_decided(last)
+
+    def _is_still_quiet(self, last: _Look) -> bool:
+        """Two listings, which is all that a look at an idle store costs."""
+        if not last.is_quiet or utc_now() >= last.valid_until or self._has_anyone_decided(last):
+            return False
+        with explained(self._files, "read"):
+            has_backlog = bool(layout.waiting_files(self._files))
+            return not has_backlog and max(list_manifests(self._files), default=0) == last.manifest
+
+    def _has_anyone_decided(self, last: _Look) -> bool:
+        with explained(self._files, "read"):
+            return last.decisions is not None and log_version(self._files) != last.decisions
+
+    def _refresh_ledgers(self) -> None:
+        with explained(self._files, "keep notifications in"):
+            for key in {route.key for route in self.routes}:
+                self._ledgers.setdefault(key, Ledger(self._files, key)).refresh()
+
+    def _announce(self, incidents: list[Row], now: datetime) -> bool:
+        """Returns whether anything was due.
 
         A route that fails does not hold up the others, and is tried again next time.
         """
         failures, was_any_due = [], False
-        recent = {row["incident_id"] for row in incidents if _is_news(row, now)}
+        is_first_use = all(ledger.is_unused for ledger in self._ledgers.values())
+        recent = self._recency.news(incidents, now, is_first_use)
         with explained(self._files, "keep notifications in"):
-            for route in self.routes:
-                ledger = Ledger(self._files, route.key, self._unrecorded.setdefault(route.key, {}))
+            for key in dict.fromkeys(route.key for route in self.routes):
+                # Routes with one URL are one destination, which hears of an incident once.
+                routes = [route for route in self.routes if route.key == key]
                 try:
-                    due = self._due(route, ledger, incidents, now)
-                    for message, entries in islice(due, _MOST_MESSAGES):
-                        was_any_due = True
-                        with ledger.claim(entries) as is_ours:
-                            if is_ours:
-                                route.deliver(message)
-                    ledger.tidy(recent)
+                    was_any_due |= self._tell(routes, self._ledgers[key], incidents, recent, now)
                 except DeliveryError as error:
                     failures.append(str(error))
         if failures:
             raise DeliveryError(" ".join(failures))
         return was_any_due
 
-    def _is_still_quiet(self) -> bool:
-        """Two listings, which is all that a look at an idle store costs."""
-        if not self._quiet or utc_now() >= self._quiet[1]:
-            return False
-        with explained(self._files, "read"):
-            has_backlog = bool(layout.waiting_files(self._files))
-            return not has_backlog and max(list_manifests(self._files), default=0) == self._quiet[0]
+    def _tell(
+        self,
+        routes: list[Route],
+        ledger: Ledger,
+        incidents: list[Row],
+        recent: set[str],
+        now: datetime,
+    ) -> bool:
+        store = self._files.location
+        ledger.take_over({row["incident_id"]: row["group_id"] for row in incidents}, store, now)
+        if not (ledger.alerts or recent or self._recency.false_silences):
+            return False  # which spares a quiet store the import of Apprise
+        is_pager = routes[0].service().is_pager
 
-    def _due(
-        self, route: Route, ledger: Ledger, incidents: list[Row], now: datetime
-    ) -> Iterator[tuple[Message, dict[str, str]]]:
-        """Each message, with its ledger entries. Incidents with one cause share a message."""
-        for group in grouped(incidents):
-            by_news: dict[str, list[tuple[Row, _News]]] = {}
-            for row in filter(route.covers, group):
-                told = ledger.events(row["incident_id"])
-                if (told or (route.wants(row) and _is_news(row, now))) and (
-                    news := _news(row, told)
-                ):
-                    by_news.setdefault(news.what, []).append((row, news))
-            for what, members in by_news.items():
-                entries = {
-                    f"{row['incident_id']}.{event}": incident_heading(row)
-                    for row, news in members
-                    for event in news.events
-                }
-                yield self._message(what, [row for row, _ in members]), entries
-        for incident_id in sorted(ledger.incident_ids - {row["incident_id"] for row in incidents}):
-            bout, is_open = _bout(ledger.events(incident_id))
-            if is_open:
-                title = ledger.title(incident_id)
-                line = (
-                    "It is no longer an incident: it was muted, or later data changed the finding."
-                )
-                message = Message("good", f"Ended: {title}", [line], self.links.link())
-                yield message, {f"{incident_id}.ended{bout}": title}
+        def is_wanted(row: Row) -> bool:
+            is_over = standing_of(row) == "over"
+            if is_muted(row) or (is_over and (is_pager or row["resolved_by"])):
+                return False
+            return row["incident_id"] in recent and any(route.wants(row) for route in routes)
 
-    def _message(self, what: str, members: list[Row]) -> Message:
-        lead, *others = members
-        severity = max((row["severity"] for row in members), key=SEVERITIES.index)
-        title, lines = _HEADINGS[what].format(incident_heading(lead)), [lead["summary"]]
-        if what != "ended":
-            title = f"[{severity}] {title}"
-            lines += [] if lead["is_ongoing"] else ["It has already ended."]
-            lines.append(next_step_line(lead))
-        lines += [f"With it: {row['title']}. {row['summary']}" for row in others]
-        if lead["example_turn_id"] and what != "ended":
-            lines.append(f"Example: turnscope show {lead['example_turn_id']}")
-        link = self.links.link("incident", id=lead["incident_id"])
-        return Message("good" if what == "ended" else severity, title, lines, link)
+        # An alert is recorded before it is sent, so that it has one key however often that fails.
+        unsaid = placed(incidents, ledger.alerts, is_wanted, store, now)
+        known = {id_ for alert in ledger.alerts.values() for id_ in alert.members}
+        for silence in (
+            self._recency.false_silences - known
+        ):  # so that it is no news after a restart
+            key = alert_key(silence, store)
+            unsaid[key] = Alert(key, now, {silence: "open"}, "over", is_critical=True)
+        by_id, due = {row["incident_id"]: row for row in incidents}, []
+        least = self.settings.section("notify", NotifySettings).min_doubled_usd
+        for alert in (ledger.alerts | unsaid).values():
+            step = Review(alert, by_id, recent, least, now).step()
+            if step.event and (step.action if is_pager else step.is_for_chats):
+                due.append(step)
+            elif step.alert != alert:
+                unsaid[alert.key] = step.alert
+        is_ours = not unsaid or ledger.change(unsaid.values(), now)
+        for step in sorted(due, key=_urgency)[:_MOST_MESSAGES]:
+            send = partial(self._send, routes[0], ledger, step)
+            is_ours = is_ours and ledger.change([step.alert], now, send)
+        return bool(due) or not is_ours
+
+    def _send(self, route: Route, ledger: Ledger, step: Step) -> None:
+        after = _URGENCY.index(step.alert.standing)
+        others = (each for key, each in ledger.alerts.items() if key != step.alert.key)
+        is_last = not any(each.standing in _URGENCY[after + 1 :] for each in others)
+        route.deliver(message_of(step, ledger.alerts[step.alert.key].title, self.links, is_last))
 
 
-def _news(incident: Row, told: set[str]) -> _News | None:
-    bout, is_open = _bout(told)
-    steps = ["critical"] if incident["severity"] == "critical" else []
-    if incident["worsened_at"]:
-        steps.append(f"worse{incident['worsened_at']:%Y%m%d}")  # its hour may be refined
-    worse = [step for step in steps if step not in told]
-    if not bout:
-        return _News("began", ["began1", *worse, *([] if incident["is_ongoing"] else ["ended1"])])
-    if not incident["is_ongoing"]:
-        return _News("ended", [f"ended{bout}"]) if is_open else None
-    if not is_open:
-        return _News("back", [f"began{bout + 1}", *worse]) if bout < _MOST_BOUTS else None
-    return _News("critical" if "critical" in worse else "worse", worse) if worse else None
-
-
-def _bout(told: set[str]) -> tuple[int, bool]:
-    """How often the route has heard that the incident began, and whether it awaits the end."""
-    bout = sum(event.startswith("began") for event in told)
-    return bout, bout > 0 and f"ended{bout}" not in told
-
-
-def _is_news(incident: Row, now: datetime) -> bool:
-    return bool(incident["is_ongoing"] or incident["ended_at"] >= now - _NEWS)
+def _urgency(step: Step) -> tuple[bool, bool, int]:
+    is_critical = any(row["severity"] == "critical" for row in step.rows)
+    return step.alert.standing != "open", not is_critical, step.rows[0]["rank"] if step.rows else 0

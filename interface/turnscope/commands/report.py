@@ -76,7 +76,7 @@ def command(
         report = build_report(snapshot, period, chosen, tuple(dict.fromkeys(by)))
     document = report_document(report, show_command(store, settings), section)
     write_document(document, report_values(report), format_, output)
-    notify.send_report(report, routes, section)
+    notify.send_report(report, snapshot.location, routes, section)
     met = _conditions_met(report)
     fail_if_any([f"--fail-on {condition} matches" for condition in fail_on if condition in met])
 

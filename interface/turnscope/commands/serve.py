@@ -77,7 +77,7 @@ def command(
     remembered = with_remembered(settings, store)
     policy = ContentPolicy(remembered, content)
     intake = Intake(store, remembered, policy)
-    jobs = []
+    jobs, maintenance = [], None
     if config.maintain:
         settings.section("retention", RetentionSettings)  # fail now, and not in every round
         interval = config.maintain_interval_seconds
@@ -89,14 +89,15 @@ def command(
         )
     if watch := IncidentWatch.configured(store, settings):
         watch.has_maintainer = config.maintain
-        jobs.append(BackgroundJob("Notifications", watch, watch.interval_seconds))
+        watch.maintained = maintenance.manifest if maintenance else None
+        jobs.append(BackgroundJob("Notifications", watch.tick, watch.tick_seconds))
     serve(
         intake,
         config,
         token=(token or "").strip() or None,
         backlog=partial(layout.waiting_files, intake.inbox.files),
         jobs=jobs,
-        on_problems=HealthWatch(intake.inbox.files.location, watch.routes) if watch else None,
+        on_problems=HealthWatch(intake.inbox.files, watch.routes) if watch else None,
     )
 
 
