@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from evaluation import trajectories
+from evaluation import bursts, trajectories
 from evaluation.changes import (
     QUIET_DAYS,
     Result,
@@ -64,13 +64,35 @@ def quiet_days(seeds: range) -> bool:
     results = list(judge(map(quiet_trial, seeds)))
     days, noisy = QUIET_DAYS * len(results), sum(r.days_with_incidents for r in results)
     is_met = _target(
-        f"Quiet days with a change incident: {_share(noisy, days)}",
+        f"Quiet days with any incident: {_share(noisy, days)}",
         "at most 1 in 30",
         noisy <= days / 30,
     )
     kinds = Counter(row["kind"] for result in results for row in result.incidents)
     print("  " + ", ".join(f"{kind} {count}" for kind, count in kinds.most_common()))
     return is_met
+
+
+def spend_bursts(seeds: range) -> bool:
+    planted = [bursts.burst(seed) for seed in seeds]
+    early = sum(bool(result.found) for result in judge(each.after(1) for each in planted))
+    results = zip(planted, judge(each.trial for each in planted), strict=True)
+    found = [(each, result, row) for each, result in results if (row := result.found)]
+    print(f"Bursts of spending, found: {_share(len(found), len(planted))}")
+    print(f"  found after one minute: {_share(early, len(planted))}")
+    close = sum(abs(row["cost_usd"] / each.cost_usd - 1) <= 0.2 for each, _, row in found)
+    print(f"  dollars within 20%: {_share(close, len(found))}")
+    named = sum(bursts.TENANT in row["summary"] for _, _, row in found)
+    print(f"  the tenant is named: {_share(named, len(found))}")
+    ratios = [
+        sum(i["excess_cost_usd"] or 0 for i in result.incidents if i["group_id"] == row["group_id"])
+        / result.true_excess_usd
+        for _, result, row in found
+        if result.true_excess_usd
+    ]
+    low, middle, high = np.percentile(ratios, [10, 50, 90])
+    print(f"  its group's ÷ true excess: median {middle:.2f}, 10th to 90th {low:.2f} to {high:.2f}")
+    return True
 
 
 def other_faults(seeds: range) -> bool:
@@ -180,6 +202,7 @@ def loops(folder: Path | None) -> bool:
 PARTS = {
     "cost": (cost_faults, 1200),
     "quiet": (quiet_days, 300),
+    "bursts": (spend_bursts, 120),
     "other": (other_faults, 100),
     "small": (small_agents, 100),
     "second": (second_rises, 100),

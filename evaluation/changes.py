@@ -41,7 +41,7 @@ class Result:
     def found(self) -> Row | None:
         """The highest-ranked incident of the right kind that overlaps the fault."""
         assert self.fault
-        kind = OTHER_FAULTS.get(self.fault.name, "cost_spike")
+        kind = (OTHER_FAULTS | {"burst": "spend_burst"}).get(self.fault.name, "cost_spike")
         start, end = moment(self.fault.start), moment(self.fault.end)
         overlapping = (i for i in self.incidents if i["started_at"] < end and i["ended_at"] > start)
         return next((incident for incident in overlapping if incident["kind"] == kind), None)
@@ -73,7 +73,20 @@ def moment(days: float) -> datetime:
 
 def quiet_trial(seed: int) -> Trial:
     world = draw_world(seed, QUIET_DAYS)
-    return Trial(world, None, simulate(world))
+    return Trial(world, None, priced_up(world, simulate(world)))
+
+
+def priced_up(world: World, turns: pa.Table) -> pa.Table:
+    """With prices up to 300 times as high, about a dollar a turn. Only spend bursts can tell."""
+    return _scaled(turns, 300 ** np.random.default_rng([world.seed, 6]).random())
+
+
+def _scaled(turns: pa.Table, factor: float | np.ndarray) -> pa.Table:
+    for index, column in enumerate(turns.column_names):
+        if column.endswith("_usd"):
+            costs = pa.array(turns[column].to_numpy() * factor, from_pandas=True)
+            turns = turns.set_column(index, column, costs)
+    return turns
 
 
 def fault_trial(seed: int, names: Sequence[str]) -> Trial:
@@ -115,12 +128,8 @@ def second_rise_trial(seed: int) -> Trial:
     world = replace(draw_world(seed, days=13), price_gap=None)
     name = PER_TURN_FAULTS[seed % len(PER_TURN_FAULTS)]
     trial = doubled(world, Fault(name, world.last - 5, world.last))
-    turns = trial.turns
-    factor = np.where(turns["started_at"].to_numpy() >= at(world.last - 2), 2, 1)
-    for index, column in enumerate(turns.column_names):
-        if column.endswith("_usd"):
-            turns = turns.set_column(index, column, pa.array(turns[column].to_numpy() * factor))
-    return Trial(world, trial.fault, turns)
+    factor = np.where(trial.turns["started_at"].to_numpy() >= at(world.last - 2), 2, 1)
+    return Trial(world, trial.fault, _scaled(trial.turns, factor))
 
 
 def doubled(world: World, fault: Fault) -> Trial:

@@ -52,4 +52,10 @@ def load(simulations: Iterable[pa.Table]) -> duckdb.DuckDBPyConnection:
         for c in catalog.table("turns").columns
     )
     con.execute(f"create view turns as select {columns} from simulated_turns")
+    # A turn takes seconds, so one charge stands for all its passes.
+    con.execute(f"""
+        drop table charges;
+        create view charges as {catalog.empty_select("charges")}
+        union all by name select turn_id, service, started_at, cost_usd from turns
+    """)
     return con

@@ -12,11 +12,12 @@ from turnscope_analysis.present.values import format_value, signed_dollars
 from turnscope_analysis.present.wording import incident_heading
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.sql import Row
-from turnscope_core.text import dollars
+from turnscope_core.text import counted, dollars
 
 ShowCommand = Callable[[str], str]
 
 _EXAMPLES = 3
+_GROUPS_IN_FULL, _RELATED, _OTHERS_LISTED = 20, 10, 50
 
 
 def plain_show(turn_id: str) -> str:
@@ -35,6 +36,12 @@ def grouped(incidents: Sequence[Row]) -> list[list[Row]]:
     return list(groups.values())
 
 
+def other_services(group: Sequence[Row]) -> str:
+    """Return an ending for the name of a group's first service."""
+    others = len({each["service"] for each in group}) - 1
+    return f" and {counted(others, 'other service')}" if others else ""
+
+
 @dataclass(frozen=True)
 class IncidentWriter:
     show: ShowCommand = plain_show
@@ -42,19 +49,52 @@ class IncidentWriter:
     hours: Mapping[str, Row] | None = None  # of a report. Without them, the sections are brief.
 
     def sections(self, incidents: Sequence[Row]) -> Iterator[doc.Section]:
-        for number, (lead, *others) in enumerate(grouped(incidents), 1):
-            related = [
-                doc.Section(f"With it: {each['title']}", self._blocks(each), each["severity"])
-                for each in others
-            ]
-            title = f"{number}. {incident_heading(lead)}"
-            if self.hours is None:
-                titles = "; ".join(each["title"] for each in others)
-                blocks = [doc.Paragraph(lead["summary"]), doc.Paragraph(next_step_line(lead))]
-                blocks += [doc.Paragraph(f"With it: {titles}.")] if others else []
-                yield doc.Section(title, [*blocks, self._examples(lead, 1)], lead["severity"])
-            else:
-                yield doc.Section(title, [*self._blocks(lead), *related], lead["severity"])
+        """Their length has a limit, however many incidents there are."""
+        groups = grouped(incidents)
+        for number, group in enumerate(groups[:_GROUPS_IN_FULL], 1):
+            title = f"{number}. {incident_heading(group[0])}{other_services(group)}"
+            yield doc.Section(title, self._group(*group), group[0]["severity"])
+        if rest := [each for group in groups[_GROUPS_IN_FULL:] for each in group]:
+            yield doc.Section("Other incidents", self._listed(rest, _OTHERS_LISTED))
+
+    def _group(self, lead: Row, *others: Row) -> list[doc.Block]:
+        near = [each for each in others if each["service"] == lead["service"]][:_RELATED]
+        told = {each["incident_id"] for each in near}
+        listed = self._listed(
+            [each for each in others if each["incident_id"] not in told], _RELATED
+        )
+        if self.hours is None:
+            titles = "; ".join(each["title"] for each in near)
+            blocks = [doc.Paragraph(lead["summary"]), doc.Paragraph(next_step_line(lead))]
+            blocks += [doc.Paragraph(f"With it: {titles}.")] if near else []
+            return [*blocks, self._examples(lead, 1), *listed]
+        related = [
+            doc.Section(f"With it: {each['title']}", self._blocks(each), each["severity"])
+            for each in near
+        ]
+        related += [doc.Section("With it", listed)] if listed else []
+        return [*self._blocks(lead), *related]
+
+    def _listed(self, incidents: Sequence[Row], most: int) -> list[doc.Block]:
+        """A line for each of the first, and one sentence for the rest."""
+
+        def excess(row: Row) -> float | None:
+            usd: float | None = (self.hours or {}).get(row["incident_id"], row)["excess_cost_usd"]
+            return usd
+
+        rows = [
+            [incident_heading(each), each["severity"], each["incident_id"], dollars(excess(each))]
+            for each in incidents[:most]
+        ]
+        blocks: list[doc.Block] = []
+        if rows:
+            blocks.append(Table.of_texts(["Incident", "Severity", "Id", "Excess"], rows))
+        if rest := incidents[most:]:
+            usd = sum(excess(each) or 0 for each in rest)
+            more = counted(len(rest), "more incident has", "more incidents have")
+            what = f"{dollars(usd)} above the usual cost" if usd else "no known excess"
+            blocks.append(doc.Paragraph(f"{more} {what}. The table incidents lists them all."))
+        return blocks
 
     def _blocks(self, incident: Row) -> list[doc.Block]:
         if self.hours is None:

@@ -35,6 +35,7 @@ _GROUP_COLUMNS = [
     number("Runaways", "runaway_turns"),
 ]
 _MOST_ADVICE, _MOST_ADVICE_WHEN_QUIET, _MOST_NAMES = 8, 2, 3
+_MOST_GROUPS = 50
 
 
 def title(report: Report) -> str:
@@ -256,4 +257,12 @@ def _groups(report: Report) -> doc.Section:
     rows = [
         row | {f"key_{at}": value for at, value in enumerate(row["key"])} for row in report.groups
     ]
-    return doc.Section(f"By {' and '.join(by)}", [Table(columns, rows)])
+    # Whoever asks for a grouping needs all of it.
+    rest = [] if report.by else rows[_MOST_GROUPS:]
+    blocks: list[doc.Block] = [Table(columns, rows[: len(rows) - len(rest)])]
+    if rest:
+        known = [row["cost_usd"] for row in rest if row["cost_usd"] is not None]
+        cost = f" cost {dollars(sum(known))}" if known else " had an unknown cost"
+        more = f"{len(rest):,} more{cost}. --by service --by agent lists them all."
+        blocks.append(doc.Paragraph(more, is_aside=True))
+    return doc.Section(f"By {' and '.join(by)}", blocks)

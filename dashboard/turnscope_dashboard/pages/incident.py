@@ -112,6 +112,9 @@ def _headline(incident: Row) -> None:
         excess = marked_cost(incident["excess_cost_usd"], incident["unpriced_turns"])
         spent = f"of {dollars(incident['cost_usd'])} spent"
         figures.insert(0, ("Excess cost", excess, spent))
+    if incident["kind"] == "spend_burst":  # its excess may be counted in a spike or a loop
+        so_far = marked_cost(incident["cost_usd"], incident["unpriced_turns"])
+        figures[0] = ("Spent", so_far, "so far" if incident["is_ongoing"] else "in the burst")
     if incident["cause"]:
         named = ": ".join(filter(None, [incident["input_part"], incident["subject"]]))
         figures.append(("Cause", incident["cause"], named or FACTORS.get(incident["cause"], "")))
@@ -161,6 +164,8 @@ def _charts(source: Source, incident: Row, turns: Filter) -> None:
             first, cause = ("useful passes", "repeats") if is_proven else ("usual", "extra passes")
             if incident["kind"] == "retry_storm":
                 first, cause = "the rest", "repeats"
+            if incident["kind"] == "spend_burst":
+                first, cause = "usual, or in other incidents", "remaining dollars"
             markup.heading("What these turns cost", f"The {cause} are the excess.")
             steps = {cause: incident["excess_cost_usd"]}
         evidence.waterfall(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import streamlit as st
 
 from turnscope_analysis.present.values import marked_cost, whole
-from turnscope_analysis.report.incident_sections import grouped
+from turnscope_analysis.report.incident_sections import grouped, other_services
 from turnscope_analysis.sql import Row
 from turnscope_core.text import counted
 from turnscope_dashboard import address, clock, decisions, live, markup
@@ -24,6 +24,10 @@ class Card:
     incident: Row
     related: list[Row]
     sparkline: tuple[str, str] | None
+
+    @property
+    def other_services(self) -> str:
+        return other_services([self.incident, *self.related])
 
     @property
     def is_ongoing(self) -> bool:

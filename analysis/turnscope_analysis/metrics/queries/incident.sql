@@ -8,4 +8,7 @@ select
     ) as came_back_as
 from stored_incidents as incident
 where group_id = (select group_id from stored_incidents where incident_id = $id)
-order by incident_id <> $id, rank
+order by
+    incident_id <> $id,
+    service is distinct from (select service from stored_incidents where incident_id = $id),
+    rank
