@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -13,6 +14,7 @@ from evaluation import bursts, trajectories
 from evaluation.changes import (
     QUIET_DAYS,
     Result,
+    expensive_trial,
     fault_trial,
     judge,
     moment,
@@ -92,6 +94,16 @@ def spend_bursts(seeds: range) -> bool:
     ]
     low, middle, high = np.percentile(ratios, [10, 50, 90])
     print(f"  its group's ÷ true excess: median {middle:.2f}, 10th to 90th {low:.2f} to {high:.2f}")
+    return True
+
+
+def expensive_days(seeds: range) -> bool:
+    noisy = 0
+    for result in judge(map(expensive_trial, seeds)):
+        found = [row for row in result.incidents if row["kind"] == "spend_burst"]
+        noisy += replace(result, incidents=found).days_with_incidents
+    days = QUIET_DAYS * len(seeds)
+    print(f"Quiet days with a spend burst, at 1 to 300 times the prices: {_share(noisy, days)}")
     return True
 
 
@@ -203,6 +215,7 @@ PARTS = {
     "cost": (cost_faults, 1200),
     "quiet": (quiet_days, 300),
     "bursts": (spend_bursts, 120),
+    "expensive": (expensive_days, 120),
     "other": (other_faults, 100),
     "small": (small_agents, 100),
     "second": (second_rises, 100),

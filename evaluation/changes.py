@@ -73,11 +73,17 @@ def moment(days: float) -> datetime:
 
 def quiet_trial(seed: int) -> Trial:
     world = draw_world(seed, QUIET_DAYS)
+    return Trial(world, None, simulate(world))
+
+
+def expensive_trial(seed: int) -> Trial:
+    """Quiet days of a service whose ordinary spending may come near a burst's."""
+    world = draw_world(seed, QUIET_DAYS)
     return Trial(world, None, priced_up(world, simulate(world)))
 
 
 def priced_up(world: World, turns: pa.Table) -> pa.Table:
-    """With prices up to 300 times as high, about a dollar a turn. Only spend bursts can tell."""
+    """With prices 1 to 300 times as high, up to dollars a turn. Only spend bursts can tell."""
     return _scaled(turns, 300 ** np.random.default_rng([world.seed, 6]).random())
 
 

@@ -57,6 +57,7 @@ def store():
     steady(turns, "bad start", 60, 62, 20).add("bad start", 62, NOW)
     for day in (0, 24, 48):
         steady(turns.add("office", day, day + 24), "office", day + 9, day + 17, 20)
+    flood(turns, "office", 69.01, 5, usd=20)
 
     for service in ("nightly", "nightly and noon", "nightly grows", "nightly overruns"):
         flood(flood(turns.add(service, 0, NOW), service, 2.51, 5), service, 26.9, 5)
@@ -191,7 +192,7 @@ def test_a_long_burst_does_not_become_its_own_baseline(store):
     ("service", "starts"),
     [
         ("nightly", [2.51]),
-        ("office", [9]),
+        ("office", [9, 69.01]),
         ("nightly and noon", [2.51, 60.01]),
         ("nightly grows", [2.51, 50.51]),
         ("nightly overruns", [2.51, 50.51]),

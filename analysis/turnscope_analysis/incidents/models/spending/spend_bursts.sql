@@ -75,14 +75,16 @@ jobs as (
     group by all
 ),
 
--- A service with a few large bills, such as for videos, spends like this at any time of day.
+-- A service with a few large bills, such as for videos, spends like this at any time of day. A small
+-- burst is taken for one of those sooner. Hours of steady spending are no such sign.
 uneven as (
     select spender, first_minute
-    from (select *, first_hour - to_hours(unnest(range(12, 14 * 24))) as hour from sized) as run
+    from (select *, first_hour - to_hours(unnest(range(3, 14 * 24))) as hour from sized) as run
     join peaks using (spender, hour)
-    where run.peak <= 1.5 * peaks.peak and run.usd <= 1.5 * peaks.usd
+    where run.peak <= 1.5 * peaks.peak and run.usd <= 1.5 * peaks.usd and peaks.peak >= peaks.usd / 30
     group by all
     having count(distinct hour(hour)) >= 6
+        or count(distinct hour(hour) // 6) >= 3 and max(run.usd) <= 20 * $spend_usd_per_minute
 ),
 
 unusual as materialized (

@@ -20,14 +20,12 @@ raised as materialized (
     )
 ),
 
--- The median is not moved by another burst a little earlier.
-lately as (
+minutes_before as (
     select
         spender,
-        high_minute as minute,
-        count(*) >= $spend_minutes as has_history,
-        median(coalesce(usd, 0)) as recent_rate,
-        avg(coalesce(usd, 0)) as recent_mean
+        high_minute,
+        coalesce(usd, 0) as usd,
+        median(coalesce(usd, 0)) over (partition by spender, high_minute) as middle
     from (
         select
             spender,
@@ -39,6 +37,16 @@ lately as (
     join (select spender, min(first_at) as first_at from spent_hours group by all) using (spender)
     left join spent_minutes using (spender, minute)
     where minute >= date_trunc('minute', first_at)
+),
+
+lately as (
+    select
+        spender,
+        high_minute as minute,
+        count(*) >= $spend_minutes as has_history,
+        avg(usd) filter (usd <= 5 * middle) as recent_rate,  -- without a burst a little earlier
+        avg(usd) as recent_mean
+    from minutes_before
     group by all
 ),
 
