@@ -19,8 +19,10 @@ def tables_page() -> str:
     ]
     for table in map(catalog.table, _FIRST_TABLES + rest):
         lines += ["", f"## {table.name}", "", table.grain, ""]
+        shared = catalog.table(table.extends).columns if table.extends else ()
+        lines += [f"It has every column of `{table.extends}`, and these.", ""] if shared else []
         lines += ["| Column | Type | Meaning |", "|---|---|---|"]
-        for column in table.columns:
+        for column in table.columns[len(shared) :]:
             meaning = column.description.replace("|", "\\|").replace("<", "&lt;")
             lines.append(f"| `{column.name}` | {column.type} | {meaning} |")
     return "\n".join(lines) + "\n"
@@ -47,8 +49,12 @@ def commands_page() -> str:
     ]
     for name in main.list_commands(top):
         if command := main.get_command(top, name):
-            help_text = command.get_help(click.Context(command, top, name))
-            lines += ["", f"## {name}", "", "```text", help_text, "```"]
+            context = click.Context(command, top, name)
+            lines += ["", f"## {name}", "", "```text", command.get_help(context), "```"]
+            for part, each in getattr(command, "commands", {}).items():
+                if not each.hidden:
+                    help_text = each.get_help(click.Context(each, context, part))
+                    lines += ["", f"### {name} {part}", "", "```text", help_text, "```"]
     return "\n".join(lines) + "\n"
 
 

@@ -22,6 +22,7 @@ from evaluation.changes import (
     second_rise_trial,
     small_trial,
 )
+from evaluation.recoveries import Recovery, recoveries
 from evaluation.replay import replay
 from evaluation.worlds import COST_FAULTS, OTHER_FAULTS
 
@@ -59,7 +60,24 @@ def cost_faults(seeds: range) -> bool:
         print(f"  tied to a release when {what}: {_share(sum(tied), len(tied))}")
     worsened = sum(bool(row and row["worsened_at"]) for _, row in found)
     print(f"  wrongly said to have grown worse: {_share(worsened, len(found))}")
+    _print_recoveries(list(recoveries(results)))
     return is_met
+
+
+def _print_recoveries(ended: Sequence[Recovery]) -> None:
+    found = [each for each in ended if each.is_found]
+    print(f"  recovered, a day after the fault ended: {_share(len(found), len(ended))}")
+    right = [each.is_release_right for each in found if each.has_release]
+    wrong = [each.is_release_named for each in found if not each.has_release]
+    print(f"  the release that ended it was named: {_share(sum(right), len(right))}")
+    print(f"  a release was named when none ended it: {_share(sum(wrong), len(wrong))}")
+    if ratios := [each.saved_ratio for each in found if each.saved_ratio]:
+        low, middle, high = np.percentile(ratios, [10, 50, 90])
+        print(
+            f"  reported ÷ true saving: median {middle:.2f}, 10th to 90th {low:.2f} to {high:.2f}"
+        )
+        middle, high = np.percentile([each.minutes_off or 0 for each in found], [50, 90])
+        print(f"  minutes from the true end: median {middle:.0f}, 90th percentile {high:.0f}")
 
 
 def quiet_days(seeds: range) -> bool:

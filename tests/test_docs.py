@@ -54,6 +54,8 @@ def test_command_lines_use_real_commands_and_flags():
         for call in calls.findall(block.replace("\\\n", " ")):
             name, *words = shlex.split(re.split(r" [|>&#]", call.partition('"')[0])[0])
             command = main.get_command(context, name)
+            if isinstance(command, click.Group):
+                command = command.get_command(context, words[0])
             assert command, f"{page.name}: turnscope {name}"
             known = {flag for each in command.params for flag in each.opts + each.secondary_opts}
             flags = {word.partition("=")[0] for word in words if word.startswith("--")}

@@ -30,7 +30,16 @@ def test_a_coding_agent_finds_the_loop_and_cannot_write(tmp_path):
 
             tools = (await client.list_tools()).tools
             names = {tool.name for tool in tools if tool.annotations.read_only_hint}
-            assert names == {"incidents", "profile", "turns", "turn", "schema", "cookbook", "sql"}
+            assert names == {
+                "incidents",
+                "incident",
+                "profile",
+                "turns",
+                "turn",
+                "schema",
+                "cookbook",
+                "sql",
+            }
             assert "There is no store at" in await text("turns", is_error=True)
 
             fill(store, looping, turn(START + timedelta(hours=1)))

@@ -24,7 +24,7 @@ from turnscope_dashboard.app import PAGES
 ROOT = Path(__file__).parents[2]
 PROMISED = Path(__file__).parent / "promised.txt"
 _ROUTES = ("POST /v1/traces", "POST /v1/logs", "POST /v1/metrics", "GET /healthz", "GET /metrics")
-_KEYED_BY_DATA = ("labels", "excess_by_incident")
+_KEYED_BY_DATA = ("labels", "excess_by_incident", "incident_history")
 _DAY = "2026-03-02"
 _DOCUMENTS = (
     ("report", "--day", _DAY, "--by", "agent"),
@@ -32,6 +32,8 @@ _DOCUMENTS = (
     ("backtest", "--max-passes", "3", "--period", _DAY),
     ("doctor",),
     ("show", "$turn"),
+    ("incident list",),
+    ("incident show", "$incident"),
 )
 
 
@@ -78,8 +80,13 @@ def _callable(name, value):
 
 def _commands():
     context = click.Context(main)
-    for name in main.list_commands(context):
-        for parameter in main.get_command(context, name).params:
+    commands = {name: main.get_command(context, name) for name in main.list_commands(context)}
+    for name, group in list(commands.items()):
+        commands |= {
+            f"{name} {part}": each for part, each in getattr(group, "commands", {}).items()
+        }
+    for name, command in commands.items():
+        for parameter in command.params:
             for flag in parameter.opts + parameter.secondary_opts:
                 if flag.startswith("-"):
                     yield f"command {name} {flag}"
@@ -129,8 +136,10 @@ def _documents(store):
         return json.loads(result.stdout)
 
     (loop,) = run("sql", "select min(turn_id) as id from turns where is_runaway")
+    (incident,) = run("sql", "select min(incident_id) as id from incidents")
+    ids = {"$turn": loop["id"], "$incident": incident["id"]}
     for name, *arguments in _DOCUMENTS:
-        document = run(name, *(each.replace("$turn", loop["id"]) for each in arguments))
+        document = run(*name.split(), *(ids.get(each, each) for each in arguments))
         yield from _json_keys(f"json {name} ", document)
 
 

@@ -32,6 +32,7 @@ class Table:
     grain: str
     stored_columns: tuple[Column, ...]
     computed_columns: tuple[Column, ...] = ()  # which cross traces, and are worked out when read
+    extends: str | None = None  # the table whose columns it begins with
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -47,7 +48,7 @@ def table(name: str) -> Table:
     )
     if base := described.get("extends"):
         stored, computed = table(base).stored_columns, table(base).computed_columns + computed
-    return Table(name, described["grain"], stored, computed)
+    return Table(name, described["grain"], stored, computed, base)
 
 
 def tables() -> list[Table]:

@@ -31,6 +31,7 @@ class Decision(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     until: datetime | None = None
     # JSON that is the topic's own. `forget` searches only `by` and `text`, so it holds no names.
     facts: msgspec.Raw = msgspec.Raw(b"null")
+    erasures: int = 0  # by `forget`. Of two copies, as after a restore, the one with more counts.
 
 
 _DECODER = msgspec.json.Decoder(Decision)
@@ -41,7 +42,14 @@ class LogFile:
     name: str
     entries: list[Decision]
     lines: list[bytes]  # of those entries; a merge copies them, with any fields of later releases
-    fault: Fault | None
+    unreadable: int  # entries that it was written with, and that are damaged or cut off
+
+    @property
+    def fault(self) -> Fault | None:
+        if not self.unreadable:
+            return None
+        written = counted(len(self.entries) + self.unreadable, "decision")
+        return Fault(self.name, f"is damaged: {self.unreadable:,} of its {written} cannot be read")
 
 
 def decode(name: str, data: bytes) -> LogFile:
@@ -54,9 +62,7 @@ def decode(name: str, data: bytes) -> LogFile:
             continue
         lines.append(line)
     written = int(match["count"]) if (match := NAME.fullmatch(name)) else 0
-    problem = f"is damaged: {written - len(entries):,} of its {counted(written, 'decision')}"
-    fault = Fault(name, f"{problem} cannot be read") if len(entries) < written else None
-    return LogFile(name, entries, lines, fault)
+    return LogFile(name, entries, lines, max(written - len(entries), 0))
 
 
 def encode(lines: Sequence[bytes], after: Sequence[str] = ()) -> tuple[str, bytes]:

@@ -25,7 +25,7 @@ _OWN_EVENTS = """
     select incident_id, unnest([
         {'event': 'began', 'happened_at': started_at, 'text': title},
         {'event': 'worsened', 'happened_at': worsened_at, 'text': null},
-        {'event': 'recovered', 'happened_at': lull_began_at, 'text': null},
+        {'event': 'recovered', 'happened_at': lull_began_at, 'text': lull},
         {'event': 'came_back', 'happened_at': came_back_at, 'text': regression},
         {'event': 'recovered', 'happened_at': recovered_at, 'text': recovery}
     ], recursive := true)

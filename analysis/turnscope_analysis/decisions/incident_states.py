@@ -28,7 +28,7 @@ INCIDENTS = f"""
 
 class Facts(msgspec.Struct, frozen=True, omit_defaults=True):
     incidents: dict[str, Seen]  # those that the decision is about, by id
-    is_for_group: bool = False  # it also covers the incidents that join the group later
+    is_for_group: bool = False  # it also covers those that had begun, and are found later
 
 
 _FACTS = msgspec.json.Decoder(Facts)
@@ -150,7 +150,10 @@ class _Finder:
         if newcomers := [each for each in members if each["incident_id"] not in covered]:
             seen = Seen.together(covered.values())
             for each in newcomers:
-                if decision.action != "mute" or not how_much_worse(Seen.of(each), seen, each):
+                # One that began afterwards is news, such as a burst on top of an old spike.
+                had_begun = each["started_at"] <= max(decision.at, seen.ended_at)
+                is_worse = decision.action == "mute" and how_much_worse(Seen.of(each), seen, each)
+                if had_begun and not is_worse:
                     yield each["incident_id"], seen
 
     def _id_now(self, incident_id: str, seen: Seen) -> str:

@@ -5,16 +5,18 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from operator import attrgetter
 
 import msgspec
 
 from turnscope_analysis.decisions import entry
 from turnscope_analysis.decisions.entry import Decision, LogFile
 from turnscope_analysis.store import sealed
+from turnscope_analysis.store.damaged import Reject, set_aside
 from turnscope_analysis.store.faults import Fault
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.times import utc_now
-from turnscope_ingest.storage import Entry, Files
+from turnscope_ingest.storage import Entry, Files, layout
 from turnscope_ingest.storage.files import explained
 
 # Equal for as long as the log is unchanged.
@@ -22,6 +24,7 @@ Version = tuple[Entry, ...]
 
 _MOST_FILES = 16  # then they become one, so that a read costs a few requests however long the log
 _PARALLEL_READS = 8
+_ERASURES = attrgetter("erasures")
 
 
 def log_version(files: Files) -> Version:
@@ -75,8 +78,8 @@ class DecisionLog:
                     earlier, version = version, log_version(self.files)
                     if version == earlier:
                         raise
-        # Of two copies, the one in the later file counts: `forget` may have changed it.
-        by_id = {each.id: each for part in self.parts for each in part.entries}
+        copies = sorted((each for part in self.parts for each in part.entries), key=_ERASURES)
+        by_id = {each.id: each for each in copies}
         self.entries = sorted(by_id.values(), key=lambda each: (each.sequence, each.at, each.id))
         self.version = version
         return True
@@ -128,6 +131,19 @@ class DecisionLog:
             self.files.write(*entry.encode(lines, after=[each.name for each in self.version]))
         self.files.delete([part.name for part in parts])
 
+    def set_damage_aside(self, part: LogFile) -> None:
+        """Copy the lines that cannot be read to `damaged/`, before the file is replaced."""
+        sound = set(part.lines)
+        rest = [line for line in self.files.read(part.name).splitlines() if line not in sound]
+        reason = "these decisions could not be read"
+        set_aside(self.files, Reject(part.name.replace("/", "-"), b"\n".join(rest), reason))
+
+    def damaged_names(self) -> list[str]:
+        """The files, in the log or set aside, with lines that nothing can search."""
+        aside = (each.name for each in self.files.scan(layout.DAMAGED))
+        ours = [name for name in aside if name.endswith(".jsonl")]
+        return [fault.name for fault in self.faults] + ours
+
     def _merge(self) -> None:
         with self.rewriting(timeout=0):
             sound = [part for part in self.parts if not part.fault]  # `repair` sees to the others
@@ -146,4 +162,4 @@ class DecisionLog:
 
 def lines_by_id(parts: Sequence[LogFile]) -> dict[str, bytes]:
     pairs = (pair for part in parts for pair in zip(part.entries, part.lines, strict=True))
-    return {decision.id: line for decision, line in pairs}
+    return {each.id: line for each, line in sorted(pairs, key=lambda pair: pair[0].erasures)}

@@ -16,6 +16,7 @@ _VALUE_RATIO = 3
 _CRITICAL_RATIO = 2  # so that one acknowledged just under critical_usd does not page a minute later
 _SAME_STEP = timedelta(hours=6)  # later data may move the hour of a second rise by this much
 _GRACE = timedelta(hours=1)  # for an incident that is judged only by whole hours
+_LONGEST_GRACE = timedelta(days=1)  # for a change that the latest turns neither show nor rule out
 
 
 class Seen(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -82,8 +83,9 @@ def has_gone_on(now: Seen, then: Seen, incident: Row, since: datetime) -> bool:
     since = max(since, then.ended_at)  # the agent's clock may be ahead of ours
     if incident["is_change"]:
         # Any turn moves a change's end until the recovery is certain, even one after the fix.
-        if incident["shown_since"]:
-            return bool(incident["shown_since"] > since)
-        return now.is_ongoing and now.ended_at > since + _GRACE
+        if incident["shown_since"] and incident["shown_since"] > since:
+            return True
+        grace = _LONGEST_GRACE if incident["shown_since"] else _GRACE
+        return now.is_ongoing and now.ended_at > since + grace
     has_new_turns = (now.turn_count or 0) > (then.turn_count or 0)
     return now.ended_at > since + (timedelta() if has_new_turns else _GRACE)

@@ -71,12 +71,20 @@ DETECTED_TABLES = {
     "incident_series": "stored_incident_series",
     "incident_coverage": "incident_coverage",
 }
-_LIFECYCLE_MODELS = ("lifecycle/lifecycles",)
+_LIFECYCLE_MODELS = (
+    "lifecycle/lulls",
+    "lifecycle/edges",
+    "lifecycle/edge_hours",
+    "lifecycle/edge_steps",
+    "lifecycle/savings",
+    "lifecycle/last_signs",
+    "lifecycle/lifecycles",
+)
 _OF_LIFECYCLES = ("recovered_at", "recovery_release", "saved_usd_per_day", "came_back_at")
 # Stored beside the public columns, for a reader to apply what people decided.
 _PRIVATE_COLUMNS = """
     identity_keys[1] as identity_key, is_traffic, is_costly, is_muted_by_settings, muted_until,
-    mute_reason, is_change, shown_since, lull_began_at"""
+    mute_reason, is_change, shown_since, lull_began_at, lull"""
 # The public columns that are not a column of `findings` under the same name.
 _SOURCES = {
     "incident_id": "worded.published_id",
@@ -125,12 +133,12 @@ def detect(
     )
     ids, identities = assign_ids([_identity(row) for row in findings], published)
     worded = [
-        describe(row)
+        describe(row | {"regression_of": ids.get(row["first_incident_id"])})
         | {
             "incident_id": row["incident_id"],
             "published_id": ids[row["incident_id"]],
             "group_id": ids[row["group_id"]],
-            "regression_of": ids.get(row["first_id"]),
+            "regression_of": ids.get(row["first_incident_id"]),
         }
         for row in findings
     ]

@@ -5,7 +5,7 @@ from itertools import groupby
 from turnscope_analysis.incidents.definitions import Kind
 from turnscope_analysis.incidents.kinds import KINDS, MEASURES
 from turnscope_analysis.incidents.kinds.cost import CAUSE_PHRASES, COST
-from turnscope_analysis.incidents.lifecycle import recovery_sentence, regression_sentence
+from turnscope_analysis.incidents.lifecycle import LIFECYCLE_SENTENCES, lifecycle_sentences
 from turnscope_analysis.incidents.sentences import name_of
 from turnscope_analysis.present.values import format_value, percent
 from turnscope_analysis.sql import Row
@@ -19,8 +19,7 @@ WORDED_COLUMNS = (
     "metric",
     "unit",
     "evidence_sql",
-    "recovery",
-    "regression",
+    *LIFECYCLE_SENTENCES,
 )
 
 
@@ -37,8 +36,7 @@ def describe(finding: Row) -> dict[str, str | None]:
         "metric": measure.title,
         "unit": measure.unit,
         "evidence_sql": kind.evidence(finding, measure),
-        "recovery": recovery_sentence(finding),
-        "regression": regression_sentence(finding),
+        **lifecycle_sentences(finding),
     }
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import msgspec
 
+from turnscope_analysis.decisions import DecisionLog
+from turnscope_analysis.decisions.entry import FOLDER as DECISIONS
 from turnscope_analysis.pipeline import checkup
 from turnscope_analysis.pipeline.backlog import read_inbox
 from turnscope_analysis.store import integrity, inventory
@@ -25,6 +27,7 @@ from turnscope_analysis.store.manifest import (
 from turnscope_analysis.store.pins import pin_latest
 from turnscope_analysis.store.stranded import as_fault, stranded_rows
 from turnscope_core.errors import TurnscopeError
+from turnscope_core.text import counted
 from turnscope_ingest.storage import Entry, Files, Location, StorageError, layout, open_files
 from turnscope_ingest.storage.files import explained
 from turnscope_ingest.storage.inbox import DamagedFileError, decode
@@ -33,7 +36,7 @@ from turnscope_ingest.storage.local import DRAFTS
 RECORD = "turnscope-backup.json"
 _NOT_COPIED = {LOCKS, DRAFTS, RECORD}
 # These are copied in an order that keeps the copy consistent. Any other file is simply mirrored.
-_ORDERED = {layout.INBOX, layout.TABLES, layout.MANIFESTS, RECEIPTS, layout.MARKER}
+_ORDERED = {layout.INBOX, layout.TABLES, layout.MANIFESTS, RECEIPTS, layout.MARKER, DECISIONS}
 _ATTEMPTS = 10
 _LOCK_SECONDS = 60
 _PARALLEL_COPIES = 4
@@ -51,6 +54,7 @@ class _Record(msgspec.Struct):
 class BackedUp:
     spans: int = 0  # in the copy's tables
     inbox_files: int = 0
+    decisions: int = 0
     copied_files: int = 0
     copied_bytes: int = 0
     deleted_files: int = 0
@@ -87,6 +91,7 @@ class _Backup:
         # In the order in which spans move: from the inbox to the tables, or to `damaged/`.
         with ExitStack() as resources:
             self._refuse_if_only_copy(first := pin_latest(source, resources))
+        self._copy_decisions()
         for name, data in read_inbox(source):
             try:
                 decode(data, name)
@@ -112,7 +117,7 @@ class _Backup:
     def _refuse_if_only_copy(self, manifest: Manifest) -> None:
         """The store may have lost data or been replaced, or the copy may have been put to use."""
         source = self._source
-        if faults := checkup.other_faults(source, manifest):
+        if faults := checkup.key_and_price_faults(source, manifest):
             raise damage_error(source.location, faults)
         listed = manifest.file_names()
         names = [
@@ -136,6 +141,24 @@ class _Backup:
             "so nothing was changed. If both locations are right, copy the backup's tables/ and "
             "inbox/ over the store's and run `turnscope repair`, or back up to a new location."
         )
+
+    def _copy_decisions(self) -> None:
+        """No entry ever leaves a log, so one that only the copy has was lost or made there."""
+        source, copy = self._source, self._copy
+        log = DecisionLog.read(source)
+        if log.faults:
+            raise damage_error(source.location, log.faults)
+        ours = {each.id for each in log.entries}
+        if lost := sum(each.id not in ours for each in DecisionLog.read(copy).entries):
+            raise TurnscopeError(
+                f"{copy.location}/{DECISIONS} holds {counted(lost, 'decision')} that "
+                f"{source.location} lacks. A backup would delete the only copy, so nothing was "
+                f"changed. If both locations are right, copy the backup's {DECISIONS}/ over the "
+                "store's, or back up to a new location."
+            )
+        for part in log.parts:
+            self._write_if_changed(part.name, b"".join(line + b"\n" for line in part.lines))
+        self._done.decisions = len(log.entries)
 
     def _only_copies(self, manifest: Manifest, names: list[str]) -> list[Fault]:
         counts = stranded_rows(self._source, manifest, names, self._copy)

@@ -5,6 +5,7 @@ import zlib
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
+from turnscope_analysis.decisions import DecisionLog
 from turnscope_analysis.pipeline import full_disk
 from turnscope_analysis.store import cleanup, integrity, inventory
 from turnscope_analysis.store.continuity import current_manifest
@@ -56,7 +57,11 @@ def table_faults(files: Files, manifest: Manifest, most_bytes: float = math.inf)
 
 
 def other_faults(files: Files, manifest: Manifest) -> list[Fault]:
-    """Of the fingerprint key and the price list."""
+    """Of the fingerprint key, the price list and the log of decisions."""
+    return key_and_price_faults(files, manifest) + DecisionLog.read(files).faults
+
+
+def key_and_price_faults(files: Files, manifest: Manifest) -> list[Fault]:
     faults = []
     key = files.read(layout.FINGERPRINT_KEY) if files.exists(layout.FINGERPRINT_KEY) else None
     if key is None and manifest.key_checksum is not None:

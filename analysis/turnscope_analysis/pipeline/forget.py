@@ -6,8 +6,11 @@ from datetime import datetime
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from turnscope_analysis.decisions import DecisionLog
+from turnscope_analysis.decisions.erasing import erase_names
 from turnscope_analysis.pipeline import forgotten, full_disk
 from turnscope_analysis.pipeline.derivation import of_keys
 from turnscope_analysis.pipeline.detect import without_copied_rows
@@ -29,6 +32,7 @@ from turnscope_ingest.storage import Location, StorageError, open_files
 
 READER_WAIT_SECONDS = 10.0
 _LIVE_DRAFT_SECONDS = 60
+_SHORTEST_DISTINCT_ID = 6  # a shorter one, which nobody asked to forget, may be any word of a note
 
 # Spans name subjects that never made a turn, and turns outlive their spans.
 _MATCHING = """
@@ -102,6 +106,7 @@ class Forgotten:
     last_turn_at: datetime | None = None
     services: list[str] = field(default_factory=list)
     shared_traces: int = 0  # of `traces`, those that keep the turns of others
+    decisions: int = 0  # that named them, in a note, a reason or as who decided
     is_erased: bool = False  # the files that held them have been deleted too
     unsearched_files: list[str] = field(default_factory=list)  # those set aside as damaged
 
@@ -115,7 +120,7 @@ def preview(location: Location, settings: Settings, subjects: Subjects) -> Forgo
     ):
         overlay = snapshot.directory.overlay or open_files(scratch)
         with SegmentWriter(location, settings, overlay) as writer:
-            return _remove(writer, snapshot, subjects)[1]
+            return _remove(writer, snapshot, subjects, is_dry=True)[1]
 
 
 def forget(
@@ -127,7 +132,9 @@ def forget(
     def remove(manifest: Manifest) -> Manifest:
         nonlocal found
         with Snapshot(Directory(files), manifest, settings) as snapshot:
-            manifest, found = _remove(maintainer, snapshot, subjects)
+            manifest, removed = _remove(maintainer, snapshot, subjects)
+        # An attempt that lost a race has erased the notes already.
+        found = replace(removed, decisions=found.decisions + removed.decisions)
         return without_copied_rows(manifest)  # the next detection makes them again
 
     def purge_one(manifest: Manifest) -> Manifest:
@@ -168,7 +175,7 @@ def forget(
 
 
 def _remove(
-    writer: SegmentWriter, snapshot: Snapshot, subjects: Subjects
+    writer: SegmentWriter, snapshot: Snapshot, subjects: Subjects, *, is_dry: bool = False
 ) -> tuple[Manifest, Forgotten]:
     """A trace goes whole unless it has others' turns. Only `--trace` bars its id for good."""
     parameters: dict[str, Any] = {
@@ -194,6 +201,10 @@ def _remove(
     manifest = forgotten.record(writer.segments, outcome.manifest, subjects.traces, until, erasures)
     keys = ((each.in_trace_id, id_) for each in eraser.erasures for id_ in each.turn_ids)
     gone = of_keys(turns, "turn_id", keys)
+    # Before the turns go: nothing says afterwards which sessions and turns were theirs.
+    store = snapshot.directory.store
+    decisions = erase_names(store, _names(subjects, gone), is_dry=is_dry)
+    unread = [f"{store.location}/{name}" for name in DecisionLog.read(store).damaged_names()]
     return manifest, Forgotten(
         traces=len(matches),
         turns=gone.num_rows,
@@ -202,5 +213,15 @@ def _remove(
         last_turn_at=pc.max(gone["started_at"]).as_py(),
         services=sorted(pc.unique(gone["service"]).drop_null().to_pylist()),
         shared_traces=list(matches.values()).count(False),
-        unsearched_files=[file.path for file in damaged_files(snapshot.location)],
+        decisions=decisions,
+        unsearched_files=[file.path for file in damaged_files(snapshot.location)] + unread,
     )
+
+
+def _names(subjects: Subjects, gone: pa.Table) -> set[str]:
+    """By which a note may speak of them."""
+    given = {*subjects.users, *subjects.sessions, *subjects.traces}
+    columns = ("session_id", "trace_id", "turn_id")
+    ids = {id_ for column in columns for id_ in pc.unique(gone[column]).drop_null().to_pylist()}
+    distinct = {id_ for id_ in ids if len(id_) >= _SHORTEST_DISTINCT_ID}
+    return given | {value for _, value in subjects.labels} | distinct

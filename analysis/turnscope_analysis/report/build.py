@@ -21,6 +21,7 @@ from turnscope_core.times import naive_utc
 DEFAULT_GROUPS = ("service", "agent")
 
 _MODELS = Path(__file__).parent / "models"
+_MUTES = "select muted_by, muted_until, mute_reason from picked_muted_incidents order by rank"
 _DAY, _HOUR = timedelta(days=1), timedelta(hours=1)
 
 
@@ -36,6 +37,8 @@ class Report:
     extent: Row
     incidents: list[Row]  # as in the table
     incident_hours: dict[str, Row]  # by id: excess_cost_usd within the period, and hours
+    incident_history: dict[str, list[Row]]  # by id, for those that anyone has decided about
+    muted: list[Row]  # of the muted incidents, only who muted each, until when and why
     figures: dict[str, Row]  # by name: value and usual
     baseline: str | None  # what `usual` is, in words
     over_time: list[Row]
@@ -95,7 +98,7 @@ def build_report(
     within = replace(chosen, since=period.since, until=period.until)
     with (
         savings_in_background(snapshot, within) as savings,
-        workspace(snapshot, _MODELS, "incidents") as space,
+        workspace(snapshot, _MODELS, "incidents", "incident_history") as space,
     ):
         space.pick(chosen)
         extent = _extent(space, period)
@@ -108,7 +111,7 @@ def build_report(
         space.pick(within)
         space.splicing(key=key).build(["period_turns"], **labels)
         space.create("temp view picked_turns", Query("from period_turns", {}))
-        space.pick_related(within, "incidents")
+        space.pick_related(within, "incidents", "muted_incidents")
         return Report(
             period=period,
             chosen=chosen,
@@ -118,6 +121,10 @@ def build_report(
             extent=extent,
             incidents=rows(space.con, "from picked_incidents order by rank"),
             incident_hours=_by("incident_id", space.rows("incident_hours", **bounds, **hours)),
+            incident_history={
+                row["incident_id"]: row["events"] for row in space.rows("decided_incidents")
+            },
+            muted=rows(space.con, _MUTES),
             figures=_by("figure", space.rows("figures")),
             baseline=baseline,
             over_time=space.rows("over_time"),

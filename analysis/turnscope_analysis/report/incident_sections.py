@@ -7,6 +7,7 @@ from datetime import timedelta
 from turnscope_analysis.incidents import FACTORS
 from turnscope_analysis.present.documents import blocks as doc
 from turnscope_analysis.present.documents.terminal import blocks_text
+from turnscope_analysis.present.lifecycle import history_table, standing
 from turnscope_analysis.present.tables import Table
 from turnscope_analysis.present.values import format_value, signed_dollars
 from turnscope_analysis.present.wording import incident_heading
@@ -47,6 +48,7 @@ class IncidentWriter:
     show: ShowCommand = plain_show
     links: ReportSettings = field(default_factory=ReportSettings)
     hours: Mapping[str, Row] | None = None  # of a report. Without them, the sections are brief.
+    history: Mapping[str, Sequence[Row]] = field(default_factory=dict)  # by id
 
     def sections(self, incidents: Sequence[Row]) -> Iterator[doc.Section]:
         """Their length has a limit, however many incidents there are."""
@@ -105,6 +107,8 @@ class IncidentWriter:
             doc.Paragraph(next_step_line(incident)),
             doc.Paragraph(_status(incident, within["excess_cost_usd"]), is_aside=True),
         ]
+        if events := self.history.get(incident["incident_id"]):
+            blocks.append(history_table(events))
         if len(within["hours"]) > 1:
             blocks.append(_chart(incident, within["hours"]))
         if incident["kind"] == "cost_spike":
@@ -136,7 +140,7 @@ def incidents_text(
 
 
 def _status(incident: Row, in_period: float | None) -> str:
-    state = "Still going on." if incident["is_ongoing"] else "It has ended."
+    state = f"Incident {incident['incident_id']}: {standing(incident)}"
     whole = incident["excess_cost_usd"]
     if in_period is not None and dollars(in_period) != dollars(whole):
         state += f" Of its {dollars(whole)} in excess, {dollars(in_period)} fell in this period."

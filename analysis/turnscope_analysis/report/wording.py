@@ -6,6 +6,7 @@ from typing import Any
 from turnscope_analysis.metrics.cautions import MOST_UNPRICED
 from turnscope_analysis.metrics.grouping import LABEL, filter_values, scope_words
 from turnscope_analysis.present.documents import blocks as doc
+from turnscope_analysis.present.lifecycle import mute_words
 from turnscope_analysis.present.tables import Column, Table, number
 from turnscope_analysis.present.values import decimal, format_change, format_value, percent
 from turnscope_analysis.present.wording import named, whose
@@ -77,6 +78,8 @@ def totals(report: Report) -> str:
 
 def notes(report: Report) -> Iterator[str]:
     """Yield a sentence for each thing that limits the numbers."""
+    if report.muted:
+        yield _muted(report.muted)
     if unpriced := int(report.figures["unpriced_passes"]["value"]):
         passes = counted(unpriced, "pass", "passes")
         yield f"Costs leave out {passes} with no usage or no price. turnscope doctor says why."
@@ -113,7 +116,7 @@ def report_document(report: Report, show: ShowCommand, links: ReportSettings) ->
     is_brief = report.status != "incidents"
     blocks: list[doc.Block] = [doc.Paragraph(totals(report))]
     if report.incidents:
-        writer = IncidentWriter(show, links, report.incident_hours)
+        writer = IncidentWriter(show, links, report.incident_hours, report.incident_history)
         blocks.append(doc.Section("Incidents", list(writer.sections(report.incidents))))
     if report.status == "incidents":
         heading = "Against the baseline" if report.baseline else "In figures"
@@ -143,6 +146,7 @@ def report_values(report: Report) -> dict[str, Any]:
         "status": report.status,
         "summary": f"{headline(report)} {totals(report)}",
         "incidents": report.incidents,
+        "incident_history": report.incident_history,
         "excess_cost_usd": report.excess_cost_usd,
         "excess_by_incident": {
             row["incident_id"]: report.excess_of(row) for row in report.incidents
@@ -160,6 +164,15 @@ def report_values(report: Report) -> dict[str, Any]:
         "advice": [advice.values() for advice in report.advice],
         "notes": list(notes(report)),
     }
+
+
+def _muted(mutes: list[dict[str, Any]]) -> str:
+    kinds = list(dict.fromkeys(map(mute_words, mutes)))
+    how = "; ".join(kinds[:_MOST_NAMES]) + ("; …" if kinds[_MOST_NAMES:] else "")
+    return (
+        f"This leaves out {counted(len(mutes), 'incident')} muted {how.rstrip('.')}. "
+        "turnscope incident list --muted shows what is muted."
+    )
 
 
 def _lacks_prices(report: Report, side: str) -> bool:

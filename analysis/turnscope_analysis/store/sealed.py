@@ -9,7 +9,7 @@ _SEAL = re.compile(rb',"crc32":"([^"]{8})"}')
 _SEAL_BYTES = len(',"crc32":"00000000"}')
 
 
-def encode(value: msgspec.Struct) -> bytes:
+def encode(value: msgspec.Struct | dict[str, object]) -> bytes:
     body = msgspec.json.encode(value)[:-1]
     return b'%s,"crc32":"%08x"}' % (body, zlib.crc32(body))
 

@@ -32,8 +32,9 @@ def command(destination: str, store: str, settings: Settings, format_: str) -> N
         print_json(asdict(done))
         return
     waiting = f", and {counted(done.inbox_files, 'inbox file')}" if done.inbox_files else ""
+    decided = f", with {counted(done.decisions, 'decision')}" if done.decisions else ""
     click.echo(
-        f"{printable(destination)} holds {counted(done.spans, 'span')}{waiting}. "
+        f"{printable(destination)} holds {counted(done.spans, 'span')}{waiting}{decided}. "
         f"Copied {counted(done.copied_files, 'file')} ({counted(done.copied_bytes, 'byte')}), "
         f"and deleted {done.deleted_files:,}."
     )

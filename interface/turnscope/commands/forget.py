@@ -66,6 +66,9 @@ def command(
         print_json(asdict(found))
     else:
         click.echo(printable(_summary(found, dry_run)))
+        if found.decisions:
+            named = counted(found.decisions, "decision")
+            click.echo(f"{'Would erase' if dry_run else 'Erased'} what names them in {named}.")
     if not (dry_run or found.is_erased):
         click.echo(
             "No new query can see them, but a reader may still have their old files open. Those go "

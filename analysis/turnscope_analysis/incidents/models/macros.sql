@@ -35,6 +35,10 @@ create or replace temp macro level_evidence(observed, usual, weight, variance, t
 create or replace temp macro binomial_evidence(observed, usual, burst) as
     observed * ln(burst / usual) + (1 - observed) * ln((1 - burst) / (1 - usual));
 
+-- The log-likelihood of `count` among `turns`, at the share that fits them best.
+create or replace temp macro share_likelihood(count, turns) as
+    count * ln(greatest(count, 1) / turns) + (turns - count) * ln(greatest(turns - count, 1) / turns);
+
 -- For a share of turns: the better of a burst at three times the usual share or more, and an outage.
 create or replace temp macro share_evidence(observed, usual, weight, threshold) as
     greatest(

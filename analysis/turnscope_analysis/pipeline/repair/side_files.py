@@ -1,14 +1,16 @@
-"""Restores the files beside the tables: the marker, the key, the lists and the inbox."""
+"""Restores the files beside the tables: the marker, the key, the lists, the log and the inbox."""
 
 import os
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 import msgspec
 
+from turnscope_analysis.decisions import DecisionLog
 from turnscope_analysis.incidents.identity import Identity
 from turnscope_analysis.pipeline import checkup, forgotten, published_ids, summary_files
 from turnscope_analysis.pipeline.backlog import read_inbox
+from turnscope_analysis.pipeline.maintainer import LOCK_TIMEOUT
 from turnscope_analysis.pipeline.repair.case import Case
 from turnscope_analysis.pipeline.repair.outcome import RESEND, UNREADABLE, Repaired
 from turnscope_analysis.store import integrity, inventory
@@ -19,6 +21,7 @@ from turnscope_analysis.store.manifest import (
 )
 from turnscope_analysis.store.summaries import FOLDER as SUMMARIES
 from turnscope_analysis.store.summaries import Summaries
+from turnscope_core.text import counted
 from turnscope_ingest.storage import Files, layout
 from turnscope_ingest.storage.inbox import DamagedFileError, decode
 
@@ -36,7 +39,7 @@ def restore_marker(files: Files, done: Repaired, is_dry: bool) -> None:
 
 def restore_key_and_prices(case: Case, manifest: Manifest) -> Manifest:
     files, maintainer = case.files, case.maintainer
-    faults = checkup.other_faults(files, manifest)
+    faults = checkup.key_and_price_faults(files, manifest)
     case.faults += faults
     names = {fault.name for fault in faults}
     if layout.PRICE_LIST in names:
@@ -102,6 +105,26 @@ def restore_incident_ids(case: Case, manifest: Manifest) -> Manifest:
             "a new id, and be announced again."
         )
     return manifest
+
+
+def restore_decisions(files: Files, done: Repaired, is_dry: bool) -> None:
+    log = DecisionLog.read(files)
+    if not log.faults:
+        return
+    with nullcontext() if is_dry else log.rewriting(LOCK_TIMEOUT):
+        for part in log.parts:
+            if not part.fault:
+                continue
+            done.faults.append(part.fault.sentence(files.location))
+            kept = counted(len(part.entries), "sound decision")
+            done.actions.append(f"Kept {kept} of {part.name}, and set the rest aside.")
+            done.losses.append(
+                f"Up to {counted(part.unreadable, 'decision')} in {part.name}. If you have a "
+                "backup, copy its decisions/ over the store's. Otherwise decide again."
+            )
+            if not is_dry:
+                log.set_damage_aside(part)
+                log.replace([part], part.lines)
 
 
 def check_inbox(files: Files, done: Repaired) -> None:

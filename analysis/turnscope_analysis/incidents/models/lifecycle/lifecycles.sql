@@ -1,33 +1,91 @@
--- One row per incident: whether it has recovered, and whether it is a return of an earlier one.
-with recovered as (
+-- One row per incident: when and how it recovered, and whether it is the return of an earlier one.
+with traffic_around as (
+    select
+        incident_id,
+        max(all_hours.last_at) as latest_at,
+        coalesce(sum(all_hours.turn_count) filter (hour > last_hour), 0) as later_turns,
+        -- The agent's usual day: the week up to a day after the end. Under an hour says too little.
+        epoch(max(all_hours.last_at) filter (is_near) - min(first_at) filter (is_near)) as seconds,
+        sum(if(has_recovered is null, all_hours.turn_count, priced_turns)) filter (is_near)
+            * 86400 / if(seconds >= 3600, seconds, null) as daily_turns
+    from findings
+    join all_hours using (scope),
+        lateral (select hour <= last_hour + interval 1 day as is_near)
+    where not is_ongoing and hour > last_hour - interval 6 day
+    group by incident_id
+),
+
+ended as materialized (
     select
         incident_id,
         identity_keys[1] as identity_key,
-        kind,
-        cause,
-        started_at,
+        kind, cause, input_part, subject, started_at, is_traffic, daily_turns,
         has_recovered is not null as is_change,
-        if(not is_ongoing and has_recovered is not false and exists (
-            from all_hours
-            where all_hours.service is not distinct from findings.service
-                and coalesce(all_hours.scope = findings.scope, true)
-                and all_hours.last_at > findings.ended_at
-        ), ended_at, null) as recovered_at
+        step.release as end_release,
+        -- An agent that has had no turns since has not shown that it is well.
+        case
+            when kind = 'silence' then resumed_at
+            when is_ongoing then null
+            when metric = 'spending' then ended_at  -- no turns is no spending
+            when is_change then if(has_recovered, coalesce(stepped_at, ended_at), null)
+            when end_release is not null then greatest(stepped_at, ended_at)
+            when latest_at > ended_at and (
+                step.share is null
+                or step.share * greatest(step.later_turns, traffic_around.later_turns) >= 3
+                or latest_at > ended_at + interval 1 day
+            ) then ended_at
+        end as recovered_at,
+        -- What passed by itself in an hour or two says nothing of a whole day.
+        if(
+            recovered_at is not null and excess_cost_usd > 0 and usd_per_turn > 0
+                and (end_release is not null or ended_at >= started_at + interval 3 hour),
+            usd_per_turn * daily_turns,
+            null
+        ) as saved_usd_per_day
     from findings
+    left join (from edge_steps where edge = 'end') as step using (incident_id)
+    left join savings using (incident_id)
+    left join traffic_around using (incident_id)
+),
+
+-- The same fault: of one kind in one agent, with no sign that its cause is another.
+returns as (
+    select
+        this.incident_id,
+        arg_min(other.incident_id, other.started_at) as first_id,
+        arg_min({'at': other.recovered_at, 'release': other.end_release}, other.started_at)
+            as first_recovery
+    from ended as this
+    join ended as other using (identity_key, kind)
+    where other.recovered_at <= this.started_at and other.started_at < this.started_at
+        and not (this.is_traffic or other.is_traffic)
+        and (this.subject = other.subject) is not false
+        and (not this.is_change or (this.cause = other.cause) is not false
+            and (this.input_part = other.input_part) is not false)
+    group by this.incident_id
 )
 
 select
     incident_id,
     is_change,
     recovered_at,
-    null::varchar as recovery_release,
-    null::double as saved_usd_per_day,
-    null::timestamp as shown_since,
-    null::timestamp as lull_began_at,
-    null::timestamp as came_back_at,
-    arg_min(incident_id, started_at) filter (recovered_at is not null) over earlier as first_id
-from recovered
-window earlier as (
-    partition by identity_key, kind, cause order by started_at
-    rows between unbounded preceding and 1 preceding
-)
+    if(recovered_at is null, null, end_release) as recovery_release,
+    saved_usd_per_day,
+    daily_turns,
+    shown_since,
+    if(is_change or lull.release is not null, coalesce(lull.stepped_at, from_at), from_at)
+        as lull_began_at,
+    lull.release as lull_release,
+    case
+        when until_at is not null then if(is_change, coalesce(back.stepped_at, until_at), until_at)
+        when first_id is not null then started_at
+    end as came_back_at,
+    back.release as return_release,
+    coalesce(first_id, if(until_at is null, null, incident_id)) as first_incident_id,
+    first_recovery
+from ended
+left join returns using (incident_id)
+left join last_signs using (incident_id)
+left join lulls using (incident_id)
+left join (from edge_steps where edge = 'lull') as lull using (incident_id)
+left join (from edge_steps where edge = 'return') as back using (incident_id)

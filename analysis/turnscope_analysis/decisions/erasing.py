@@ -1,0 +1,66 @@
+"""Takes the names that `forget` is given out of the log. The decisions themselves stay."""
+
+import re
+from collections.abc import Iterable
+
+import msgspec
+
+from turnscope_analysis.decisions.entry import Decision
+from turnscope_analysis.decisions.log import DecisionLog, lines_by_id
+from turnscope_analysis.store import sealed
+from turnscope_ingest.storage import Files
+from turnscope_ingest.storage.files import explained
+
+FORGOTTEN = "(forgotten)"
+_LOCK_SECONDS = 60
+
+
+def erase_names(files: Files, names: Iterable[str], *, is_dry: bool = False) -> int:
+    """Returns the number of entries that named any. A text that does goes whole, since the rest of
+    it is likely to be about the same person.
+    """
+    log, pattern = DecisionLog.read(files), _Names(names)
+    if is_dry or not log.version:
+        return sum(bool(pattern.fields_of(each)) for each in log.entries)
+    with explained(files, "write to"), log.rewriting(_LOCK_SECONDS):
+        # Every copy is looked at: a crash may have left one from before an earlier erasure.
+        copies = (each for part in log.parts for each in part.entries)
+        if not (named := {each.id: f for each in copies if (f := pattern.fields_of(each))}):
+            return 0
+        lines = lines_by_id(log.parts)
+        for id_, fields in named.items():
+            values = msgspec.json.decode(lines[id_]) | dict.fromkeys(fields, FORGOTTEN)
+            values.pop("crc32", None)
+            lines[id_] = sealed.encode(values | {"erasures": values.get("erasures", 0) + 1})
+        holding = [part for part in log.parts if any(each.id in named for each in part.entries)]
+        for part in filter(lambda each: each.fault, holding):
+            log.set_damage_aside(part)
+        log.replace(holding, [lines[id_] for id_ in lines_by_id(holding)])
+    return len(named)
+
+
+class _Names:
+    """Finds whole names in any case: `u-1` is in "Ask U-1." and not in "u-12"."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        # A user may have thousands of sessions, which are too many for one pattern.
+        self._by_first_word: dict[str, set[str]] = {}
+        for name in filter(None, (each.strip().casefold() for each in names)):
+            self._by_first_word.setdefault([*_WORD.findall(name), ""][0], set()).add(name)
+
+    def fields_of(self, decision: Decision) -> list[str]:
+        texts = {"by": decision.by, "text": decision.text}
+        return [field for field, text in texts.items() if text and self._are_in(text)]
+
+    def _are_in(self, text: str) -> bool:
+        text = "" if text == FORGOTTEN else text.casefold()
+        words = {"", *_WORD.findall(text)}
+        return any(
+            re.search(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", text)
+            for word in words
+            for name in self._by_first_word.get(word, ())
+            if name in text
+        )
+
+
+_WORD = re.compile(r"[^\W_]+")

@@ -1,0 +1,247 @@
+"""`turnscope incident`: lists incidents, and records what a person decided about one."""
+
+import getpass
+import os
+import re
+import sys
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+
+import click
+
+from turnscope.options import Command, reading_store_options
+from turnscope.output import format_option, print_json, terminal_width
+from turnscope.selection import chosen_zone, show_command
+from turnscope_core.settings import Settings
+
+if TYPE_CHECKING:
+    from turnscope_analysis.decisions.incident_states import Action
+
+_DEFAULT_MUTE = "24h"
+_UNITS = {"seconds": "s|secs?", "minutes": "m|mins?", "hours": "h|hrs?", "days": "d", "weeks": "w"}
+_AMOUNT = re.compile(r"(\d+(?:\.\d+)?)\s*([a-z]+)[\s,]*")
+
+_id_argument = click.argument("incident_id", metavar="ID")
+_by_option = click.option(
+    "--by", metavar="NAME", help="Who decides. Default: $TURNSCOPE_USER, else your login name."
+)
+
+
+def _decision_options(function: Command) -> Command:
+    options: list[Callable[[Command], Command]] = [
+        _id_argument,
+        click.option("--reason", "--note", "-m", "text", metavar="TEXT", help="Why."),
+        click.option("--only", is_flag=True, help="Leave out the rest of a group that ID leads."),
+        _by_option,
+        format_option,
+        reading_store_options,
+    ]
+    for option in reversed(options):
+        function = option(function)
+    return function
+
+
+@click.group("incident")
+def command() -> None:
+    """List incidents, and acknowledge, mute, resolve or add a note to one.
+
+    The start of an id is enough. A decision about the lead of a group covers the whole group.
+
+    \b
+        turnscope incident list
+        turnscope incident ack 3fa85f64
+        turnscope incident mute 3fa85f64 --for 2h --reason "load test"
+    """
+
+
+@command.command("list")
+@click.option(
+    "--status",
+    "statuses",
+    multiple=True,
+    type=click.Choice(["open", "acknowledged", "resolved"]),
+    help="Only those with this status. Repeat it for more.",
+)
+@click.option("--muted", is_flag=True, help="The muted incidents, in place of the others.")
+@click.option("--all", "everything", is_flag=True, help="The muted incidents as well.")
+@click.option("--service", metavar="NAME", help="Only this service.")
+@format_option
+@reading_store_options
+def list_incidents(
+    statuses: tuple[str, ...],
+    muted: bool,
+    everything: bool,
+    service: str | None,
+    format_: str,
+    store: str,
+    settings: Settings,
+) -> None:
+    """List incidents: the open ones, then the acknowledged, then the resolved."""
+    from turnscope.views.incidents import list_text
+    from turnscope_analysis.pipeline import open_snapshot
+
+    order = "list_position(['open', 'acknowledged', 'resolved'], status), rank"
+    with open_snapshot(store, settings) as snapshot:
+        shown, hidden = (
+            [
+                row
+                for row in snapshot.rows(f"from {table} order by {order}")
+                if row["status"] in (statuses or [row["status"]])
+                and service in (None, row["service"])
+            ]
+            for table in ("incidents", "muted_incidents")
+        )
+    rows = hidden if muted else shown + hidden if everything else shown
+    if format_ == "json":
+        print_json(rows)
+        return
+    click.echo(list_text(rows, terminal_width()) if rows else f"No {'muted ' * muted}incidents.")
+    if hidden and not (muted or everything):
+        click.echo(f"Not shown: {len(hidden):,} muted, which --muted lists.", err=True)
+
+
+@command.command("show")
+@_id_argument
+@format_option
+@reading_store_options
+def show(incident_id: str, format_: str, store: str, settings: Settings) -> None:
+    """Show one incident, muted or not, with its history."""
+    from turnscope.views.incidents import incident_text
+    from turnscope_analysis.pipeline import open_snapshot
+    from turnscope_analysis.pipeline.incident_record import incident_record
+
+    with open_snapshot(store, settings) as snapshot:
+        record = incident_record(snapshot, incident_id)
+    if format_ == "json":
+        print_json(record)
+    else:
+        click.echo(incident_text(record, show_command(store, settings), terminal_width()))
+
+
+def _plain_decision(name: str, action: "Action", purpose: str, *, hidden: bool = False) -> None:
+    @command.command(name, help=purpose, hidden=hidden)
+    @_decision_options
+    def record(**given: object) -> None:
+        _decide(action, **given)  # type: ignore[arg-type]
+
+
+_ACK = "Acknowledge an incident, so that it stops paging unless it gets much worse."
+_REOPEN = "Take back an acknowledgement or a resolution."
+_plain_decision("ack", "ack", _ACK)
+_plain_decision("acknowledge", "ack", _ACK, hidden=True)
+_plain_decision("resolve", "resolve", "Resolve an incident. It is open again if it goes on.")
+_plain_decision("reopen", "reopen", _REOPEN)
+_plain_decision("unack", "reopen", _REOPEN, hidden=True)
+_plain_decision("unmute", "unmute", "End a mute, whether a person or the settings made it.")
+
+
+@command.command("mute")
+@click.option(
+    "--for",
+    "length",
+    metavar="TIME",
+    help=f"Such as 30m, 2h, 1h30m, 7d or forever. Default: {_DEFAULT_MUTE}.",
+)
+@click.option(
+    "--until",
+    metavar="WHEN",
+    help="Such as 18:00, 2027-01-31 or 2027-01-31T09:00+01:00. With no offset, it is in [report] "
+    "timezone, else UTC.",
+)
+@_decision_options
+def mute(length: str | None, until: str | None, settings: Settings, **given: object) -> None:
+    """Keep an incident out of the table `incidents`, the report and the pagers for a time."""
+    if length is not None and until is not None:
+        raise click.UsageError("Give --for or --until, not both.")
+    if until is not None:
+        end: datetime | None = _moment(until, settings)
+    else:
+        end = _after(_DEFAULT_MUTE if length is None else length)
+    _decide("mute", until=end, settings=settings, **given)  # type: ignore[arg-type]
+
+
+@command.command("note")
+@_id_argument
+@click.argument("words", metavar="TEXT", nargs=-1)
+@click.option("--text", "--message", "-m", metavar="TEXT", help="The same as TEXT.")
+@_by_option
+@format_option
+@reading_store_options
+def note(words: tuple[str, ...], text: str | None, **given: object) -> None:
+    """Add a note to an incident's history. With - as its text, read that from stdin."""
+    if words and text is not None:
+        raise click.UsageError("Give TEXT or --text, not both.")
+    text = " ".join(words) if text is None else text
+    if text == "-":
+        text = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
+    if not text.strip():
+        raise click.UsageError(
+            'Give the text of the note: turnscope incident note ID "Rolled back".'
+        )
+    _decide("note", text=text, **given)  # type: ignore[arg-type]
+
+
+def _decide(
+    action: "Action",
+    *,
+    incident_id: str,
+    text: str | None,
+    by: str | None,
+    format_: str,
+    store: str,
+    settings: Settings,
+    only: bool = False,
+    until: datetime | None = None,
+) -> None:
+    from turnscope.views.incidents import decided_text
+    from turnscope_analysis.pipeline import open_snapshot
+    from turnscope_analysis.pipeline.decide import decide
+    from turnscope_analysis.pipeline.incident_record import incident_record
+
+    by = _local_user() if by is None else by
+    with open_snapshot(store, settings) as snapshot:
+        done = decide(snapshot, incident_id, action, by=by, text=text, until=until, alone=only)
+        if format_ == "json":
+            covered = [each["incident_id"] for each in done.incidents]
+            print_json(incident_record(snapshot, covered[0]) | {"covered_ids": covered})
+        else:
+            click.echo(decided_text(done))
+
+
+def _local_user() -> str:
+    try:
+        return os.environ.get("TURNSCOPE_USER") or getpass.getuser()
+    except (KeyError, OSError):  # a container may run under a number that has no name
+        return "unknown"
+
+
+def _after(length: str) -> datetime | None:
+    text, total = length.strip().lower(), timedelta()
+    if text in ("forever", "ever"):
+        return None
+    try:
+        for amount, unit in _AMOUNT.findall(text):
+            [name] = (n for n, short in _UNITS.items() if re.fullmatch(f"{n}?|{short}", unit))
+            total += timedelta(**{name: float(amount)})
+        if total and not _AMOUNT.sub("", text):
+            return datetime.now(UTC) + total
+    except (ValueError, OverflowError):
+        pass
+    raise click.UsageError(f"--for takes a time such as 30m, 2h, 7d or forever, not {length!r}.")
+
+
+def _moment(text: str, settings: Settings) -> datetime:
+    zone = chosen_zone(None, settings)
+    now = datetime.now(zone)
+    try:
+        if clock := re.fullmatch(r"(\d\d?):(\d\d)", text.strip()):
+            today = now.replace(hour=int(clock[1]), minute=int(clock[2]), second=0, microsecond=0)
+            return today if today > now else today + timedelta(days=1)
+        moment = datetime.fromisoformat(re.sub(r"(?i)\s*(utc|z)$", "Z", text.strip()))
+        return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise click.UsageError(
+            f"--until takes a time such as 18:00, 2027-01-31 or 2027-01-31T09:00, not {text!r}. "
+            "For a length of time, use --for."
+        ) from None
