@@ -9,7 +9,6 @@ from turnscope_analysis.decisions.incident_states import Action
 from turnscope_analysis.pipeline.decide import LONGEST_TEXT, decide
 from turnscope_analysis.sql import Row
 from turnscope_core.errors import TurnscopeError
-from turnscope_core.text import counted
 from turnscope_core.times import utc_now
 from turnscope_dashboard import markup
 from turnscope_dashboard.access import visitor
@@ -38,7 +37,7 @@ def controls(source: Source, incident: Row, related: int) -> None:
         markup.show("remark", text=who.why_read_only)
         return
     is_for_group = related and incident["group_id"] == incident_id
-    others = f"the {counted(related, 'other incident')} with the same cause"
+    others = f"the {'others' if related > 1 else 'other one'} with the same cause"
     if form := open_form(incident_id):
         _form(source, incident_id, form, f"It also mutes {others}. " if is_for_group else "")
         return
@@ -51,7 +50,7 @@ def controls(source: Source, incident: Row, related: int) -> None:
             st.button("Mute…", on_click=_show_form, args=(incident_id, "mute"))
         st.button("Add a note…", on_click=_show_form, args=(incident_id, "note"))
         if is_for_group:
-            st.caption(f"All but a note also cover {others}.", width="content")
+            st.caption(f"Its status and a mute also cover {others}.", width="content")
 
 
 def button(source: Source, label: str, incident_id: str, action: Action) -> None:
@@ -87,8 +86,7 @@ def _form(source: Source, incident_id: str, form: Form, remark: str) -> None:
                 return
             if length := _MUTES[st.session_state[length_key]]:
                 until = utc_now() + length
-        if _act(source, incident_id, form, text, until):
-            _show_form(incident_id, None)
+        _act(source, incident_id, form, text, until)
 
     with st.form(f"{form}_{incident_id}"):
         if form == "mute":
@@ -116,12 +114,12 @@ def _act(
     action: Action,
     text: str | None = None,
     until: datetime | None = None,
-) -> bool:
+) -> None:
     try:
         name = visitor.require_operator()
         with source.changing() as snapshot:
             decide(snapshot, incident_id, action, by=name, text=text, until=until)
     except TurnscopeError as error:
         st.session_state["failure"] = str(error)
-        return False
-    return True
+    else:
+        _show_form(incident_id, None)

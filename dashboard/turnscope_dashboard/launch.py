@@ -9,6 +9,7 @@ import threading
 import webbrowser
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import streamlit as st
@@ -91,7 +92,8 @@ def launch(
 
 
 def _application(source: Source, login: Login, address: str, port: int) -> Gate:
-    names, secrets = list(source.settings.allowed_hosts), {}
+    names = list(source.settings.allowed_hosts)
+    secrets: dict[str, Any] = {}
     options = _OPTIONS | THEME | {"server.address": address, "server.port": port}
     if login:
         options["server.baseUrlPath"] = ""  # the door knows the login's paths

@@ -126,7 +126,7 @@ def _choose_period(source: Source, area: DeltaGenerator, usual: str | None = Non
         return {"period": chosen, "since": None, "until": None}
 
     area.selectbox(
-        clock.titled("Time"),
+        clock.titled("Time").replace(" time)", ")"),
         list(dict.fromkeys([*_RANGES, name])),
         format_func=lambda each: _RANGES.get(each) or f"{each} ({_calendar().name})",
         **address.mirror("period", name, changes),

@@ -202,6 +202,15 @@ def test_an_open_page_is_cut_off_when_its_sign_in_ends(oidc):
             socket.receive_text()
 
 
+def test_a_quiet_page_is_cut_off_too(oidc):
+    door = client(oidc=oidc, **LISTS)
+    with time_machine.travel(time.time(), tick=False) as clock:
+        nearly_over = cookie(iat=time.time() - 24 * 3600 + 0.05)
+        with door.websocket_connect("/stream", headers=nearly_over) as socket:
+            clock.shift(1)
+            assert socket.receive()["type"] == "websocket.close"
+
+
 @pytest.mark.parametrize(
     ("asked", "kept"),
     [("/incident?id=1", "%2Fincident%3Fid%3D1"), ("//evil.example", "%2F"), ("/\\evil", "%2F")],

@@ -91,6 +91,7 @@ def test_a_mute_needs_a_reason_is_listed_and_ends(source, clock, markup):
         landing = Page(source, "")
         assert said in page.text and "Example turns" in page.text and said in landing.text
         assert "apart from 1 muted" in landing.text and "<img" not in landing.html + page.html
+        assert "leaves out 1 muted" in landing.text
         assert "Muted by" not in Page(source, "", service="another").text
         if is_taken_back:
             press(landing, "Unmute")

@@ -168,8 +168,8 @@ def test_a_refresh_leaves_a_half_typed_date_alone(browser, url, store):
         settle(page)
         year = page.get_by_role("spinbutton", name="year").first
         year.click()
-        page.keyboard.type("2025")
+        page.keyboard.type("202")
         fill(store, turn(utc_now()))
         expect(page.get_by_text("of 2 turns")).to_be_visible()
         settle(page)
-        expect(year).to_have_text("2025")
+        expect(year).to_have_text(re.compile("^0?202$"))

@@ -3,9 +3,12 @@
 That one check covers the pages, their reruns, downloads and every other route.
 """
 
+import asyncio
 import getpass
 import math
+import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -72,10 +75,10 @@ class Door:
             return
         headers = [(name, value) for name, value in scope["headers"] if name != HEADER.encode()]
         scope = {**scope, "headers": [*headers, (HEADER.encode(), msgspec.json.encode(visitor))]}
-        if scope["type"] == "websocket":
+        if scope["type"] == "websocket" and self._login:
             socket = _ExpiringSocket(receive, send, valid_until)
             receive, send = socket.receive, socket.send
-        elif not scope["path"].startswith("/static/"):
+        elif scope["type"] == "http" and not scope["path"].startswith("/static/"):
             send = _uncached(send)
         await self._app(scope, receive, send)
 
@@ -110,10 +113,14 @@ class _ExpiringSocket:
         self._is_closed = False
 
     async def receive(self) -> Message:
-        message = await self._receive()
-        if message["type"] == "websocket.receive" and await self._has_expired():
-            return {"type": "websocket.disconnect", "code": _POLICY_VIOLATION}
-        return message
+        # It does not wait for a message, or the first click after that moment would be lost.
+        while not await self._has_expired():
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._valid_until - time.time()):
+                    message = await self._receive()
+                if message["type"] != "websocket.receive" or time.time() < self._valid_until:
+                    return message
+        return {"type": "websocket.disconnect", "code": _POLICY_VIOLATION}
 
     async def send(self, message: Message) -> None:
         if message["type"] == "websocket.send" and await self._has_expired():
@@ -129,7 +136,7 @@ class _ExpiringSocket:
 
 def _local_user() -> str:
     try:
-        return getpass.getuser()
+        return os.environ.get("TURNSCOPE_USER") or getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name
         return "local user"
 

@@ -18,6 +18,7 @@ from turnscope_analysis.present.values import (
 )
 from turnscope_analysis.report.incident_sections import series_caveat
 from turnscope_analysis.sql import Row
+from turnscope_analysis.store import Snapshot
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.text import dollars
 from turnscope_dashboard import address, clock, decisions, live, markup
@@ -41,7 +42,8 @@ def draw(source: Source) -> None:
     incident, *related = found
     turns = Filter(service=incident["service"], environment=incident["environment"])
     examples = source.rows(metric_query("incident_examples", turns, id=incident_id))
-    passes = _offending_passes(source, incident, examples)
+    traits = {name: incident[name] for name in ("kind", "cause", "input_part", "subject")}
+    passes = source.computed(_offending_passes, [turn["turn_id"] for turn in examples], **traits)
 
     def to_pass(turn: Row) -> str:
         place = {"id": turn["turn_id"], "pass": passes[turn["turn_id"]]}
@@ -69,15 +71,11 @@ def draw(source: Source) -> None:
     markup.show("code", title="The SQL behind it", text=incident["evidence_sql"], is_sql=True)
 
 
-def _offending_passes(source: Source, incident: Row, turns: list[Row]) -> dict[str, int | None]:
-    with source.snapshot() as snapshot:
-        con = snapshot.with_tables("passes", "tool_calls", "charges")
-        kind, cause = incident["kind"], incident["cause"]
-        named = {name: incident[name] for name in ("input_part", "subject")}
-        return {
-            turn["turn_id"]: offending_pass(con, kind, cause, turn["turn_id"], **named)
-            for turn in turns
-        }
+def _offending_passes(
+    snapshot: Snapshot, /, turn_ids: list[str], kind: str, cause: str | None, **named: str | None
+) -> dict[str, int | None]:
+    con = snapshot.with_tables("passes", "tool_calls", "charges")
+    return {each: offending_pass(con, kind, cause, each, **named) for each in turn_ids}
 
 
 def _invitation(incident: Row, pass_index: int | None) -> str:

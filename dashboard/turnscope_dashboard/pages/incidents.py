@@ -51,7 +51,7 @@ def draw(source: Source) -> None:
     cards = _cards(incidents)
     ongoing = [card for card in cards if card.is_ongoing]
     ended = [card for card in cards if not card.is_ongoing]
-    _headline(scope, incidents, totals, len(ongoing), len(ended))
+    _headline(scope, incidents, totals, len(ongoing), len(ended), len(muted))
     is_cut_short = any(card.incident["is_ongoing"] for card in ended)
     past = "Ended or resolved" if is_cut_short else "Ended"
     for title, listed in (("Ongoing", ongoing), (past, ended)):
@@ -93,7 +93,9 @@ def _muted(source: Source, groups: list[list[Row]]) -> None:
             markup.notice(f"{hidden:,} more.", link=("Show all", address.here(show="all")))
 
 
-def _headline(scope: Scope, incidents: list[Row], totals: Row, ongoing: int, ended: int) -> None:
+def _headline(
+    scope: Scope, incidents: list[Row], totals: Row, ongoing: int, ended: int, muted: int
+) -> None:
     excess = incidents[0]["total_excess_cost_usd"] if incidents else 0
     unpriced = sum(each["unpriced_turns"] or 0 for each in incidents)
     picked = scope.filter
@@ -104,12 +106,13 @@ def _headline(scope: Scope, incidents: list[Row], totals: Row, ongoing: int, end
         or (picked.until and each["ended_at"] >= picked.until)
         for each in incidents
     )
+    basis = "whole incidents, beyond these filters too" if is_wider else "above the usual"
     markup.stats(
         ("Ongoing incidents", whole(ongoing), f"one for each cause; {ended:,} ended"),
         (
             "Excess cost",
             marked_cost(excess, unpriced),
-            "whole incidents, beyond these filters too" if is_wider else "above the usual",
+            f"{basis}; leaves out {muted:,} muted" if muted else basis,
         ),
         metrics.cost_stat(totals),
         (
