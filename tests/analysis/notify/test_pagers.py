@@ -9,9 +9,9 @@ import pytest
 
 from tests.support.announcing import announce, burst, incident, muted, watch_of
 from tests.support.pagers import Opsgenie, PagerDuty
-from tests.support.receiver import JSON, Receiver, wait_for
+from tests.support.receiver import JSON, Receiver, query, wait_for
 from tests.support.traces import fill
-from tests.support.turn_rows import HOSTILE, LOOP, turn
+from tests.support.turn_rows import HOSTILE, LOOP, steady, turn
 from tests.support.webhooks import Webhook
 from turnscope_analysis.notify import HealthWatch
 from turnscope_analysis.notify.message import DeliveryError
@@ -339,3 +339,22 @@ def test_serve_pages_when_it_detects_and_a_second_serve_closes_the_alert(tmp_pat
             wait_for(lambda: duty.states == genie.states == ["closed"])
             assert "failed" not in second.log
     assert len(duty.paths) == len(genie.paths) == 2
+
+
+@pytest.mark.slow
+def test_a_real_burst_pages_and_doubles_and_a_backfilled_one_does_not():
+    def spending(service, ago, turns):
+        first = utc_now() - timedelta(seconds=ago)
+        each = {"service": service, "input_tokens": 100_000, "model": "claude-opus-4-1"}  # $1.50
+        return steady(first, turns, timedelta(seconds=1), **each)
+
+    with PagerDuty() as pager, Webhook() as hook:
+        watch = watch_of([pager.route(), {"url": hook.url()}])
+        fill("store", *spending("old", 1800, 40), *spending("shop", 60, 20))
+        watch()
+        fill("store", *spending("shop", 30, 25))
+        watch()
+    assert query("store", "select count(*) from incidents where kind = 'spend_burst'") == [(2,)]
+    told = [(each["event"], each["incident"]["service"]) for each in hook.messages]
+    assert told == [("began", "shop"), ("doubled", "shop")]
+    assert (pager.states, len(pager.alerts[0].requests)) == (["open"], 2)
