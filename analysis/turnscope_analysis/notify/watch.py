@@ -53,6 +53,7 @@ class IncidentWatch:
     has_maintainer: bool = False
     maintained: Callable[[], Manifest | None] | None = None  # gives that maintainer's manifest
     _ledgers: dict[str, Ledger] = field(default_factory=dict)  # by the route's key
+    _is_pager: dict[str, bool] = field(default_factory=dict)  # likewise
     _last: _Look | None = None
     _next_look: float = 0
     _detected: list[SummaryFile] = field(default_factory=list)  # by the maintainer, as last seen
@@ -92,7 +93,7 @@ class IncidentWatch:
             self._recency.looked_at = now
             return
         self._last = None
-        self._refresh_ledgers()
+        self._refresh_routes()
         can_wait = self.has_maintainer and not self._is_ahead
         with open_snapshot(self.store, self.settings, can_wait=can_wait) as snapshot:
             self._is_ahead = snapshot.directory.overlay is not None
@@ -110,7 +111,7 @@ class IncidentWatch:
 
     def announce(self, incidents: list[Row], now: datetime) -> bool:
         """Tell the routes of these rows of `incidents` and `muted_incidents`, in order of rank."""
-        self._refresh_ledgers()
+        self._refresh_routes()
         return self._announce(incidents, now)
 
     def _has_sign_of_news(self, last: _Look) -> bool:
@@ -134,7 +135,9 @@ class IncidentWatch:
         with explained(self._files, "read"):
             return last.decisions is not None and log_version(self._files) != last.decisions
 
-    def _refresh_ledgers(self) -> None:
+    def _refresh_routes(self) -> None:
+        # Apprise takes over a second to load, which must not come between a burst and its message.
+        self._is_pager = self._is_pager or {r.key: r.service().is_pager for r in self.routes}
         with explained(self._files, "keep notifications in"):
             for key in {route.key for route in self.routes}:
                 self._ledgers.setdefault(key, Ledger(self._files, key)).refresh()
@@ -167,11 +170,8 @@ class IncidentWatch:
         recent: set[str],
         now: datetime,
     ) -> bool:
-        store = self._files.location
+        store, is_pager = self._files.location, self._is_pager[routes[0].key]
         ledger.take_over({row["incident_id"]: row["group_id"] for row in incidents}, store, now)
-        if not (ledger.alerts or recent or self._recency.false_silences):
-            return False  # which spares a quiet store the import of Apprise
-        is_pager = routes[0].service().is_pager
 
         def is_wanted(row: Row) -> bool:
             is_over = standing_of(row) == "over"

@@ -429,7 +429,7 @@ def test_a_damaged_ledger_repeats_only_its_last_message(hook):
 def test_a_server_with_older_incidents_does_not_end_what_its_rival_began(hook):
     late, routes = watch_of([{"url": hook.url()}]), [{"url": hook.url()}]
     announce(routes, incident())
-    late._refresh_ledgers()
+    late._refresh_routes()
     announce(routes, incident(), incident("b2"))
     late._announce(ranked(incident(severity="critical")), NOW)
     assert [each["event"] for each in hook.messages] == ["began", "began"]
