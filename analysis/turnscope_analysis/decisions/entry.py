@@ -17,7 +17,7 @@ FOLDER = "decisions"
 NAME = re.compile(rf"{FOLDER}/(?P<time>\d{{16}})-\w{{16}}-(?P<count>\d+)\.jsonl")
 
 
-class Decision(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Decision(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """A reader passes over a topic or an action that it does not know."""
 
     id: str

@@ -39,7 +39,7 @@ class _Event(NamedTuple):
 
 def create_history(con: DuckDBPyConnection, entries: Iterable[Decision], now: datetime) -> None:
     """`con` has `stored_findings`."""
-    found = cases(entries, rows(con, INCIDENTS))
+    found = cases(entries, rows(con, INCIDENTS), with_lapsed=True)
     events = {incident_id: list(_decided(case, now)) for incident_id, case in found.items()}
     own_events = rows(con, f"from ({_OWN_EVENTS}) where happened_at is not null")
     for row in reversed(own_events):

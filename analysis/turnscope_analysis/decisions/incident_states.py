@@ -1,7 +1,7 @@
 """Works out from the log how each incident stands: its status, its owner and its mute."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple, get_args
@@ -26,7 +26,7 @@ INCIDENTS = f"""
     from stored_findings"""
 
 
-class Facts(msgspec.Struct, frozen=True, omit_defaults=True):
+class Facts(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     incidents: dict[str, Seen]  # those that the decision is about, by id
     is_for_group: bool = False  # it also covers those that had begun, and are found later
 
@@ -112,20 +112,25 @@ class Case:
 _CAME_BACK = Lapse("came_back", "it came back")
 
 
-def cases(entries: Iterable[Decision], incidents: Sequence[Row]) -> dict[str, Case]:
+def cases(
+    entries: Iterable[Decision], incidents: Sequence[Row], *, with_lapsed: bool = False
+) -> dict[str, Case]:
     """One for each id that a decision applies to. An incident that has lapsed has an empty row."""
     finder, found = _Finder(incidents), dict[str, Case]()
     for decision in entries:
         if decision.topic == TOPIC and decision.action in ACTIONS:
-            for incident_id, seen in finder.covered_by(decision):
+            for incident_id, seen in finder.covered_by(decision).items():
                 if incident_id not in found:
+                    if not (with_lapsed or incident_id in finder.by_id):
+                        continue
                     found[incident_id] = Case(finder.by_id.get(incident_id, {}))
                 found[incident_id].decisions.append(Applied(decision, seen))
     return found
 
 
 def states(entries: Iterable[Decision], incidents: Sequence[Row], now: datetime) -> list[State]:
-    return [case.state(now) for case in cases(entries, incidents).values() if case.incident]
+    deciding = (each for each in entries if each.action != "note")
+    return [case.state(now) for case in cases(deciding, incidents).values()]
 
 
 class _Finder:
@@ -136,30 +141,37 @@ class _Finder:
             self._by_key[each["identity_key"]].append(each)
             self._by_group[each["group_id"]].append(each)
 
-    def covered_by(self, decision: Decision) -> Iterator[tuple[str, Seen]]:
+    def covered_by(self, decision: Decision) -> dict[str, Seen]:
         try:
             facts = _FACTS.decode(decision.facts)
         except msgspec.DecodeError:
-            return  # a later release wrote it
-        covered = {self._id_now(id_, seen): seen for id_, seen in facts.incidents.items()}
-        yield from covered.items()
-        if not facts.is_for_group:
-            return
-        groups = {self.by_id[id_]["group_id"] for id_ in covered if id_ in self.by_id}
-        members = (each for group in groups for each in self._by_group[group])
-        if newcomers := [each for each in members if each["incident_id"] not in covered]:
-            seen = Seen.together(covered.values())
-            for each in newcomers:
-                # One that began afterwards is news, such as a burst on top of an old spike.
-                had_begun = each["started_at"] <= max(decision.at, seen.ended_at)
-                is_worse = decision.action == "mute" and how_much_worse(Seen.of(each), seen, each)
-                if had_begun and not is_worse:
-                    yield each["incident_id"], seen
+            return {}  # a later release wrote it
+        covered, groups = {}, set()
+        for decided_id, seen in facts.incidents.items():
+            incident = self.by_id.get(decided_id) or self._successor(seen)
+            covered[incident["incident_id"] if incident else decided_id] = seen
+            if incident and facts.is_for_group:
+                groups.add(incident["group_id"])
+        return covered | self._found_later(decision, covered, groups) if groups else covered
 
-    def _id_now(self, incident_id: str, seen: Seen) -> str:
+    def _found_later(
+        self, decision: Decision, covered: dict[str, Seen], groups: set[str]
+    ) -> dict[str, Seen]:
+        members = (each for group in groups for each in self._by_group[group])
+        if not (newcomers := [each for each in members if each["incident_id"] not in covered]):
+            return {}
+        seen = Seen.together(covered.values())
+        return {
+            each["incident_id"]: seen
+            for each in newcomers
+            # One that began afterwards is news, such as a burst on top of an old spike.
+            if each["started_at"] <= max(decision.at, seen.ended_at)
+            and not (decision.action == "mute" and how_much_worse(Seen.of(each), seen, each))
+        }
+
+    def _successor(self, seen: Seen) -> Row | None:
         """Late spans may have joined it to another, or the record of ids may have been lost."""
-        if incident_id not in self.by_id:
-            for each in self._by_key.get(seen.identity_key, ()):
-                if each["started_at"] <= seen.ended_at and seen.started_at <= each["ended_at"]:
-                    return str(each["incident_id"])
-        return incident_id
+        for each in self._by_key.get(seen.identity_key, ()):
+            if each["started_at"] <= seen.ended_at and seen.started_at <= each["ended_at"]:
+                return each
+        return None

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from itertools import chain
 from operator import attrgetter
 
 import msgspec
@@ -24,7 +25,7 @@ Version = tuple[Entry, ...]
 
 _MOST_FILES = 16  # then they become one, so that a read costs a few requests however long the log
 _PARALLEL_READS = 8
-_ERASURES = attrgetter("erasures")
+_ERASURES, _ORDER = attrgetter("erasures"), attrgetter("sequence", "at", "id")
 
 
 def log_version(files: Files) -> Version:
@@ -78,9 +79,9 @@ class DecisionLog:
                     earlier, version = version, log_version(self.files)
                     if version == earlier:
                         raise
-        copies = sorted((each for part in self.parts for each in part.entries), key=_ERASURES)
+        copies = sorted(chain.from_iterable(part.entries for part in self.parts), key=_ERASURES)
         by_id = {each.id: each for each in copies}
-        self.entries = sorted(by_id.values(), key=lambda each: (each.sequence, each.at, each.id))
+        self.entries = sorted(by_id.values(), key=_ORDER)
         self.version = version
         return True
 

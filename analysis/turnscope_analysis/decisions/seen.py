@@ -19,7 +19,7 @@ _GRACE = timedelta(hours=1)  # for an incident that is judged only by whole hour
 _LONGEST_GRACE = timedelta(days=1)  # for a change that the latest turns neither show nor rule out
 
 
-class Seen(msgspec.Struct, frozen=True, omit_defaults=True):
+class Seen(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """Its fields are columns of `stored_findings`."""
 
     identity_key: str
