@@ -1,5 +1,6 @@
 """Acting on an incident, and what the pages then say."""
 
+import re
 from datetime import UTC, timedelta
 
 import pytest
@@ -137,7 +138,8 @@ def test_a_recovery_and_its_regression_lead_to_each_other(tmp_path):
         loops = "from incidents where kind = 'runaway_loop' order by started_at"
         (first,), (second,) = rows(source, f"select incident_id {loops}")
         before, after = (Page(source, "incident", id=each) for each in (first, second))
-        assert "It recovered at Mar 02" in before.text
+        assert "It recovered at Mar 02" in before.text and "with release 2" in before.text
+        assert re.search(r"Saved a day \$[\d.]+ since release 2", before.text)
         assert f'id={second}">See the regression' in before.html
         assert f'id={first}">See the first' in after.html
         assert "regression" in Page(source, "").text

@@ -4,9 +4,7 @@ That one check covers the pages, their reruns, downloads and every other route.
 """
 
 import asyncio
-import getpass
 import math
-import os
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +16,7 @@ from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketDisconnect
 
+from turnscope_analysis.decisions.local_user import local_user
 from turnscope_core.errors import TurnscopeError
 from turnscope_dashboard.access.openid import OpenIdLogin
 from turnscope_dashboard.access.people import RefusedError
@@ -87,7 +86,7 @@ class Door:
         if self._login is None:
             if settings.allowed_hosts or any(name in request.headers for name in _SIGNS_OF_A_PROXY):
                 return Visitor(), math.inf
-            return Visitor(_local_user(), is_operator=True), math.inf
+            return Visitor(local_user(), is_operator=True), math.inf
         person = self._login.identify(request)
         if not person.is_among(settings.viewers + settings.operators):
             raise RefusedError(
@@ -132,13 +131,6 @@ class _ExpiringSocket:
             self._is_closed = True
             await self._send({"type": "websocket.close", "code": _POLICY_VIOLATION})
         return self._is_closed
-
-
-def _local_user() -> str:
-    try:
-        return os.environ.get("TURNSCOPE_USER") or getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return "local user"
 
 
 def _uncached(send: Send) -> Send:

@@ -1,7 +1,5 @@
 """`turnscope incident`: lists incidents, and records what a person decided about one."""
 
-import getpass
-import os
 import re
 import sys
 from collections.abc import Callable
@@ -195,11 +193,12 @@ def _decide(
     until: datetime | None = None,
 ) -> None:
     from turnscope.views.incidents import decided_text
+    from turnscope_analysis.decisions.local_user import local_user
     from turnscope_analysis.pipeline import open_snapshot
     from turnscope_analysis.pipeline.decide import decide
     from turnscope_analysis.pipeline.incident_record import incident_record
 
-    by = _local_user() if by is None else by
+    by = local_user() if by is None else by
     with open_snapshot(store, settings) as snapshot:
         done = decide(snapshot, incident_id, action, by=by, text=text, until=until, alone=only)
         if format_ == "json":
@@ -207,13 +206,6 @@ def _decide(
             print_json(incident_record(snapshot, covered[0]) | {"covered_ids": covered})
         else:
             click.echo(decided_text(done))
-
-
-def _local_user() -> str:
-    try:
-        return os.environ.get("TURNSCOPE_USER") or getpass.getuser()
-    except (KeyError, OSError):  # a container may run under a number that has no name
-        return "unknown"
 
 
 def _after(length: str) -> datetime | None:
