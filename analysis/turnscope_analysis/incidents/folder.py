@@ -8,4 +8,9 @@ from turnscope_analysis.sql import SqlFolder
 # counted have NULL there, and their cost_usd holds none of it.
 OUTSIDE_COST = "(coalesce(tools_cost_usd, 0) + coalesce(callbacks_cost_usd, 0))"
 
-MODELS = SqlFolder(Path(__file__).parent / "models", {"outside_cost": OUTSIDE_COST})
+# Dollars a minute, a little above `usual_rate`. A burst's first and last charges come faster.
+_EDGE_RATE = "(1.5 * coalesce(usual_rate, 0) + $spend_usd_per_minute / 5)"
+
+MODELS = SqlFolder(
+    Path(__file__).parent / "models", {"outside_cost": OUTSIDE_COST, "edge_rate": _EDGE_RATE}
+)

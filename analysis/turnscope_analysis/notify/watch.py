@@ -8,6 +8,8 @@ from functools import cached_property, partial
 from typing import ClassVar, NamedTuple
 
 from turnscope_analysis.decisions import Version, log_version
+from turnscope_analysis.incidents.live_dollars import is_still_spending, with_live_dollars
+from turnscope_analysis.incidents.settings import IncidentSettings
 from turnscope_analysis.notify.alerts import Alert, is_muted, standing_of
 from turnscope_analysis.notify.arrivals import Recency, placed
 from turnscope_analysis.notify.incident_messages import message_of
@@ -83,11 +85,13 @@ class IncidentWatch:
     def tick(self) -> None:
         """Look every `interval_seconds`, and at once when there is a sign of news."""
         began = time.monotonic()
-        if self._last is None or began >= self._next_look or self._has_sign_of_news(self._last):
-            self()
+        is_detected = self._last is not None and self._has_new_detection(self._last)
+        if is_detected or began >= self._next_look or self._has_sign_of_news(self._last):
+            self(may_lag=is_detected)
             self._next_look = began + self.interval_seconds
 
-    def __call__(self) -> None:
+    def __call__(self, *, may_lag: bool = False) -> None:
+        """With `may_lag`, it takes the incidents that the maintainer has just stored."""
         now = utc_now()
         if self._last and self._is_still_quiet(self._last):
             self._recency.looked_at = now
@@ -97,16 +101,18 @@ class IncidentWatch:
         can_wait = self.has_maintainer and not self._is_ahead
         with open_snapshot(self.store, self.settings, can_wait=can_wait) as snapshot:
             self._is_ahead = snapshot.directory.overlay is not None
+            snapshot.may_lag = may_lag and not self._is_ahead
             incidents = snapshot.rows("from incidents order by rank")
             incidents += snapshot.rows("from muted_incidents order by rank")
             current = snapshot.incidents
-        was_any_due = self._announce(incidents, now)
+        was_any_due = self._announce(self._with_live_dollars(incidents, can_wait), now)
+        is_unsaved = any(each.is_unsaved for each in self._ledgers.values())
         self._last = _Look(
             current.detected_at or now,
             snapshot.manifest.number,
             current.valid_until or datetime.max,
             current.log.version if any(row["is_ongoing"] for row in incidents) else None,
-            not was_any_due and not any(each.is_unsaved for each in self._ledgers.values()),
+            not (was_any_due or is_unsaved or current.lagging_since),
         )
 
     def announce(self, incidents: list[Row], now: datetime) -> bool:
@@ -114,14 +120,27 @@ class IncidentWatch:
         self._refresh_routes()
         return self._announce(incidents, now)
 
-    def _has_sign_of_news(self, last: _Look) -> bool:
-        """It costs no request to a bucket."""
+    def _with_live_dollars(self, incidents: list[Row], can_wait: bool) -> list[Row]:
+        bursts = list(filter(is_still_spending, incidents))[:_MOST_MESSAGES]
+        if not bursts:
+            return incidents
+        with open_snapshot(self.store, self.settings, can_wait=can_wait) as snapshot:
+            settings = snapshot.settings.section("incidents", IncidentSettings)
+            con = snapshot.with_tables("turns", "charges")
+            live = {row["incident_id"]: with_live_dollars(con, row, settings) for row in bursts}
+        return [live.get(row["incident_id"], row) for row in incidents]
+
+    def _has_new_detection(self, last: _Look) -> bool:
         if manifest := self.maintained and self.maintained():
             stored = manifest.summaries
             before, self._detected = self._detected, stored.of_table("incidents")
             if before != self._detected and stored.made_at and stored.made_at > last.detected_at:
                 return True
-        return bool(self._files.root) and self._has_anyone_decided(last)
+        return False
+
+    def _has_sign_of_news(self, last: _Look | None) -> bool:
+        """It costs no request to a bucket."""
+        return last is None or (bool(self._files.root) and self._has_anyone_decided(last))
 
     def _is_still_quiet(self, last: _Look) -> bool:
         """Two listings, which is all that a look at an idle store costs."""

@@ -101,6 +101,8 @@ class Rounds:
         waited = now - self._detected_at
         if waited >= self._pause(_ROUTINE_PAUSE):
             return True
+        if self._spending.has_crossed() and not self.detection_error:
+            return True
         if waited >= self._pause(_SPENDING_PAUSE) and self._spending.has_risen():
             return True
         return waited >= self._pause(_LOOP_PAUSE) and self._is_any_loop_new()
@@ -114,7 +116,8 @@ class Rounds:
                 next_by = utc_now() + timedelta(seconds=seconds)
                 self.maintainer.commit(lambda latest: detection.stored_in(latest, next_by))
         self._searched, self._has_new_loop, self.detection_error = set(), False, None
-        self._spending.mark_judged()
+        if self.maintainer.manifest.summaries.made_at == detection.summaries.made_at:
+            self._spending.mark_judged()  # else a rival, perhaps with older turns, stored first
 
     def _pause(self, pause: tuple[int, int]) -> float:
         ratio, longest = pause

@@ -29,6 +29,11 @@ class SpendingGauge:
         self._judged: dict[_Spender, float] = {}
         self._measured = -1, datetime.min  # on which manifest, and when
 
+    def has_crossed(self) -> bool:
+        """Whether a spender has passed the threshold, and no detection has seen that."""
+        self._measure()
+        return not all(self._judged.values())
+
     def has_risen(self) -> bool:
         self._measure()
         return any(rate >= _RISE * self._judged.get(key, 0) for key, rate in self._rates.items())

@@ -9,9 +9,14 @@ from pytest import approx
 from tests.support.stores import NO_SETTINGS, query
 from tests.support.traces import MODEL, START, Trace, fill
 from tests.support.turn_rows import turn
+from tests.support.webhooks import Webhook
+from turnscope_analysis.notify import IncidentWatch
 from turnscope_analysis.pipeline import Maintainer, maintain
 from turnscope_analysis.pipeline.rounds import Rounds
 from turnscope_analysis.pipeline.spending_gauge import SpendingGauge
+from turnscope_analysis.store.manifest import latest_manifest
+from turnscope_core.settings import Settings
+from turnscope_ingest.storage import open_files
 
 SECOND, MINUTE, HOUR = timedelta(seconds=1), timedelta(minutes=1), timedelta(hours=1)
 BURSTS = """
@@ -83,8 +88,7 @@ def test_only_spending_that_is_recent_high_and_rising_calls_for_a_detection():
 
 
 @pytest.mark.slow
-def test_a_burst_cuts_the_pause_between_detections_short(monkeypatch):
-    monkeypatch.setattr("turnscope_analysis.pipeline.rounds._SPENDING_PAUSE", (0, 0))
+def test_a_burst_cuts_the_pause_between_detections_short():
     maintain(fill("store", turn()), NO_SETTINGS)
     with at(START + MINUTE), Maintainer("store", NO_SETTINGS) as maintainer:
         rounds = Rounds(maintainer, interval=1)
@@ -97,3 +101,27 @@ def test_a_burst_cuts_the_pause_between_detections_short(monkeypatch):
             maintainer.run()
             assert rounds.detect_if_due() is None
             assert maintainer.has_outdated_incidents() == is_outdated
+
+
+@pytest.mark.slow
+def test_a_message_has_the_dollars_spent_since_the_detection_and_a_backfill_sends_none():
+    with at(START + MINUTE), Webhook() as hook:
+        fill("store", *spending(START - HOUR, 100, service="backfilled"))
+        watch = IncidentWatch.configured(
+            "store", Settings({"notify": {"routes": [{"url": hook.url()}]}})
+        )
+        watch()
+        assert hook.messages == []
+        with Maintainer(fill("store", *spending(START, 25)), NO_SETTINGS) as maintainer:
+            maintainer.run()
+            Rounds(maintainer, interval=1).detect_if_due()
+        fill("store", *spending(START + 30 * SECOND, 20), *spending(START, 5, service="other"))
+        watch(may_lag=True)
+    assert hook.titles() == [
+        "[critical] Spending burst: $45.00 so far, at $50.00 a minute, in shop / support"
+    ]
+    burst = hook.messages[0]["incident"]
+    assert (burst["cost_usd"], burst["excess_cost_usd"]) == approx((45, 45))
+    assert burst["summary"].startswith("18 turns since Mar 02 09:00 UTC spent $45.00 so far")
+    stored = latest_manifest(open_files("store")).summaries
+    assert stored.changed_hours  # the notifier did not detect again

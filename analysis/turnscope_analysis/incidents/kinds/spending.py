@@ -27,15 +27,25 @@ _MODELS = (
 _MOST = 0.6  # of the dollars
 
 
-def _words(finding: Row, _: Measure) -> Words:
-    spent, rate, usual = (dollars(finding[name]) for name in ("cost_usd", "value", "baseline"))
-    unpriced, running = finding["unpriced_turns"], finding["running_turns"]
-    bound, so_far = "at least " if unpriced else "", " so far" if finding["is_ongoing"] else ""
+def headline(burst: Row) -> tuple[str, str]:
+    """The title and the summary's first sentence. They need only the columns of `incidents`."""
+    spent, rate, usual = (dollars(burst[name]) for name in ("cost_usd", "value", "baseline"))
+    bound = "at least " if burst["unpriced_turns"] else ""
+    spent = f"{bound}{spent}{' so far' if burst['is_ongoing'] else ''}"
     against = f"against a usual {usual}"
-    if finding["baseline"] is None:
+    if burst["baseline"] is None:
         against = "with no history to compare it with"
-    return f"Spending burst: {bound}{spent}{so_far}, at {rate} a minute", [
-        f"{turns_and_time(finding)} spent {bound}{spent}{so_far}: {rate} a minute, {against}.",
+    return (
+        f"Spending burst: {spent}, at {rate} a minute",
+        f"{turns_and_time(burst)} spent {spent}: {rate} a minute, {against}.",
+    )
+
+
+def _words(finding: Row, _: Measure) -> Words:
+    unpriced, running = finding["unpriced_turns"], finding["running_turns"]
+    title, opening = headline(finding)
+    return title, [
+        opening,
         f"{counted(running, 'turn is', 'turns are')} still running." if running else "",
         f"At this time on earlier days, a job spent about {dollars(finding['job_usd'])}."
         if finding["job_usd"]

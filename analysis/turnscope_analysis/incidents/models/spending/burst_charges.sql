@@ -18,8 +18,7 @@ climbing as (
     select
         *,
         sum(usd) over (partition by incident_id order by charged_at)
-            - (1.5 * coalesce(usual_rate, 0) + $spend_usd_per_minute / 5) * epoch(charged_at - since) / 60
-            as height
+            - {edge_rate} * epoch(charged_at - since) / 60 as height
     from (select incident_id, charged_at, sum(usd) as usd from nearby where usd > 0 group by all)
     join spend_bursts using (incident_id)
 ),
