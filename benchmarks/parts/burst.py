@@ -19,10 +19,13 @@ from benchmarks.load.turns import Draw, Users
 from benchmarks.plan import Plan, progress
 from benchmarks.results import BenchmarkError, Row
 from benchmarks.serving import wait_until_maintained
+from turnscope_core.prices import PriceBook, Usage
+from turnscope_core.settings import Settings
+from turnscope_core.times import utc_now
 
 USD_PER_MINUTE = 50
 _SERVICE = MIXED_SERVICES[-1]._replace(model="gemini-2.5-pro")
-_INPUT_TOKENS, _PASS_USD = 160_000, 0.20  # at that model's list price
+_INPUT_TOKENS = 160_000
 _PASSES = 4  # of a turn, one after the other
 _EXPORT_SECONDS = 2  # as the connector batches its spans
 _SETTLING_SECONDS, _PATIENCE_SECONDS = 20, 180
@@ -59,12 +62,12 @@ def _measure(plan: Plan, store: Path) -> Announced:
         processes.server(serve, store.parent, {"TURNSCOPE_NOTIFY_URL": url}, is_ready),
         senders.over_http(port) as post,
     ):
-        post(_request(_spans(time.time() - 600, 1, input_tokens=1_000)))
+        post(_request(_spans(time.time() - 600, 0, input_tokens=1_000)))
         wait_until_maintained(store)
         # The burst may begin at any point between two looks of the notifier.
         time.sleep(plan.size * random.uniform(1, 2) * _SETTLING_SECONDS)
         began = sent_until = time.time()
-        spans = _spans(began, _PATIENCE_SECONDS * USD_PER_MINUTE // 60)
+        spans = _spans(began, _PATIENCE_SECONDS)
         while not heard:
             if sent_until > began + _PATIENCE_SECONDS:
                 raise BenchmarkError(f"No burst was announced in {_PATIENCE_SECONDS} s.")
@@ -81,16 +84,22 @@ class _Span(NamedTuple):
     usd: float
 
 
-def _spans(start: float, turns: int, input_tokens: int = _INPUT_TOKENS) -> list[_Span]:
+def _spans(start: float, seconds: int, input_tokens: int = _INPUT_TOKENS) -> list[_Span]:
     """Turns at the pace that costs `USD_PER_MINUTE`. Their passes arrive while they still run."""
     draw = Draw(start)
     shape, users, spans = ConnectorSpans(_SERVICE, draw), Users(_SERVICE, draw), []
-    for number in range(turns):
-        turn = users.turn(start + number * 60 * _PASSES * _PASS_USD / USD_PER_MINUTE, _PASSES)
+    billed = Usage(input_tokens=input_tokens, output_tokens=0)
+    if not (
+        usd := PriceBook(Settings()).price("gemini", _SERVICE.model, utc_now(), billed).cost_usd
+    ):
+        raise BenchmarkError(f"The price list has no price for {_SERVICE.model}.")
+    gap = 60 * _PASSES * usd / USD_PER_MINUTE
+    for number in range(1 + int(seconds / gap)):
+        turn = users.turn(start + number * gap, _PASSES)
         usage = {"input_tokens": input_tokens, "cached_tokens": 0, "output_tokens": 0}
         turn = turn._replace(passes=[each._replace(**usage) for each in turn.passes])
         spans += [
-            _Span(at, span, _PASS_USD * (b"turnscope.input_tokens" in span))
+            _Span(at, span, usd * (b"turnscope.input_tokens" in span))
             for at, span in shape(draw.randbytes(16), turn)
         ]
     return spans
