@@ -20,8 +20,16 @@ _CANONICAL = msgspec.json.Encoder(order="sorted", enc_hook=as_builtin)
 
 def fingerprint(value: object, key: bytes = b"") -> str:
     """16 hex digits, whatever the order of a mapping. With a key, guesses cannot be tested."""
+    return hashed(canonical(value), key)
+
+
+def canonical(value: object) -> bytes:
+    """JSON with sorted keys, or the value's `repr` where it has none."""
     try:
-        data = _CANONICAL.encode(value)
+        return _CANONICAL.encode(value)
     except (TypeError, ValueError, OverflowError, RecursionError):
-        data = repr(value).encode("utf-8", "backslashreplace")
+        return repr(value).encode("utf-8", "backslashreplace")
+
+
+def hashed(data: bytes, key: bytes) -> str:
     return blake2b(data, key=key, digest_size=8).hexdigest()

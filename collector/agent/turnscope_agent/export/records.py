@@ -3,13 +3,14 @@
 The SDK's span objects would only be taken apart again, at a cost that shows in the agent's CPU.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
 import msgspec
 from opentelemetry.sdk.resources import Resource
 
+from turnscope_agent.faults import report_fault
 from turnscope_core.version import __version__
 
 SCOPE_NAME, SCOPE_VERSION = "turnscope", __version__
@@ -17,8 +18,12 @@ INTERNAL, ERROR = 1, 2  # OTLP's span kind, and its status code
 
 _INT64 = range(-(2**63), 2**63)
 
+# Gives more columns, on the export thread. Code that runs between ADK's steps finds the CPU's caches
+# cold, and costs several times what it does in a batch. It must hold no turn and no context.
+Later = Callable[[], dict[str, Any]]
 
-class Record(msgspec.Struct, gc=False):
+
+class Record(msgspec.Struct, gc=False, omit_defaults=True):
     trace_id: str  # in hex
     span_id: int
     parent_span_id: int  # 0 for a root
@@ -29,6 +34,7 @@ class Record(msgspec.Struct, gc=False):
     # Each that is not None is sent as the attribute `turnscope.<name>`.
     columns: dict[str, Any]
     has_failed: bool = False
+    later: Any = None  # a `Later`, until `complete` has called it
 
 
 @cache
@@ -40,8 +46,16 @@ def resource_json(resource: Resource) -> str:
     return msgspec.json.encode(_repaired(resource.attributes)).decode()
 
 
-def repair(records: list[Record]) -> None:
-    """Half of an emoji in a session id must not cost the batch that it travels in."""
+def complete(records: list[Record]) -> None:
+    """Make the records ready to encode."""
+    for record in records:
+        if later := record.later:
+            try:
+                record.columns |= later()
+            except Exception as error:
+                report_fault(error)
+            record.later = None
+    # Half of an emoji in a session id must not cost the batch that it travels in.
     try:
         msgspec.msgpack.encode(records)  # far quicker than looking at every value
     except (TypeError, ValueError, OverflowError):

@@ -9,7 +9,7 @@ from opentelemetry import context
 
 from turnscope_agent.export.config import ExportConfig
 from turnscope_agent.export.destination import Destination
-from turnscope_agent.export.records import Record, repair
+from turnscope_agent.export.records import Record, complete
 from turnscope_agent.export.sender import Sender
 from turnscope_agent.export.spill import Spill
 from turnscope_agent.export.tally import Tally, logger
@@ -113,7 +113,7 @@ class Worker:
             self._is_closed = True
             records, self._held, self._queue = self._held + self._queue, [], []
             flushes, self._flushes = self._flushes, []
-        repair(records)
+        complete(records)
         if left := records[self._write_spill(records) :]:
             reason = self._sender.failure or "It did not answer in time."
             self._tally.drop(len(left), f"They were unsent at shutdown. {reason}", left)
@@ -177,7 +177,7 @@ class Worker:
             )
         is_delivered = False
         try:
-            repair(records)
+            complete(records)
             self._tally.mark(records)
             with self._lock:
                 if self._is_closed:

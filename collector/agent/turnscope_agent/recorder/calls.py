@@ -177,9 +177,13 @@ class Calls:
         if item := parallel_item(context.node_path or ""):
             return f"{self._copy or ''}@{item}"
         lane = id(context)
-        if lane not in self._side_by_side and any(
-            each.is_open and each.agent == agent and each.agent_copy == self._copy
-            for each in self._lanes.values()
+        if (
+            self._lanes
+            and lane not in self._side_by_side
+            and any(
+                each.is_open and each.agent == agent and each.agent_copy == self._copy
+                for each in self._lanes.values()
+            )
         ):
             self._side_by_side[lane] = self.turn.loop_steps.new_copy()
         return self._side_by_side.get(lane, self._copy)

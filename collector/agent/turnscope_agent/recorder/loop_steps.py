@@ -5,6 +5,7 @@ from typing import Any
 from google.adk.models.llm_request import LlmRequest
 from google.genai.types import Content
 
+from turnscope_agent.recorder.call_readings import CallReading
 from turnscope_core.fingerprints import fingerprint
 from turnscope_core.loops.results import CUE_MESSAGES, cue_fingerprint, timeless_hash
 from turnscope_core.loops.rule import Loop, LoopDetector, Step
@@ -16,22 +17,25 @@ class LoopSteps:
         self._key = key
         # The rule runs only when a guard or a report asks. The store applies it for itself.
         self._detector: LoopDetector | None = None
-        self._unread: list[Step] = []
+        self._unread: list[Step | CallReading] = []
         self._looping: dict[str | None, None] = {}
         self._replies: set[str] = set()
         self._copies = 0
 
-    def add(self, step: Step, *, is_polling: bool = False) -> None:
-        if not step.is_reply:
-            self.calls_seen.append(step.is_visible)
+    def add_call(self, call: CallReading, *, is_polling: bool) -> None:
+        self.calls_seen.append(call.is_visible)
         if not is_polling:
-            self._unread.append(step)
+            self._unread.append(call)
+
+    def add_reply(self, step: Step) -> None:
+        self._unread.append(step)
 
     def caught_up(self) -> LoopDetector:
         """The rule, once it has read every step so far."""
         detector = self._detector = self._detector or LoopDetector()
         steps, self._unread = self._unread, []
-        for step in steps:
+        for each in steps:
+            step = each.read()[0] if isinstance(each, CallReading) else each
             if detector.add(step):
                 self._looping[step.agent] = None
         return detector

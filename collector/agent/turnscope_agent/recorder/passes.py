@@ -13,6 +13,7 @@ from opentelemetry.trace import get_current_span
 
 from turnscope_agent.adk import Ability, is_ready_to_send, visible_text
 from turnscope_agent.recorder.charges import Charge, status_of
+from turnscope_agent.recorder.prompt_meter import Prompt
 from turnscope_agent.recorder.records import PassRecord
 from turnscope_agent.recorder.spending import client_requests, open_charge
 from turnscope_agent.recorder.timing import Stopwatch, Stretch, covered_ms
@@ -86,7 +87,7 @@ class Pass:
         self.may_be_edited = True  # its earlier messages, by the app's own code
         self._around, self._captures_responses = around, captures_responses
         self._instruction_fingerprint = instruction_fingerprint
-        self._prompt: dict[str, str | None] = {}
+        self._prompt: Prompt | None = None
         self._content: dict[str, str | None] = {}
         self._reply: dict[str, str] = {}
         self._requests: list[LlmRequest] = []
@@ -277,7 +278,7 @@ class Pass:
                 if self.is_intercepted
                 else None,
                 "instruction_fingerprint": self._instruction_fingerprint,
-                "tools_fingerprint": self._prompt.get("tools_fingerprint"),
+                "tools_fingerprint": self._prompt.tools_fingerprint if self._prompt else None,
             },
         )
 
@@ -297,7 +298,6 @@ class Pass:
             **record.columns,
             **record.charges[-1].columns(),
             **self._content,
-            **self._prompt,
             "requested_tools": record.requested_tools,
             "agent_copy": self.agent_copy,
         }
@@ -309,7 +309,7 @@ class Pass:
         ):
             columns |= self._reply
             cue, reply = self._reply.get("cue_fingerprint"), self._reply["reply_fingerprint"]
-            self.turn.loop_steps.add(
+            self.turn.loop_steps.add_reply(
                 Step(
                     self.number,
                     self.agent,
@@ -321,7 +321,8 @@ class Pass:
                 )
             )
         start, end = record.started_ns, record.ended_ns
-        self.turn.write("pass", start, end, columns, self.span_id, host=self.host_span_id)
+        host, later = self.host_span_id, self._prompt.columns if self._prompt else None
+        self.turn.write("pass", start, end, columns, self.span_id, host=host, later=later)
 
     def _write_attempt(self, attempt: Attempt) -> None:
         columns = attempt.charge.columns() | {"agent": self.agent, "status": attempt.status}

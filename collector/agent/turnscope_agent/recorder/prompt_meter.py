@@ -4,7 +4,6 @@ from copy import deepcopy
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
-import msgspec
 from google.adk.agents import LlmAgent
 from google.adk.models.llm_request import LlmRequest
 from google.adk.tools.function_tool import FunctionTool
@@ -12,21 +11,9 @@ from google.genai.types import Content, FunctionDeclaration, Part, Tool
 
 from turnscope_agent.faults import contained
 from turnscope_agent.recorder.prompts import tools_fingerprint
-from turnscope_core.fingerprints import as_builtin
+from turnscope_agent.recorder.sent_messages import SentHistory, SentMessage
 from turnscope_core.prompts.head import Declaration, Instruction, Tools, head_column
-from turnscope_core.prompts.history import (
-    MEDIA,
-    MODEL,
-    History,
-    Message,
-    Piece,
-    result_label,
-    text_pieces,
-)
 from turnscope_core.prompts.sizes import remember, utf8
-from turnscope_core.vocabulary import CODE_TOOL
-
-_to_json = msgspec.json.Encoder(enc_hook=as_builtin).encode
 
 LONG_HISTORY = 12  # messages, from which on comparing them all costs more than the rest
 _PLAIN_TOOLS = frozenset({FunctionType, MethodType, FunctionTool})
@@ -90,57 +77,84 @@ class Heads:
         return known
 
 
+class Prompt(NamedTuple):
+    """A request as it was sent. Its messages are sized only when its columns are asked for."""
+
+    instruction: Instruction
+    declared: _Declared
+    messages: SentHistory
+    count: int  # of those messages, which later requests add to
+    key: bytes
+    is_partial: bool  # an explicit cache holds a start that we never see
+    has_explicit_cache: bool
+
+    @property
+    def tools_fingerprint(self) -> str | None:
+        return self.declared.fingerprint
+
+    def columns(self) -> dict[str, str | None]:
+        history, tools = self.messages.up_to(self.count), self.declared.tools
+        head = head_column(
+            history.with_late(self.instruction),
+            tools,
+            self.key,
+            is_partial=self.is_partial,
+            has_explicit_cache=self.has_explicit_cache,
+        )
+        return {
+            "prompt_head": head,
+            "prompt_tools": tools.column,
+            "prompt_messages": history.column(self.key),
+        }
+
+
 class PromptMeter:
     """Follows one agent's requests through a turn."""
 
     def __init__(self, heads: Heads, agent: str) -> None:
         self._heads, self._agent = heads, agent
         self._outline: Outline = []
-        self._messages: list[tuple[Outline, Message]] = []
-        self._history = History()
+        self._outlines: list[Outline] = []  # the same, message by message
+        self._sent = SentHistory()
 
     @contained
-    def measure(self, request: LlmRequest, may_be_edited: bool) -> dict[str, str | None]:
-        """Return the columns that describe the request."""
+    def measure(self, request: LlmRequest, may_be_edited: bool) -> Prompt:
         self._follow(request.contents, may_be_edited)
-        heads, history = self._heads, self._history
-        declared = heads.declared(self._agent, request)
-        head = head_column(
-            history.with_late(heads.instruction(self._agent, request)),
-            declared.tools,
+        heads = self._heads
+        return Prompt(
+            heads.instruction(self._agent, request),
+            heads.declared(self._agent, request),
+            self._sent,
+            len(self._outlines),
             heads.key,
-            is_partial=bool(request.config.cached_content),  # which holds a start that we never see
-            has_explicit_cache=request.cache_config is not None,
+            bool(request.config.cached_content),
+            request.cache_config is not None,
         )
-        return {
-            "tools_fingerprint": declared.fingerprint,
-            "prompt_head": head,
-            "prompt_tools": declared.tools.column,
-            "prompt_messages": history.column(heads.key),
-        }
 
     def _goes_on(self, contents: list[Content], may_be_edited: bool) -> bool:
         """Whether these begin with the messages that have been measured."""
-        count = len(self._messages)
+        count = len(self._outlines)
         if may_be_edited or not LONG_HISTORY < count <= len(contents):
             return _are_equal(_outline(contents[:count]), self._outline)
         # ADK by itself only adds and drops messages, which moves those at one end or the other.
         ends = (0, 1, count - 2, count - 1)
-        return all(_are_equal(_outline([contents[at]]), self._messages[at][0]) for at in ends)
+        return all(_are_equal(_outline([contents[at]]), self._outlines[at]) for at in ends)
 
     def _follow(self, contents: list[Content], may_be_edited: bool) -> None:
-        measured: dict[object, tuple[Outline, Message]] = {}
-        if self._messages and not self._goes_on(contents, may_be_edited):
-            measured = {_handle(outline): (outline, message) for outline, message in self._messages}
-            self._outline, self._messages, self._history = [], [], History()
-        for content in contents[len(self._messages) :]:
+        measured: dict[object, tuple[Outline, SentMessage]] = {}
+        if self._outlines and not self._goes_on(contents, may_be_edited):
+            pairs = zip(self._outlines, self._sent.messages, strict=True)
+            measured = {_handle(pair[0]): pair for pair in pairs}
+            self._outline, self._outlines, self._sent = [], [], SentHistory()
+        for content in contents[len(self._outlines) :]:
             outline = _outline([content])
             known = measured.get(_handle(outline)) if measured else None
             if known is None or not _are_equal(known[0], outline):
-                known = list(map(_kept, outline)), _message(content)
+                kept = list(map(_kept, outline))
+                known = kept, SentMessage(content, kept)
             self._outline += known[0]
-            self._messages.append(known)
-            self._history.append(known[1])
+            self._outlines.append(known[0])
+            self._sent.messages.append(known[1])
 
 
 def can_edit_history(agent: object) -> bool:
@@ -184,45 +198,6 @@ def _are_equal(first: Outline, second: Outline) -> bool:
         return first == second
     except (ValueError, TypeError):  # arrays in a result have no plain answer
         return False
-
-
-def _message(content: Content) -> Message:
-    is_reply = content.role == "model"
-    parts = content.parts or ()
-    # Whether thinking is counted again depends on the provider, and shows in the rise in tokens.
-    texts = [part.text for part in parts if part.text and not part.thought]
-    pieces = text_pieces(texts, is_reply=is_reply)
-    for part in parts:
-        if not part.text:
-            pieces += _other_pieces(part)
-    return Message.of(pieces, is_reply=is_reply)
-
-
-def _other_pieces(part: Part) -> list[Piece]:
-    if result := part.function_response:
-        media = [_media(each) for each in result.parts or ()]
-        return [(result_label(result.name), _json([result.name, result.response])), *media]
-    if call := part.function_call:
-        return [(MODEL, _json([call.name, call.args]))]
-    if code := part.executable_code:
-        return [(MODEL, utf8(code.code or ""))]
-    if run := part.code_execution_result:
-        return [(result_label(CODE_TOOL), utf8(run.output or ""))]
-    return [_media(part)] if part.inline_data or part.file_data else []
-
-
-def _media(part: Any) -> Piece:
-    if part.inline_data:
-        data = part.inline_data.data or b""
-        return MEDIA, b"%d %b" % (len(data), data[:: len(data) // 4096 + 1])  # it may be a video
-    return MEDIA, utf8(part.file_data.file_uri or "") if part.file_data else b""
-
-
-def _json(value: object) -> bytes:
-    try:
-        return _to_json(value)
-    except (TypeError, ValueError, OverflowError, RecursionError):
-        return utf8(repr(value))
 
 
 def _text_of(instruction: object) -> str:

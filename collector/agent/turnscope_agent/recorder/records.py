@@ -68,8 +68,6 @@ class ToolCallRecord(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     ended_ns: int
     status: str
     error_type: str | None
-    args_fingerprint: str | None
-    result_fingerprint: str | None
     is_polling: bool
 
     def columns(self) -> dict[str, Any]:
@@ -79,7 +77,5 @@ class ToolCallRecord(msgspec.Struct, frozen=True, kw_only=True, eq=False):
             "tool_call_id": self.tool_call_id,
             "status": self.status,
             "error_type": self.error_type,
-            "args_fingerprint": self.args_fingerprint,
-            "result_fingerprint": self.result_fingerprint,
             "is_polling": self.is_polling or None,
         }

@@ -186,9 +186,9 @@ class Run:
             "persist_failed": self._has_lost_event(error),
             "reported_passes": len(turn.passes),
             "reported_tool_calls": len(turn.tool_calls),
+            "has_fleet_secret": turn.recorder.fleet_key.is_shared,
         }
-        reply, is_visible = answer.content if answer else None, all(turn.loop_steps.calls_seen)
-        turn.columns |= turn.exchange.columns(reply, are_calls_visible=is_visible) or {}
+        turn.exchange.reply = visible_text(answer.content) if answer else ""
         if turn.captures:
             turn.columns["content.output"] = answer and turn.captured(visible_text(answer.content))
             turn.columns["content.error_message"] = error and turn.captured(error)

@@ -17,7 +17,6 @@ from turnscope_core.prices import PriceBook
 N = TypeVar("N", int, float)
 
 _FAILED = ("error", "timeout")
-_EXCHANGE = ("message_fingerprint", "message_length", "calls_fingerprint", "reply_fingerprint")
 _TOKENS = ("input_tokens", "cached_input_tokens", "output_tokens", "thinking_tokens")
 
 
@@ -72,7 +71,7 @@ def summarize(turn: Turn) -> TurnReport:
         tools_fingerprint=first.tools_fingerprint if first else None,
         resumes_turn_id=turn.columns.get("resumes_turn_id"),
         persist_failed=turn.columns["persist_failed"],
-        **{name: turn.columns[name] for name in _EXCHANGE if name in turn.columns},
+        **turn.exchange.columns(),
         **_costs(turn, passes),
         passes=passes,
         tool_calls=tool_calls,

@@ -11,14 +11,15 @@ from google.adk.tools.tool_context import ToolContext
 from opentelemetry.trace import get_current_span
 
 from turnscope_agent.adk import Ability, is_node_pause
+from turnscope_agent.recorder.call_readings import CallReading, Payloads
 from turnscope_agent.recorder.charges import Charge
 from turnscope_agent.recorder.records import ToolCallRecord
 from turnscope_agent.recorder.spending import Account, account
 from turnscope_agent.recorder.timing import Stopwatch, utc
 from turnscope_agent.recorder.turn import Turn, essential_to
 from turnscope_agent.recorder.wrappers import RunTool, watched_tools
-from turnscope_core.fingerprints import fingerprint
-from turnscope_core.loops.results import ResultFacts, reduce_result, reports_error
+from turnscope_core.fingerprints import canonical
+from turnscope_core.loops.results import reports_error
 from turnscope_core.loops.rule import Step
 from turnscope_core.vocabulary import UNRUN_STATUSES
 
@@ -49,8 +50,7 @@ class Call:
         self.call_id: str | None = None
         self.host_span_id = 0
         self.dispatched_ns = self.started_ns = self.ended_ns = time.time_ns()
-        self.args_fingerprint = self._fingerprint(arguments)
-        self._arguments = arguments
+        self._arguments = _encoded(arguments)
         self.status: str | None = None  # None while it is open
         self.has_run = False
         # Whether the app has callbacks on either side of it, whose time is then measured.
@@ -80,16 +80,10 @@ class Call:
         if not self.has_run:
             self._leave_callbacks()
         self.ended_ns = max(self.started_ns, time.time_ns())
-        result_fingerprint = None
-        if status != "cancelled":
-            result_fingerprint = self._fingerprint(result)
-            if self.turn.captures and not isinstance(result, Exception):
-                self._content["content.result"] = self.turn.captured(result)
-        facts = ResultFacts()
-        if status not in ("paused", "cancelled"):
-            facts = self._judge(result, result_fingerprint, has_failed=status != "ok")
-        self._arguments = {}
-        self._write(status, error_type, result_fingerprint, facts)
+        if self.turn.captures and status != "cancelled" and not isinstance(result, Exception):
+            self._content["content.result"] = self.turn.captured(result)
+        self._write(status, error_type, self._reading(status, result))
+        self._arguments = None
         if self.asker and self.is_timed_after:
             self.asker.callbacks.start()
 
@@ -99,51 +93,40 @@ class Call:
     def pass_closed(self) -> None:
         self.close()
 
-    def _fingerprint(self, value: object) -> str | None:
-        """Hash a value, or return None if it raises when it is read."""
-        try:
-            return fingerprint(_comparable(value), self.turn.fingerprint_key)
-        except Exception:
-            return None
-
-    def _judge(self, result: object, exact: str | None, *, has_failed: bool) -> ResultFacts:
-        """Show the finished call to the loop rule, and return what its span must say for that."""
-        turn, asker, facts = self.turn, self.asker, ResultFacts()
-        is_polling = self.name in turn.recorder.polling_tools
-        if exact:
-            result, choices = _comparable(result), turn.recorder.loop_settings.choices(self.name)
-            reduced = reduce_result(
-                self.name, self._arguments, result, choices, has_failed=has_failed
-            )
-            facts = reduced.facts(turn.fingerprint_key)
-            if not is_polling:
-                turn.exchange.add_call(self.name, self._arguments, reduced.masked or result)
+    def _reading(self, status: str, result: object) -> CallReading:
+        """Show the call to the loop rule, if it has finished."""
+        turn, asker, recorder = self.turn, self.asker, self.turn.recorder
         step = Step(
             asker.number if asker else None,
             self.agent,
             self.name,
-            self.args_fingerprint,
-            exact,
-            has_failed,
-            *facts,
+            None,
+            None,
+            status not in ("ok", "paused", "cancelled"),
             duration_ms=(self.ended_ns - self.started_ns) / 1e6,
             agent_copy=asker.agent_copy if asker else None,
         )
-        turn.loop_steps.add(step, is_polling=is_polling)
-        return facts
+        payloads = Payloads(
+            self._arguments,
+            None if status == "cancelled" else _encoded(result),
+            recorder.loop_settings.choices(self.name),
+            turn.fingerprint_key,
+            recorder.fleet_key.key,
+        )
+        reading = CallReading(step, payloads)
+        if status not in ("paused", "cancelled"):
+            is_polling = self.name in recorder.polling_tools
+            turn.loop_steps.add_call(reading, is_polling=is_polling)
+            if not is_polling:
+                turn.exchange.calls.append(reading)
+        return reading
 
     def _leave_callbacks(self) -> None:
         if self.asker and self.is_timed_before:
             self.asker.callbacks.add(self.dispatched_ns)
         self.started_ns = self.turn.next_call_start()
 
-    def _write(
-        self,
-        status: str,
-        error_type: str | None,
-        result_fingerprint: str | None,
-        facts: ResultFacts,
-    ) -> None:
+    def _write(self, status: str, error_type: str | None, reading: CallReading) -> None:
         record = ToolCallRecord(
             pass_number=self.asker.number if self.asker else None,
             agent=self.agent,
@@ -153,8 +136,6 @@ class Call:
             ended_ns=self.ended_ns,
             status=status,
             error_type=error_type,
-            args_fingerprint=self.args_fingerprint,
-            result_fingerprint=result_fingerprint,
             is_polling=self.name in self.turn.recorder.polling_tools,
         )
         self.turn.tool_calls.append(record)
@@ -163,9 +144,10 @@ class Call:
             "tool",
             self.started_ns,
             self.ended_ns,
-            record.columns() | facts.columns() | self._content,
+            record.columns() | self._content,
             parent=self.asker.span_id if self.asker else None,
             host=self.host_span_id,
+            later=reading.columns,
         )
 
     def _charge_fee(self, status: str) -> None:
@@ -240,5 +222,11 @@ class ToolCall(Call):
         super().end(status, result, error_type)
 
 
-def _comparable(value: object) -> object:
-    return f"{type(value).__name__}: {value}" if isinstance(value, Exception) else value
+def _encoded(value: object) -> bytes | None:
+    """None if the value raises when it is read."""
+    try:
+        return canonical(
+            f"{type(value).__name__}: {value}" if isinstance(value, Exception) else value
+        )
+    except Exception:
+        return None

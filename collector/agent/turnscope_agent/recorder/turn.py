@@ -10,13 +10,13 @@ from opentelemetry.trace import SpanContext, get_current_span
 
 from turnscope_agent.adk import Ability
 from turnscope_agent.export.recent_turns import Place, recent_turns
-from turnscope_agent.export.records import Record
+from turnscope_agent.export.records import Later, Record
 from turnscope_agent.faults import contained, report_fault
 from turnscope_agent.recorder.charges import Charge
 from turnscope_agent.recorder.content import captured
 from turnscope_agent.recorder.exchange import Exchange
 from turnscope_agent.recorder.loop_steps import LoopSteps
-from turnscope_agent.recorder.prompt_meter import PromptMeter
+from turnscope_agent.recorder.prompt_meter import Prompt, PromptMeter
 from turnscope_agent.recorder.recorder import Recorder
 from turnscope_agent.recorder.records import PassRecord, ToolCallRecord
 from turnscope_agent.recorder.report import BranchReport, CheckReport
@@ -92,7 +92,8 @@ class Turn:
         span_id = None if self._conclusions else self.span_id
         self._conclusions.append(conclusion)
         self.ended_ns = max(end_ns, self.last_seen_ns)
-        self.write("turn", self.started_ns + shift, self.ended_ns + shift, self.columns, span_id)
+        start, end = self.started_ns + shift, self.ended_ns + shift
+        self.write("turn", start, end, self.columns, span_id, later=self.exchange.columns)
         if self._place:
             self._place.ended_ns = self.ended_ns
 
@@ -125,12 +126,10 @@ class Turn:
     def captured(self, value: object) -> str | None:
         return captured(value, self.recorder.options.redact) if self.captures else None
 
-    def measure_prompt(
-        self, agent: str, request: LlmRequest, may_be_edited: bool
-    ) -> dict[str, str | None]:
+    def measure_prompt(self, agent: str, request: LlmRequest, may_be_edited: bool) -> Prompt | None:
         if agent not in self._meters:
             self._meters[agent] = PromptMeter(self.recorder.heads, agent)
-        return self._meters[agent].measure(request, may_be_edited) or {}
+        return self._meters[agent].measure(request, may_be_edited)
 
     def add_check(
         self,
@@ -180,11 +179,12 @@ class Turn:
         span_id: int | None = None,
         parent: int | None = None,
         host: int = 0,
+        later: Later | None = None,
     ) -> None:
         if end > self.last_seen_ns:
             self.last_seen_ns = end
         if self.identity is None:
-            self._held.append((role, start, end, columns, span_id, parent, host))
+            self._held.append((role, start, end, columns, span_id, parent, host, later))
         elif exporter := self.recorder.exporter:
             record = Record(
                 self.trace_id,
@@ -196,6 +196,7 @@ class Turn:
                 self._resource_json,
                 {**self._shared, **columns, "host_span_id": _hex(host)},
                 columns.get("outcome" if role == "turn" else "status") in _FAILURES,
+                later,
             )
             exporter.add(record)
 

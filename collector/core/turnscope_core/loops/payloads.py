@@ -31,6 +31,14 @@ def parsed(text: str) -> Any:
         return text
 
 
+def from_canonical(data: bytes | None) -> Any:
+    """The value that `canonical` encoded, or its `repr`."""
+    try:
+        return None if data is None else msgspec.json.decode(data)
+    except (msgspec.DecodeError, RecursionError):
+        return data and data.decode()
+
+
 def is_text_block(item: object) -> bool:
     """Whether it is text as MCP and the model providers hold it in a list."""
     return type(item) is dict and item.get("type") == "text" and "text" in item
