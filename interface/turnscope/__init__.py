@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from turnscope_agent.guards.builtin import JudgeCheck, LengthCheck, PatternCheck
     from turnscope_agent.guards.checks import Check, CheckContext, Verdict
     from turnscope_agent.guards.history import HistoryFilter
+    from turnscope_agent.recorder.pass_records import PassReport
     from turnscope_agent.recorder.record_usage import record_usage
-    from turnscope_agent.recorder.records import PassReport
     from turnscope_agent.recorder.report import (
         BranchReport,
         CheckReport,
@@ -68,7 +68,7 @@ _HOMES = {
     "turnscope_agent.connector.connector": ("GuardedConnector",),
     "turnscope_agent.connector.plugin": ("ObserverPlugin",),
     "turnscope_agent.recorder.record_usage": ("record_usage",),
-    "turnscope_agent.recorder.records": ("PassReport",),
+    "turnscope_agent.recorder.pass_records": ("PassReport",),
     "turnscope_agent.recorder.report": (
         "BranchReport",
         "CheckReport",

@@ -229,9 +229,8 @@ def model_settings(model: BaseLlm) -> dict[str, Any]:
     return vars(model) | arguments if arguments else vars(model)
 
 
-def server_of(model: BaseLlm) -> str | None:
+def server_of(model: BaseLlm, settings: dict[str, Any]) -> str | None:
     """The address that a model was given in place of its provider's."""
-    settings = model_settings(model)
     given = getattr(settings.get("client"), "base_url", None)
     given = given or settings.get("api_base") or settings.get("base_url")
     if not given and (model.model.startswith("openai/") or OPENAI & class_names(type(model))):
@@ -249,9 +248,9 @@ def client_uses_vertex(model: BaseLlm) -> bool | None:
     return stated
 
 
-def requested_tiers(model: BaseLlm, request: LlmRequest | None) -> list[object]:
+def requested_tiers(settings: dict[str, Any], request: LlmRequest | None) -> list[object]:
     """Each place where a service tier can be asked for. Older versions lack some."""
-    own = model_settings(model).get("service_tier")
+    own = settings.get("service_tier")
     if not request:
         return [own]
     return [vars(request).get("service_tier"), vars(request.config).get("service_tier"), own]
@@ -261,12 +260,13 @@ def served_tier(usage: BaseModel) -> object:
     return vars(usage).get("service_tier")
 
 
-def caches_for_an_hour(model: BaseLlm, request: LlmRequest) -> bool:
+def caches_for_an_hour(settings: dict[str, Any], request: LlmRequest) -> bool:
     """Whether Claude is asked to, for when its response does not say."""
-    if points := model_settings(model).get("cache_control_injection_points"):
+    if points := settings.get("cache_control_injection_points"):
         return all((point.get("control") or {}).get("ttl") == "1h" for point in points)
     config = request.cache_config
-    return bool(config and config.ttl_seconds >= _HOUR_SECONDS and "claude" in model.model.lower())
+    is_long = config is not None and config.ttl_seconds >= _HOUR_SECONDS
+    return is_long and "claude" in settings["model"].lower()
 
 
 def google_client() -> type | None:

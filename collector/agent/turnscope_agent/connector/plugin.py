@@ -71,7 +71,7 @@ class ConnectorPlugin(Observer):
             context = invocation_of(callback_context)
             run.calls.agent_ended(context)
             # Older versions say nothing more when such a root is cancelled.
-            if run.is_top(context) and not runs_in_own_task(context) and run.interruption():
+            if run.interruption() and run.is_top(context) and not runs_in_own_task(context):
                 await self._end(run, is_interrupted=True)
             else:
                 await run.interceptor.after_agent(agent, context)

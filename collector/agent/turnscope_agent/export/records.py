@@ -18,8 +18,7 @@ INTERNAL, ERROR = 1, 2  # OTLP's span kind, and its status code
 
 _INT64 = range(-(2**63), 2**63)
 
-# Gives more columns, on the export thread. Code that runs between ADK's steps finds the CPU's caches
-# cold, and costs several times what it does in a batch. It must hold no turn and no context.
+# Gives more columns, on the export thread, where a batch costs less. It must not hold its turn.
 Later = Callable[[], dict[str, Any]]
 
 

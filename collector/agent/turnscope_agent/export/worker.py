@@ -58,6 +58,8 @@ class Worker:
 
     def add(self, span: Record) -> bool:
         """False when this worker is closed, so that the span needs another."""
+        if self._held:  # it may wait long, and must not hold a prompt meanwhile
+            complete([span])
         with self._lock:
             if self._closing_since is not None:
                 return False

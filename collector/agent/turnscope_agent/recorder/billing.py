@@ -36,26 +36,27 @@ def load_prices(settings: Settings, destination: str | None) -> PriceBook:
     return PriceBook(replace(settings, price_list=loaded))
 
 
-def requested_details(model: BaseLlm, request: LlmRequest | None) -> dict[str, Any]:
+def requested_details(
+    model: BaseLlm, settings: dict[str, Any], request: LlmRequest | None
+) -> dict[str, Any]:
     details = {}
-    if address := adk.server_of(model):
+    if address := adk.server_of(model, settings):
         details["server_address"] = host_name(address)
-    if tier := _tier(*adk.requested_tiers(model, request)):
+    if any(asked := adk.requested_tiers(settings, request)) and (tier := _tier(*asked)):
         details["service_tier"] = tier
     return details
 
 
 def served_details(usage: GenerateContentResponseUsageMetadata) -> dict[str, Any]:
-    sides = {
-        "input": (usage.prompt_tokens_details, usage.tool_use_prompt_tokens_details),
-        "cached": (usage.cache_tokens_details,),
-        "output": (usage.candidates_tokens_details,),
-    }
     details: dict[str, Any] = {}
-    for side, lists in sides.items():
-        if any(lists):
-            details |= modality_counts(side, (_pair(n) for each in lists for n in each or ()))
-    if tier := _tier(usage.traffic_type, adk.served_tier(usage)):
+    if usage.prompt_tokens_details or usage.tool_use_prompt_tokens_details:
+        counts = (usage.prompt_tokens_details or []) + (usage.tool_use_prompt_tokens_details or [])
+        details |= modality_counts("input", map(_pair, counts))
+    if usage.cache_tokens_details:
+        details |= modality_counts("cached", map(_pair, usage.cache_tokens_details))
+    if usage.candidates_tokens_details:
+        details |= modality_counts("output", map(_pair, usage.candidates_tokens_details))
+    if any(served := (usage.traffic_type, adk.served_tier(usage))) and (tier := _tier(*served)):
         details["service_tier"] = tier
     return details
 

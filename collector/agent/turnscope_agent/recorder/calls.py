@@ -3,7 +3,6 @@
 import time
 from functools import lru_cache
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from google.adk.agents import LlmAgent
 from google.adk.agents.invocation_context import InvocationContext
@@ -55,7 +54,7 @@ class Calls:
         self._lanes: dict[int, Pass] = {}
         self._copy = turn.loop_steps.new_copy() if is_in_tool else None
         self._side_by_side: dict[int, str] = {}  # the copy that each such lane is
-        self._tool_calls: WeakKeyDictionary[ToolContext, ToolCall] = WeakKeyDictionary()
+        self._tool_calls: dict[int, ToolCall] = {}  # by the id of their context
         self._agents: dict[str, tuple[object, str | None]] = {}  # model, instruction fingerprint
         self._plugin_callbacks = _plugin_callbacks(
             type(observer), *map(type, context.plugin_manager.plugins)
@@ -65,7 +64,8 @@ class Calls:
 
     @essential_to(Ability.COUNT_PASSES, Ability.INTERCEPT_MODELS)
     def before_model(self, context: InvocationContext, request: LlmRequest) -> Pass | None:
-        self._close_lane(context)
+        if self._lanes:
+            self._close_lane(context)
         agent = context.agent
         if agent is None:
             return None
@@ -115,7 +115,7 @@ class Calls:
             tool_context,
             self._interceptor.around_tool,
         )
-        self._tool_calls[tool_context] = call
+        self._tool_calls[id(tool_context)] = call
         self.turn.open_calls.add(call)
         if asker:
             asker.tool_calls.append(call)
@@ -126,12 +126,12 @@ class Calls:
     @essential_to(Ability.INTERCEPT_TOOLS)
     def after_tool(self, tool_context: ToolContext, result: Any) -> None:
         """End a call whose tool did not run, because a callback or ADK supplied the result."""
-        if (call := self._tool_calls.get(tool_context)) and not call.status:
+        if (call := self._tool_calls.pop(id(tool_context), None)) and not call.status:
             call.returned(result)
 
     @essential_to(Ability.INTERCEPT_TOOLS)
     def on_tool_error(self, tool_context: ToolContext, error: BaseException) -> None:
-        if call := self._tool_calls.get(tool_context):
+        if (call := self._tool_calls.get(id(tool_context))) and call.context() is tool_context:
             call.raised(error)
             context = invocation_of(tool_context)
             if call.asker and self._has_callbacks(context, "on_tool_error_callback"):
@@ -151,7 +151,8 @@ class Calls:
                 self._pass_spoke(current, event)
                 speaker = current if current.is_open else None
                 break
-        self.code_runs.read(event, speaker)
+        if self.code_runs.running:
+            self.code_runs.read(event, speaker)
 
     def event_handled(self) -> None:
         """Note that every other plugin's `on_event_callback` has run."""
@@ -174,7 +175,7 @@ class Calls:
 
     def _copy_of(self, agent: str, context: InvocationContext) -> str | None:
         """Which copy of its agent this is: one for each agent tool's call, item or parallel run."""
-        if item := parallel_item(context.node_path or ""):
+        if context.node_path and (item := parallel_item(context.node_path)):
             return f"{self._copy or ''}@{item}"
         lane = id(context)
         if (

@@ -1,9 +1,9 @@
 """What one request to a model used, read from ADK's responses."""
 
-from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
+import msgspec
 from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
@@ -20,8 +20,7 @@ from turnscope_core.vocabulary import REFUSAL_REASONS
 _PLAIN_ENDS = (None, FinishReason.STOP)
 
 
-@dataclass(slots=True)
-class Charge:
+class Charge(msgspec.Struct, eq=False):
     started_ns: int
     provider: str | None = None
     model: str | None = None
@@ -34,9 +33,9 @@ class Charge:
     search_queries: int | None = None
     purpose: str | None = None  # None for a pass's or a check's own request
     tool: str | None = None  # the tool that it was made inside
-    details: dict[str, Any] = field(default_factory=dict)  # the other fields of `Usage`
+    details: dict[str, Any] = {}  # the other fields of `Usage`
     _caches_for_an_hour: bool = False
-    _priced: list[Price] = field(default_factory=list)
+    _priced: list[Price] = []
 
     @property
     def has_usage(self) -> bool:
@@ -45,8 +44,9 @@ class Charge:
     def address(self, model: BaseLlm, request: LlmRequest | None = None) -> None:
         """Note which model the request goes to, and on what terms."""
         self.provider, self.model = provider_of(model), model.model
-        self.details = requested_details(model, request)
-        self._caches_for_an_hour = bool(request and adk.caches_for_an_hour(model, request))
+        settings = adk.model_settings(model)
+        self.details = requested_details(model, settings, request)
+        self._caches_for_an_hour = bool(request and adk.caches_for_an_hour(settings, request))
 
     def add_details(self, details: dict[str, Any]) -> None:
         """Take what the provider's own response says, which overrules what was asked for."""
@@ -66,16 +66,19 @@ class Charge:
             self.search_queries = self.search_queries if searches is None else searches
         if (usage := response.usage_metadata) is None:
             return
-        sent = _sum(usage.prompt_token_count, usage.tool_use_prompt_token_count)
-        written = usage.candidates_token_count
+        sent, written = usage.prompt_token_count, usage.candidates_token_count
+        if (for_tools := usage.tool_use_prompt_token_count) is not None:
+            sent = (sent or 0) + for_tools
         # LiteLLM's count includes the thinking already, which shows in a total with no room for it.
-        if written is None or usage.total_token_count != _sum(sent, written):
-            written = _sum(written, usage.thoughts_token_count)
+        if (thinking := usage.thoughts_token_count) is not None and (
+            written is None or usage.total_token_count != (sent or 0) + written
+        ):
+            written = (written or 0) + thinking
         if sent is None and written is None:
             return
         self.input_tokens, self.output_tokens = sent, written
         self.cached_input_tokens = usage.cached_content_token_count
-        self.thinking_tokens = usage.thoughts_token_count
+        self.thinking_tokens = thinking
         self.cache_write_tokens = adk.cache_write_tokens(response)
         self.details |= served_details(usage)
         if self._caches_for_an_hour:
@@ -157,7 +160,3 @@ def status_of(response: LlmResponse) -> tuple[str, str | None]:
 
 def label(value: object) -> str:
     return str(value.value if isinstance(value, Enum) else value)
-
-
-def _sum(first: int | None, second: int | None) -> int | None:
-    return None if first is None and second is None else (first or 0) + (second or 0)

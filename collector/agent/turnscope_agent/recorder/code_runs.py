@@ -20,15 +20,15 @@ class CodeRuns:
     def __init__(self, turn: Turn) -> None:
         self.turn = turn
         # By agent and branch, for the agents that have an executor: the run that is under way.
-        self._running: dict[tuple[str, str | None], CodeRun | None] = {}
+        self.running: dict[tuple[str, str | None], CodeRun | None] = {}
 
     @essential_to(adk.Ability.INTERCEPT_TOOLS)
     def agent_began(self, context: InvocationContext) -> None:
         if context.agent and adk.runs_code_itself(context.agent):
-            self._running[context.agent.name, context.branch] = None
+            self.running[context.agent.name, context.branch] = None
 
     def agent_ended(self, context: InvocationContext, error: Exception | None = None) -> None:
-        if context.agent and (run := self._running.pop((context.agent.name, context.branch), None)):
+        if context.agent and (run := self.running.pop((context.agent.name, context.branch), None)):
             if error:
                 run.raised(error)
             run.close()
@@ -37,7 +37,7 @@ class CodeRuns:
     def read(self, event: Event, asker: Pass | None) -> None:
         """Begin or end a run. Before its first pass, an executor may explore the user's files."""
         key = (event.author, event.branch)
-        if key not in self._running or event.partial or not (event.content and event.content.parts):
+        if key not in self.running or event.partial or not (event.content and event.content.parts):
             return
         part = event.content.parts[-1]
         # An event with usage is the model's own, whose code ADK has declined to run.
@@ -47,12 +47,12 @@ class CodeRuns:
                 self.turn, asker.as_asker() if asker else None, event.author, CODE_TOOL, code
             )
             run.start()
-            self._running[key] = run
+            self.running[key] = run
             self.turn.open_calls.add(run)
             if asker and asker.attempts:
                 asker.tool_calls.append(run)
                 asker.attempts[-1].requested_tools += 1
-        elif (result := part.code_execution_result) and (begun := self._running[key]):
+        elif (result := part.code_execution_result) and (begun := self.running[key]):
             if result.outcome == Outcome.OUTCOME_OK:
                 begun.end("ok", result.output)
             else:

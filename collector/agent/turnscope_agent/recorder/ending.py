@@ -20,16 +20,23 @@ class Ending:
     # `is_final_response()` is also true of pauses, errors and every sub-agent's answer.
 
     def __init__(self) -> None:
-        self.answer: Event | None = None  # while it is the last word
+        self._last_word: Event | None = None
+        self._is_ending = False  # whether it is a failure or a cancellation, and so final
         self._so_far: Outcome | None = None
         self._waiting: set[tuple[str | None, str]] = set()
         self._latest_event_id: str | None = None
 
+    @property
+    def answer(self) -> Event | None:
+        """The final response, while nothing has followed it."""
+        event = self._last_word
+        return event if event and (self._is_ending or event.is_final_response()) else None
+
     def agent_began(self) -> None:
-        self.answer = None
+        self._last_word = None
 
     def model_asked(self, branch: str | None, agent: str) -> None:
-        self.answer = None
+        self._last_word = None
         self._so_far = ("failed", "MODEL_RETURNED_NO_CONTENT")  # unless an event follows
         self._waiting.discard((branch, agent))
 
@@ -38,24 +45,25 @@ class Ending:
 
     def read(self, event: Event) -> None:
         if event.partial:
-            self.answer = self._so_far = None
+            self._last_word = self._so_far = None
             return
         self._latest_event_id = event.id
         status, code = status_of(event)
-        task_state = remote_state(event)
+        task_state = event.custom_metadata and remote_state(event)
         if event.long_running_tool_ids:
             self._waiting.add((event.branch, event.author))
-            self.answer = self._so_far = None
+            self._last_word = self._so_far = None
         elif status != "ok":
-            self.answer = event
+            self._last_word, self._is_ending = event, True
             self._so_far = ("refused", None) if status == "refused" else ("failed", code)
         elif task_state in ("canceled", "cancelled"):
-            self.answer, self._so_far = event, ("cancelled", None)
+            self._last_word, self._is_ending = event, True
+            self._so_far = ("cancelled", None)
         elif task_state in ("submitted", "working") and not visible_text(event.content):
             # Older versions of ADK drop a streamed task's last state, unless it has a message.
-            self.answer, self._so_far = None, ("unknown", None)
+            self._last_word, self._so_far = None, ("unknown", None)
         elif event.content or event.output is not None or task_state == "completed":
-            self.answer = event if event.is_final_response() else None
+            self._last_word, self._is_ending = event, False
             self._so_far = None
 
     def on_completion(self) -> Outcome:
@@ -68,7 +76,7 @@ class Ending:
         return "cancelled", None
 
     def is_over(self, root: BaseNode | None) -> bool:
-        return bool(self._waiting or (self.answer and _is_last_to_speak(self.answer, root)))
+        return bool(self._waiting or ((answer := self.answer) and _is_last_to_speak(answer, root)))
 
     def is_latest_event_in(self, session: Session) -> bool:
         wanted = self._latest_event_id

@@ -6,14 +6,14 @@ from google.genai.types import Content, Part
 
 from turnscope_agent.adk import visible_text
 from turnscope_agent.faults import contained
-from turnscope_agent.recorder.call_readings import CallReading
+from turnscope_agent.recorder.call_records import ToolCallRecord
 from turnscope_agent.recorder.fleet_key import FleetKey
 from turnscope_core.fingerprints import fingerprint
 
 
 class Exchange:
     def __init__(self, fleet: FleetKey) -> None:
-        self.calls: list[CallReading] = []
+        self.calls: list[ToolCallRecord] = []
         self.reply = ""
         self._fleet = fleet
         self._message: list[object] = []
@@ -28,9 +28,9 @@ class Exchange:
             self._message_length = len(visible_text(message))
 
     def columns(self) -> dict[str, Any]:
-        is_visible = all(call.is_visible for call in self.calls)
+        is_visible = all(call.step().is_visible for call in self.calls)
         # Sorted, because calls that run side by side end in any order.
-        calls = sorted(call.read()[1] for call in self.calls) if is_visible else None
+        calls = sorted(call.read().fleet_fingerprint for call in self.calls) if is_visible else None
         return {
             "message_fingerprint": self._hash(self._message),
             "message_length": self._message_length,

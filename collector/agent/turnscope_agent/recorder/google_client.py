@@ -18,7 +18,7 @@ from turnscope_agent import adk
 from turnscope_agent.adk import Ability
 from turnscope_agent.faults import contained, warn_once
 from turnscope_agent.recorder import open_runs
-from turnscope_agent.recorder.spending import Meter, account, client_requests, open_meter
+from turnscope_agent.recorder.spending import Meter, account, counted_call, open_meter
 from turnscope_agent.recorder.turn import essential_to
 from turnscope_agent.recorder.wrappers import wrap
 from turnscope_core.prices.usage import tier_name
@@ -150,7 +150,7 @@ def _begin(
     if not (billed := _BILLED_PATH.search(path)):
         return None
     model, method = billed.groups()
-    if client_requests.get() is not None and "generate" in method.lower():
+    if counted_call.get() and "generate" in method.lower():
         return None  # the model object above it reports this usage
     if (meter := open_meter()) is None:
         _warn_if_lost_to_a_thread()

@@ -5,7 +5,8 @@ from typing import Any
 from google.adk.models.llm_request import LlmRequest
 from google.genai.types import Content
 
-from turnscope_agent.recorder.call_readings import CallReading
+from turnscope_agent.recorder.call_records import ToolCallRecord
+from turnscope_agent.recorder.pass_records import PassRecord
 from turnscope_core.fingerprints import fingerprint
 from turnscope_core.loops.results import CUE_MESSAGES, cue_fingerprint, timeless_hash
 from turnscope_core.loops.rule import Loop, LoopDetector, Step
@@ -13,29 +14,32 @@ from turnscope_core.loops.rule import Loop, LoopDetector, Step
 
 class LoopSteps:
     def __init__(self, key: bytes) -> None:
-        self.calls_seen: list[bool] = []  # for each finished call, whether it could be compared
         self._key = key
         # The rule runs only when a guard or a report asks. The store applies it for itself.
         self._detector: LoopDetector | None = None
-        self._unread: list[Step | CallReading] = []
+        self._unread: list[Step | ToolCallRecord] = []
         self._looping: dict[str | None, None] = {}
         self._replies: set[str] = set()
         self._copies = 0
 
-    def add_call(self, call: CallReading, *, is_polling: bool) -> None:
-        self.calls_seen.append(call.is_visible)
-        if not is_polling:
-            self._unread.append(call)
+    def add_call(self, call: ToolCallRecord) -> None:
+        self._unread.append(call)
 
-    def add_reply(self, step: Step) -> None:
-        self._unread.append(step)
+    def add_reply(self, done: PassRecord, columns: dict[str, str]) -> None:
+        """`columns` are those that `read_reply` gave."""
+        cue, reply = columns.get("cue_fingerprint"), columns["reply_fingerprint"]
+        self._unread.append(
+            Step(
+                done.number, done.agent, None, cue, reply, agent_copy=done.agent_copy, is_reply=True
+            )
+        )
 
     def caught_up(self) -> LoopDetector:
         """The rule, once it has read every step so far."""
         detector = self._detector = self._detector or LoopDetector()
         steps, self._unread = self._unread, []
         for each in steps:
-            step = each.read()[0] if isinstance(each, CallReading) else each
+            step = each.step() if isinstance(each, ToolCallRecord) else each
             if detector.add(step):
                 self._looping[step.agent] = None
         return detector

@@ -2,8 +2,6 @@
 
 import time
 from collections.abc import Callable
-from contextlib import aclosing
-from dataclasses import dataclass, field
 from functools import partial
 
 from google.adk.models.base_llm import BaseLlm
@@ -13,10 +11,10 @@ from opentelemetry.trace import get_current_span
 
 from turnscope_agent.adk import Ability, is_ready_to_send, visible_text
 from turnscope_agent.recorder.charges import Charge, status_of
+from turnscope_agent.recorder.pass_records import Attempt, PassRecord
 from turnscope_agent.recorder.prompt_meter import Prompt
-from turnscope_agent.recorder.records import PassRecord
-from turnscope_agent.recorder.spending import client_requests, open_charge
-from turnscope_agent.recorder.timing import Stopwatch, Stretch, covered_ms
+from turnscope_agent.recorder.spending import counted_call
+from turnscope_agent.recorder.timing import Stopwatch
 from turnscope_agent.recorder.tool_calls import Asker, Call
 from turnscope_agent.recorder.turn import Turn, essential_to
 from turnscope_agent.recorder.wrappers import (
@@ -24,39 +22,7 @@ from turnscope_agent.recorder.wrappers import (
     Responses,
     watched_requests,
 )
-from turnscope_core.loops.rule import Step
 from turnscope_core.vocabulary import FINAL_ANSWER_TOOLS
-
-
-@dataclass(slots=True)
-class Attempt:
-    """One call of the model object. Its client and a FallbackModel may try several times."""
-
-    charge: Charge
-    answerer: BaseLlm | None
-    history_length: int
-    status: str = "cancelled"  # until a whole response or an error is seen
-    error_type: str | None = None
-    requested_tools: int = 0
-    first_chunk_ns: int | None = None
-    waiting_since: int | None = None
-    waits: list[Stretch] = field(default_factory=list)
-    requests: list[Stretch] = field(default_factory=list)
-    delegates: int = 0
-
-    @property
-    def first_chunk_ms(self) -> float | None:
-        if self.first_chunk_ns is None:
-            return None
-        return max(0, self.first_chunk_ns - self.charge.started_ns) / 1e6
-
-    @property
-    def provider_time(self) -> list[Stretch]:
-        """The requests, and for a stream the waits for its chunks after the headers came."""
-        if self.first_chunk_ns is None:
-            return self.requests
-        opened = self.requests[-1][1]
-        return self.requests + [(max(start, opened), end) for start, end in self.waits]
 
 
 class Pass:
@@ -150,10 +116,12 @@ class Pass:
         responses = self._around(self, request, partial(self._attempt, model, generate))
         has_failed = False
         try:
-            async with aclosing(responses):
+            try:
                 async for response in responses:
                     yield response
                     self.callbacks.stop()
+            finally:
+                await responses.aclose()
         except Exception:
             has_failed = True  # an error callback may still reply, and ask for tools
             raise
@@ -163,13 +131,13 @@ class Pass:
 
     async def _attempt(self, model: BaseLlm, generate: Generate, request: LlmRequest) -> Responses:
         attempt = self._begin(model, request, time.time_ns())
-        async with aclosing(generate(request)) as responses:
+        responses = generate(request)
+        try:
             while True:
-                outer_requests, outer_charge = client_requests.get(), open_charge.get()
+                outer = counted_call.get()
                 if attempt:
                     attempt.waiting_since = time.time_ns()
-                    client_requests.set(attempt.requests)
-                    open_charge.set(attempt.charge)
+                    counted_call.set(attempt)
                 try:
                     response = await anext(responses)
                 except StopAsyncIteration:
@@ -180,10 +148,11 @@ class Pass:
                     self._failed(attempt, error)
                     raise
                 finally:
-                    client_requests.set(outer_requests)
-                    open_charge.set(outer_charge)
+                    counted_call.set(outer)
                 self._responded(attempt, response)
                 yield response
+        finally:
+            await responses.aclose()
 
     @essential_to(Ability.COUNT_PASSES)
     def _begin(self, model: BaseLlm | None, request: LlmRequest, now: int) -> Attempt:
@@ -246,83 +215,40 @@ class Pass:
             attempt.waiting_since = None
 
     def _record(self) -> PassRecord:
-        last = self.attempts[-1]
-        waits: list[Stretch] = []
-        tries, are_requests_seen = 0, True
-        for attempt in self.attempts:
-            waits += attempt.waits
-            tries += max(1, attempt.delegates, len(attempt.requests))
-            are_requests_seen &= bool(attempt.requests)
-        in_provider = (part for attempt in self.attempts for part in attempt.provider_time)
+        last, callback_times = self.attempts[-1], self.callbacks.stretches[:]
         tool_times = [(call.started_ns, call.ended_ns) for call in self.tool_calls]
-        ends = [end for _, end in tool_times + self.callbacks.stretches]
+        ended_ns = self._last_heard_ns
+        for _, end in tool_times + callback_times:
+            ended_ns = max(ended_ns, end)
         return PassRecord(
             number=self.number,
-            started_ns=self.started_ns,
-            ended_ns=max(self.started_ns, self._last_heard_ns, *ends),
-            requested_tools=last.requested_tools,
-            charges=tuple([attempt.charge for attempt in self.attempts]),
-            tool_times=tuple(tool_times),
             agent=self.agent,
+            agent_copy=self.agent_copy,
             status=last.status,
-            columns={
-                "agent": self.agent,
-                "status": last.status,
-                "error_type": last.error_type,
-                "attempts": tries,
-                "history_length": last.history_length,
-                "model_latency_ms": covered_ms(waits),
-                "provider_latency_ms": covered_ms(in_provider) if are_requests_seen else None,
-                "first_chunk_ms": last.first_chunk_ms,
-                "callback_ms": self._callback_ms(waits + tool_times)
-                if self.is_intercepted
-                else None,
-                "instruction_fingerprint": self._instruction_fingerprint,
-                "tools_fingerprint": self._prompt.tools_fingerprint if self._prompt else None,
-            },
+            error_type=last.error_type,
+            started_ns=self.started_ns,
+            ended_ns=max(self.started_ns, ended_ns),
+            requested_tools=last.requested_tools,
+            attempts=self.attempts[:],
+            tool_times=tool_times,
+            callback_times=callback_times if self.is_intercepted else None,
+            instruction_fingerprint=self._instruction_fingerprint,
+            prompt=self._prompt,
         )
 
-    def _callback_ms(self, work: list[Stretch]) -> float:
-        """Return the time in callbacks during which neither the model nor a tool ran."""
-        # The end of one tool's callbacks is only seen once its parallel siblings are done.
-        if not self.callbacks.stretches:
-            return 0.0
-        return max(0.0, covered_ms(self.callbacks.stretches + work) - covered_ms(work))
-
     def _write(self, record: PassRecord) -> None:
-        self.turn.passes.append(record)
+        turn = self.turn
+        turn.passes.append(record)
         for attempt in self.attempts[:-1]:
             if attempt.charge.has_usage:
                 self._write_attempt(attempt)
-        columns = {
-            **record.columns,
-            **record.charges[-1].columns(),
-            **self._content,
-            "requested_tools": record.requested_tools,
-            "agent_copy": self.agent_copy,
-        }
-        if (
-            self._reply
-            and record.status == "ok"
-            and not self.tool_calls
-            and not record.requested_tools
-        ):
+        columns = {"status": record.status, **self._content}
+        is_reply = record.status == "ok" and not (self.tool_calls or record.requested_tools)
+        if self._reply and is_reply:
             columns |= self._reply
-            cue, reply = self._reply.get("cue_fingerprint"), self._reply["reply_fingerprint"]
-            self.turn.loop_steps.add_reply(
-                Step(
-                    self.number,
-                    self.agent,
-                    None,
-                    cue,
-                    reply,
-                    agent_copy=self.agent_copy,
-                    is_reply=True,
-                )
-            )
-        start, end = record.started_ns, record.ended_ns
-        host, later = self.host_span_id, self._prompt.columns if self._prompt else None
-        self.turn.write("pass", start, end, columns, self.span_id, host=host, later=later)
+            turn.loop_steps.add_reply(record, self._reply)
+        start, end, host = record.started_ns, record.ended_ns, self.host_span_id
+        turn.write("pass", start, end, columns, self.span_id, host=host, later=record.span_columns)
 
     def _write_attempt(self, attempt: Attempt) -> None:
         columns = attempt.charge.columns() | {"agent": self.agent, "status": attempt.status}

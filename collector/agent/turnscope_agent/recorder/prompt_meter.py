@@ -4,24 +4,20 @@ from copy import deepcopy
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
+import msgspec
 from google.adk.agents import LlmAgent
 from google.adk.models.llm_request import LlmRequest
 from google.adk.tools.function_tool import FunctionTool
-from google.genai.types import Content, FunctionDeclaration, Part, Tool
+from google.genai.types import Content, FunctionDeclaration, Tool
 
 from turnscope_agent.faults import contained
 from turnscope_agent.recorder.prompts import tools_fingerprint
-from turnscope_agent.recorder.sent_messages import SentHistory, SentMessage
+from turnscope_agent.recorder.sent_messages import Outline, SentHistory, SentMessage, outline_of
 from turnscope_core.prompts.head import Declaration, Instruction, Tools, head_column
 from turnscope_core.prompts.sizes import remember, utf8
 
 LONG_HISTORY = 12  # messages, from which on comparing them all costs more than the rest
 _PLAIN_TOOLS = frozenset({FunctionType, MethodType, FunctionTool})
-_NO_PARTS = (Part(),)
-
-# The payloads of some messages. ADK copies its messages for each request but shares these, so two
-# outlines of the same messages compare by identity, without being read.
-Outline = list[Any]
 
 
 class _Declared(NamedTuple):
@@ -39,8 +35,8 @@ class Heads:
         self._declared: dict[str, _Declared] = {}
         self._declarations: dict[tuple[str, str], tuple[dict[str, Any], Declaration]] = {}
 
-    def instruction(self, agent: str, request: LlmRequest) -> Instruction:
-        text = _text_of(request.config.system_instruction)
+    def instruction(self, agent: str, sent: object) -> Instruction:
+        text = sent if type(sent) is str else _text_of(sent)
         known = self._instructions.get(agent)
         if known is None or known[0] != text:
             known = remember(self._instructions, agent, (text, Instruction.of(text, self.key)))
@@ -49,7 +45,7 @@ class Heads:
     def declared(self, agent: str, request: LlmRequest) -> _Declared:
         sent: list[FunctionDeclaration | Tool] = []
         for tool in request.config.tools or ():
-            if isinstance(tool, Tool):
+            if type(tool) is Tool or isinstance(tool, Tool):  # pydantic's check is slow
                 sent += tool.function_declarations or [tool]
         known = self._declared.get(agent)
         if known is None or known.fields != [each.__dict__ for each in sent]:
@@ -77,35 +73,29 @@ class Heads:
         return known
 
 
-class Prompt(NamedTuple):
+class Prompt(msgspec.Struct, frozen=True):
     """A request as it was sent. Its messages are sized only when its columns are asked for."""
 
     instruction: Instruction
     declared: _Declared
-    messages: SentHistory
-    count: int  # of those messages, which later requests add to
+    history: SentHistory
+    count: int  # of its messages, which later requests add to
     key: bytes
     is_partial: bool  # an explicit cache holds a start that we never see
     has_explicit_cache: bool
 
-    @property
-    def tools_fingerprint(self) -> str | None:
-        return self.declared.fingerprint
-
+    @contained
     def columns(self) -> dict[str, str | None]:
-        history, tools = self.messages.up_to(self.count), self.declared.tools
+        instruction, messages = self.history.describe(self.count, self.instruction, self.key)
+        tools = self.declared.tools
         head = head_column(
-            history.with_late(self.instruction),
+            instruction,
             tools,
             self.key,
             is_partial=self.is_partial,
             has_explicit_cache=self.has_explicit_cache,
         )
-        return {
-            "prompt_head": head,
-            "prompt_tools": tools.column,
-            "prompt_messages": history.column(self.key),
-        }
+        return {"prompt_head": head, "prompt_tools": tools.column, "prompt_messages": messages}
 
 
 class PromptMeter:
@@ -114,47 +104,38 @@ class PromptMeter:
     def __init__(self, heads: Heads, agent: str) -> None:
         self._heads, self._agent = heads, agent
         self._outline: Outline = []
-        self._outlines: list[Outline] = []  # the same, message by message
-        self._sent = SentHistory()
+        self._history = SentHistory()
 
     @contained
     def measure(self, request: LlmRequest, may_be_edited: bool) -> Prompt:
-        self._follow(request.contents, may_be_edited)
-        heads = self._heads
+        contents, config, heads = request.contents, request.config, self._heads
+        earlier: dict[object, SentMessage] = {}
+        if self._outline and not self._goes_on(contents, may_be_edited):
+            earlier = {_handle(each.outline): each for each in self._history.messages}
+            self._outline, self._history = [], SentHistory()
+        messages = self._history.messages
+        for content in contents[len(messages) :]:
+            message = _found_again(content, earlier) if earlier else SentMessage(content)
+            self._outline += message.outline
+            messages.append(message)
         return Prompt(
-            heads.instruction(self._agent, request),
+            heads.instruction(self._agent, config.system_instruction),
             heads.declared(self._agent, request),
-            self._sent,
-            len(self._outlines),
+            self._history,
+            len(messages),
             heads.key,
-            bool(request.config.cached_content),
+            bool(config.cached_content),
             request.cache_config is not None,
         )
 
     def _goes_on(self, contents: list[Content], may_be_edited: bool) -> bool:
         """Whether these begin with the messages that have been measured."""
-        count = len(self._outlines)
+        count = len(messages := self._history.messages)
         if may_be_edited or not LONG_HISTORY < count <= len(contents):
-            return _are_equal(_outline(contents[:count]), self._outline)
+            return _are_equal(outline_of(contents[:count]), self._outline)
         # ADK by itself only adds and drops messages, which moves those at one end or the other.
         ends = (0, 1, count - 2, count - 1)
-        return all(_are_equal(_outline([contents[at]]), self._outlines[at]) for at in ends)
-
-    def _follow(self, contents: list[Content], may_be_edited: bool) -> None:
-        measured: dict[object, tuple[Outline, SentMessage]] = {}
-        if self._outlines and not self._goes_on(contents, may_be_edited):
-            pairs = zip(self._outlines, self._sent.messages, strict=True)
-            measured = {_handle(pair[0]): pair for pair in pairs}
-            self._outline, self._outlines, self._sent = [], [], SentHistory()
-        for content in contents[len(self._outlines) :]:
-            outline = _outline([content])
-            known = measured.get(_handle(outline)) if measured else None
-            if known is None or not _are_equal(known[0], outline):
-                kept = list(map(_kept, outline))
-                known = kept, SentMessage(content, kept)
-            self._outline += known[0]
-            self._outlines.append(known[0])
-            self._sent.messages.append(known[1])
+        return all(_are_equal(outline_of([contents[at]]), messages[at].outline) for at in ends)
 
 
 def can_edit_history(agent: object) -> bool:
@@ -164,23 +145,9 @@ def can_edit_history(agent: object) -> bool:
     return not _PLAIN_TOOLS.issuperset(map(type, agent.tools))
 
 
-def _outline(contents: list[Content]) -> Outline:
-    # This runs on every message of every request, and pydantic's attributes are slow to read.
-    return [
-        function.__dict__
-        if (function := part["function_response"] or part["function_call"])
-        else part["text"] or part
-        for content in contents
-        for each in content.parts or _NO_PARTS
-        for part in [each.__dict__]
-    ]
-
-
-def _kept(payload: Any) -> Any:
-    """With dictionaries of its own, so that a result that is cut down in place is noticed."""
-    if type(payload) is not dict:
-        return payload
-    return {name: dict(each) if type(each) is dict else each for name, each in payload.items()}
+def _found_again(content: Content, earlier: dict[object, SentMessage]) -> SentMessage:
+    known = earlier.get(_handle(outline := outline_of([content])))
+    return known if known and _are_equal(known.outline, outline) else SentMessage(content)
 
 
 def _handle(outline: Outline) -> object:

@@ -8,7 +8,7 @@ from typing import Any
 
 from turnscope_agent import adk
 from turnscope_agent.faults import contained
-from turnscope_agent.recorder.spending import open_charge
+from turnscope_agent.recorder.spending import counted_call
 from turnscope_agent.recorder.wrappers import wrap
 from turnscope_core.prices.responses import billing_details
 
@@ -31,7 +31,7 @@ def _wrap_parse(original: Any) -> Any:
 def _wrap_litellm(original: Any) -> Any:
     async def acompletion(*args: Any, **kwargs: Any) -> Any:
         response = await original(*args, **kwargs)
-        if open_charge.get() and kwargs.get("stream"):
+        if counted_call.get() and kwargs.get("stream"):
             return _Stream(response)
         _read(response)
         return response
@@ -56,8 +56,8 @@ class _Stream:
 
 @contained
 def _read(response: object) -> None:
-    if (charge := open_charge.get()) is None:
+    if (call := counted_call.get()) is None:
         return
     if isinstance(response, dict):  # an event of a stream may hold the response
         response = response.get("message") or response.get("response") or response
-    charge.add_details(billing_details(response))
+    call.charge.add_details(billing_details(response))

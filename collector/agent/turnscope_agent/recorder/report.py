@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from turnscope_agent.recorder.records import PassReport
+from turnscope_agent.recorder.pass_records import PassReport
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

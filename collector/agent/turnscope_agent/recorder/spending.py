@@ -16,7 +16,7 @@ from turnscope_agent import adk
 from turnscope_agent.adk import Ability
 from turnscope_agent.faults import contained
 from turnscope_agent.recorder.charges import Charge
-from turnscope_agent.recorder.timing import Stretch
+from turnscope_agent.recorder.pass_records import Attempt
 from turnscope_agent.recorder.turn import Turn, essential_to
 
 T = TypeVar("T")
@@ -38,11 +38,9 @@ class Account:
 account: ContextVar[Account | None] = ContextVar("account", default=None)
 # The agent whose callbacks came last in this task, with the span id of its turn.
 latest_agent: ContextVar[tuple[int, str] | None] = ContextVar("latest_agent", default=None)
-# Set inside a model call that is being counted already. It gathers the start and end of each HTTP
-# request for content that Google's client makes there.
-client_requests: ContextVar[list[Stretch] | None] = ContextVar("requests", default=None)
-# The charge of that call, which takes what the provider's own response says of its price.
-open_charge: ContextVar[Charge | None] = ContextVar("open_charge", default=None)
+# Set inside a model call that is being counted already. Its charge takes what the provider's own
+# response says of the price, and it gathers the times of the requests of Google's client.
+counted_call: ContextVar[Attempt | None] = ContextVar("counted_call", default=None)
 
 
 @contextmanager
@@ -55,9 +53,9 @@ def holding(variable: ContextVar[T], value: T) -> Iterator[None]:
         variable.set(outer)  # a token could not be reset from a finalizer's context
 
 
-def already_counted() -> AbstractContextManager[None]:
+def already_counted(charge: Charge | None = None) -> AbstractContextManager[None]:
     """Keep the models and clients beneath a model call from counting it again."""
-    return holding(client_requests, [])
+    return holding(counted_call, Attempt(charge or Charge(0), None, 0))
 
 
 class Meter:

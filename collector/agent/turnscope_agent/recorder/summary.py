@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
+from turnscope_agent.recorder.call_records import ToolCallRecord
 from turnscope_agent.recorder.charges import Charge
-from turnscope_agent.recorder.records import PassRecord, PassReport, ToolCallRecord
+from turnscope_agent.recorder.pass_records import PassRecord, PassReport
 from turnscope_agent.recorder.report import ToolCallReport, TurnReport
 from turnscope_agent.recorder.resource import ENVIRONMENT, RELEASE, SERVICE
 from turnscope_agent.recorder.timing import covered_ms, utc
@@ -118,7 +119,8 @@ def _is_partly_priced(done: PassRecord, prices: PriceBook) -> bool:
 
 
 def _loop(turn: Turn, calls: list[ToolCallRecord]) -> dict[str, Any]:
-    is_visible = bool(seen := turn.loop_steps.calls_seen) and all(seen)
+    seen = [call.step().is_visible for call in calls if call.has_finished]
+    is_visible = bool(seen) and all(seen)
     found: dict[str, Any] = {"is_runaway": False, "is_progress_visible": is_visible}
     count: int | None
     if loop := turn.loop_steps.caught_up().loop(has_ended=True):
@@ -151,7 +153,7 @@ def _history(passes: list[PassRecord]) -> dict[str, Any]:
 
 def _pass_report(done: PassRecord, index: int, prices: PriceBook | None) -> PassReport:
     return PassReport(
-        **done.columns,
+        **done.columns(),
         **_tokens(done.charges, _TOKENS),
         pass_index=index,
         model=done.charges[-1].model,

@@ -4,29 +4,29 @@ import time
 import weakref
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 from opentelemetry.trace import get_current_span
 
 from turnscope_agent.adk import Ability, is_node_pause
-from turnscope_agent.recorder.call_readings import CallReading, Payloads
+from turnscope_agent.recorder.call_records import Payloads, ToolCallRecord
 from turnscope_agent.recorder.charges import Charge
-from turnscope_agent.recorder.records import ToolCallRecord
 from turnscope_agent.recorder.spending import Account, account
 from turnscope_agent.recorder.timing import Stopwatch, utc
 from turnscope_agent.recorder.turn import Turn, essential_to
 from turnscope_agent.recorder.wrappers import RunTool, watched_tools
 from turnscope_core.fingerprints import canonical
 from turnscope_core.loops.results import reports_error
-from turnscope_core.loops.rule import Step
+from turnscope_core.prices import PriceBook
 from turnscope_core.vocabulary import UNRUN_STATUSES
 
 running_call: ContextVar["ToolCall | None"] = ContextVar("running_call", default=None)
 
 
-class Asker(NamedTuple):
+class Asker(msgspec.Struct, frozen=True):
     """The pass that asked for a tool call."""
 
     number: int
@@ -82,7 +82,7 @@ class Call:
         self.ended_ns = max(self.started_ns, time.time_ns())
         if self.turn.captures and status != "cancelled" and not isinstance(result, Exception):
             self._content["content.result"] = self.turn.captured(result)
-        self._write(status, error_type, self._reading(status, result))
+        self._write(status, error_type, None if status == "cancelled" else _encoded(result))
         self._arguments = None
         if self.asker and self.is_timed_after:
             self.asker.callbacks.start()
@@ -93,67 +93,51 @@ class Call:
     def pass_closed(self) -> None:
         self.close()
 
-    def _reading(self, status: str, result: object) -> CallReading:
-        """Show the call to the loop rule, if it has finished."""
-        turn, asker, recorder = self.turn, self.asker, self.turn.recorder
-        step = Step(
-            asker.number if asker else None,
-            self.agent,
-            self.name,
-            None,
-            None,
-            status not in ("ok", "paused", "cancelled"),
-            duration_ms=(self.ended_ns - self.started_ns) / 1e6,
-            agent_copy=asker.agent_copy if asker else None,
-        )
-        payloads = Payloads(
-            self._arguments,
-            None if status == "cancelled" else _encoded(result),
-            recorder.loop_settings.choices(self.name),
-            turn.fingerprint_key,
-            recorder.fleet_key.key,
-        )
-        reading = CallReading(step, payloads)
-        if status not in ("paused", "cancelled"):
-            is_polling = self.name in recorder.polling_tools
-            turn.loop_steps.add_call(reading, is_polling=is_polling)
-            if not is_polling:
-                turn.exchange.calls.append(reading)
-        return reading
-
     def _leave_callbacks(self) -> None:
         if self.asker and self.is_timed_before:
             self.asker.callbacks.add(self.dispatched_ns)
         self.started_ns = self.turn.next_call_start()
 
-    def _write(self, status: str, error_type: str | None, reading: CallReading) -> None:
+    def _write(self, status: str, error_type: str | None, result: bytes | None) -> None:
+        turn, asker, recorder = self.turn, self.asker, self.turn.recorder
         record = ToolCallRecord(
-            pass_number=self.asker.number if self.asker else None,
+            pass_number=asker.number if asker else None,
             agent=self.agent,
+            agent_copy=asker.agent_copy if asker else None,
             tool=self.name,
             tool_call_id=self.call_id,
             started_ns=self.started_ns,
             ended_ns=self.ended_ns,
             status=status,
             error_type=error_type,
-            is_polling=self.name in self.turn.recorder.polling_tools,
+            is_polling=self.name in recorder.polling_tools,
+            payloads=Payloads(
+                self._arguments,
+                result,
+                recorder.loop_settings.choices(self.name),
+                turn.fingerprint_key,
+                recorder.fleet_key.key,
+            ),
         )
-        self.turn.tool_calls.append(record)
-        self._charge_fee(status)
-        self.turn.write(
+        turn.tool_calls.append(record)
+        if record.has_finished and not record.is_polling:
+            turn.loop_steps.add_call(record)
+            turn.exchange.calls.append(record)
+        if recorder.prices:
+            self._charge_fee(recorder.prices, status)
+        turn.write(
             "tool",
             self.started_ns,
             self.ended_ns,
-            record.columns() | self._content,
-            parent=self.asker.span_id if self.asker else None,
+            {"status": status, **self._content},
+            parent=asker.span_id if asker else None,
             host=self.host_span_id,
-            later=reading.columns,
+            later=record.span_columns,
         )
 
-    def _charge_fee(self, status: str) -> None:
+    def _charge_fee(self, prices: PriceBook, status: str) -> None:
         """Count the tool's price in the budget and the report. The store works it out itself."""
-        prices = self.turn.recorder.prices
-        if not (prices and prices.tool_prices) or status in UNRUN_STATUSES:
+        if not prices.tool_prices or status in UNRUN_STATUSES:
             return
         if (fee := prices.tool_fee(self.name, utc(self.started_ns).date())) is not None:
             stated = {"reported_cost_usd": fee}
@@ -180,8 +164,8 @@ class ToolCall(Call):
         self.remote_failure: str | None = None
         self._around = around
         # Weak, or it would keep alive the context whose collection ends an abandoned turn.
-        self._context = weakref.ref(context)
-        watched_tools[context] = self
+        self.context, self._context_id = weakref.ref(context), id(context)
+        watched_tools[self._context_id] = self
 
     async def intercept(self, run: RunTool) -> Any:
         self.start()
@@ -203,11 +187,9 @@ class ToolCall(Call):
     def returned(self, result: Any) -> None:
         if self.status:
             return
-        context = self._context()
-        actions = context and context.actions
-        if (self.tool.is_long_running and not result) or (
-            actions and (actions.requested_tool_confirmations or actions.requested_auth_configs)
-        ):
+        context, actions = self.context(), self.actions
+        is_waiting = actions.requested_tool_confirmations or actions.requested_auth_configs
+        if is_waiting or (self.tool.is_long_running and not result):
             self.end("paused", result)
         elif context and context.tool_confirmation and not context.tool_confirmation.confirmed:
             self.end("blocked", result)
@@ -217,8 +199,8 @@ class ToolCall(Call):
             self.end("ok", result)
 
     def end(self, status: str, result: Any = None, error_type: str | None = None) -> None:
-        if context := self._context():
-            watched_tools.pop(context, None)
+        if watched_tools.get(self._context_id) is self:
+            del watched_tools[self._context_id]
         super().end(status, result, error_type)
 
 

@@ -12,13 +12,14 @@ from turnscope_agent.adk import Ability
 from turnscope_agent.export.recent_turns import Place, recent_turns
 from turnscope_agent.export.records import Later, Record
 from turnscope_agent.faults import contained, report_fault
+from turnscope_agent.recorder.call_records import ToolCallRecord
 from turnscope_agent.recorder.charges import Charge
 from turnscope_agent.recorder.content import captured
 from turnscope_agent.recorder.exchange import Exchange
 from turnscope_agent.recorder.loop_steps import LoopSteps
+from turnscope_agent.recorder.pass_records import PassRecord
 from turnscope_agent.recorder.prompt_meter import Prompt, PromptMeter
 from turnscope_agent.recorder.recorder import Recorder
-from turnscope_agent.recorder.records import PassRecord, ToolCallRecord
 from turnscope_agent.recorder.report import BranchReport, CheckReport
 from turnscope_agent.recorder.timing import utc
 

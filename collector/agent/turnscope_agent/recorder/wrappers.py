@@ -11,7 +11,6 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from functools import wraps
 from typing import Any, Protocol
-from weakref import WeakKeyDictionary
 
 from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_request import LlmRequest
@@ -23,9 +22,7 @@ from turnscope_agent import adk
 from turnscope_agent.recorder.spending import (
     Meter,
     already_counted,
-    client_requests,
-    holding,
-    open_charge,
+    counted_call,
     open_meter,
 )
 
@@ -41,12 +38,16 @@ class ModelWatcher(Protocol):
 
 
 class ToolWatcher(Protocol):
+    @property
+    def context(self) -> Callable[[], ToolContext | None]: ...
+
     async def intercept(self, run: RunTool) -> Any: ...
 
 
 # By id, since a request cannot be hashed. Its watcher keeps it alive while it is listed.
 watched_requests: dict[int, ModelWatcher] = {}
-watched_tools: WeakKeyDictionary[ToolContext, ToolWatcher] = WeakKeyDictionary()
+# By the id of a tool's context, which its watcher refers to weakly.
+watched_tools: dict[int, ToolWatcher] = {}
 
 
 def wrap_model_class(kind: type[BaseLlm]) -> None:
@@ -112,7 +113,7 @@ def _generate(model: BaseLlm, method: Any, args: tuple[Any, ...], kwargs: dict[s
     request = (
         args[0] if args else next((x for x in kwargs.values() if isinstance(x, LlmRequest)), None)
     )
-    if client_requests.get() is None and (meter := open_meter()):
+    if counted_call.get() is None and (meter := open_meter()):
         meter.address(model, request)
         return _metered(meter, method(*args, **kwargs))
     return method(*args, **kwargs)
@@ -122,7 +123,7 @@ async def _metered(meter: Meter, responses: Responses) -> Responses:
     try:
         async with aclosing(responses):
             while True:
-                with already_counted(), holding(open_charge, meter.charge):
+                with already_counted(meter.charge):
                     response = await anext(responses, None)
                 if response is None:
                     return
@@ -135,20 +136,20 @@ async def _metered(meter: Meter, responses: Responses) -> Responses:
 def _run_tool(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     context = kwargs.get(adk.TOOL_CONTEXT)
     # Popped, so that a tool that calls its base class or another tool is watched once.
-    if isinstance(context, ToolContext) and (watcher := watched_tools.pop(context, None)):
+    if (watcher := watched_tools.pop(id(context), None)) and watcher.context() is context:
         return watcher.intercept(lambda: method(*args, **kwargs))
     return method(*args, **kwargs)
 
 
 def _client_wrapper(original: Any) -> Any:
     async def request_once(self: Any, *args: Any, **kwargs: Any) -> Any:
-        requests, start = client_requests.get(), time.time_ns()
+        call, start = counted_call.get(), time.time_ns()
         try:
             return await original(self, *args, **kwargs)
         finally:
             # Making a context cache is no attempt at the answer.
             url = adk.url_of(args[0]) if args else ""
-            if requests is not None and "generatecontent" in url.lower():
-                requests.append((start, time.time_ns()))
+            if call and "generatecontent" in url.lower():
+                call.requests.append((start, time.time_ns()))
 
     return request_once

@@ -6,6 +6,7 @@ from typing import Any
 
 from turnscope_core.loops.names import Action, Meaning, read_key, tool_words, word_set, words_of
 from turnscope_core.loops.patterns import acknowledges
+from turnscope_core.loops.payloads import WRAPPERS
 from turnscope_core.loops.payloads import layers as layers_of
 
 ERROR, NEGATIVE, EMPTY = "error", "negative", "empty"
@@ -76,6 +77,10 @@ _REQUEST_SIZES = word_set("code k limit max offset page pages size status thresh
 _INCIDENTAL = (Meaning.TIME, Meaning.COUNTER, Meaning.REQUEST_ID, Meaning.RUN_ID, Meaning.METADATA)
 _ASIDE = (*_INCIDENTAL, Meaning.ID)
 _MOST_KEYS = 30
+# A result with none of these keys is no error, and holds none. It lists all that `is_error` reads.
+KEYS_NEAR_ERRORS = (
+    WRAPPERS | _MESSAGE_KEYS | {"error", "isError", "is_error", "response_type", "status"}
+)
 
 
 def is_error(layers: list[Any]) -> bool:

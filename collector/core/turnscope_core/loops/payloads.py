@@ -7,7 +7,7 @@ import msgspec
 from turnscope_core.fingerprints import as_builtin
 
 SCALARS = frozenset({str, int, float, bool, type(None)})
-_WRAPPERS = frozenset({"content", "output", "response", "result", "text"})
+WRAPPERS = frozenset({"content", "output", "response", "result", "text"})
 _LONGEST_JSON = 1_000_000
 
 
@@ -55,7 +55,7 @@ def layers(result: Any) -> list[Any]:
             inner = value[0]["text"] if len(value) == 1 and is_text_block(value[0]) else value
         elif type(value) is not dict:
             break
-        elif len(value) == 1 and not _WRAPPERS.isdisjoint(value):
+        elif len(value) == 1 and not WRAPPERS.isdisjoint(value):
             (inner,) = value.values()
         else:
             blocks = value.get("content")

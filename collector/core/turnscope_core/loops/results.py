@@ -51,6 +51,8 @@ _AS_IT_IS = ReducedResult()
 
 def reports_error(result: object) -> bool:
     """Whether a tool that did not raise reports a failure, in any of the usual ways."""
+    if type(result) is dict and outcomes.KEYS_NEAR_ERRORS.isdisjoint(result):
+        return False
     try:
         return outcomes.is_error(layers(result))
     except Exception:  # an array under `error` is neither true nor false
