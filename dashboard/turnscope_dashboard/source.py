@@ -1,5 +1,6 @@
 """The store as the pages read it: one snapshot for all viewers, kept fresh."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -36,7 +37,7 @@ class Source:
         self._history: History | None = None
         self._answers: dict[str, Any] = {}
         self._answered_since = self._refreshed_at = utc_now()
-        self._read_at = 0.0
+        self._read_at = -math.inf
         self.refresh()
 
     def __enter__(self) -> Self:
@@ -62,6 +63,7 @@ class Source:
                 self.missing_store = str(error)
             except Exception:
                 self._start_again(now)  # the snapshot may have moved on before it failed
+                self._read_at = -math.inf  # so that the next viewer meets the fault too
                 raise
             if has_changed:
                 self._start_again(now)
