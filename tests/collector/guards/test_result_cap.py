@@ -25,7 +25,8 @@ def results_seen_by(helper):
 
 
 def tokens(value):
-    return size_of(json.dumps(value, separators=(",", ":"), ensure_ascii=False).encode())
+    text = json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    return size_of(text.encode(), may_sample=False)
 
 
 @ROOTS

@@ -1,5 +1,6 @@
 """Cuts a tool's result down to a size, and tells the model that it did."""
 
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -11,6 +12,8 @@ _NOTICE_KEY = "result_was_cut"
 _SMALLEST_SHARE = 24  # bytes, below which a field is not worth keeping
 _DEEPEST = 40
 _to_json = msgspec.json.Encoder(enc_hook=as_builtin).encode
+# A limit must hold for a result whose parts differ, which a sample would misjudge.
+_size_of = partial(size_of, may_sample=False)
 
 
 def cut_result(result: dict[str, Any], most_tokens: int) -> dict[str, Any] | None:
@@ -19,21 +22,21 @@ def cut_result(result: dict[str, Any], most_tokens: int) -> dict[str, Any] | Non
         data = _to_json(result)
     except (TypeError, ValueError, OverflowError, RecursionError):
         data = _to_json({"result": utf8(repr(result)).decode()})
-    if (tokens := size_of(data)) <= most_tokens:
+    if (tokens := _size_of(data)) <= most_tokens:
         return None
     notice = {
         _NOTICE_KEY: f"Only the start of this result is shown: it had about {tokens} tokens, and "
         f"the limit is {most_tokens}. The same call will be cut again. If you need more, ask for "
         "a smaller part."
     }
-    wanted = max(most_tokens - size_of(_to_json(notice)), most_tokens // 4)
+    wanted = max(most_tokens - _size_of(_to_json(notice)), most_tokens // 4)
     whole, room = msgspec.json.decode(data), len(data) * wanted // tokens
     kept = _shrunk(whole, room)
-    while room and (size := size_of(_to_json(kept))) > wanted:  # its start is denser than the rest
+    while room and (size := _size_of(_to_json(kept))) > wanted:  # its start is denser than the rest
         room = min(room * wanted // size, room * 49 // 50)
         kept = _shrunk(whole, room)
     shorter = {**kept, **notice}
-    return shorter if size_of(_to_json(shorter)) < tokens else None
+    return shorter if _size_of(_to_json(shorter)) < tokens else None
 
 
 def _shrunk(value: Any, room: int, depth: int = 0) -> Any:

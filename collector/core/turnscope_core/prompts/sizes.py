@@ -23,10 +23,10 @@ _CONTINUATIONS = bytes(range(0x80, 0xC0))
 _LETTERS_ALONE = bytes.maketrans(b".#", b"  ")
 
 
-def size_of(text: bytes) -> int:
+def size_of(text: bytes, *, may_sample: bool = True) -> int:
     """Count words, digits and punctuation: JSON has twice the tokens of prose that is as long."""
     read = text
-    if len(text) > _LONGEST_READ:
+    if may_sample and len(text) > _LONGEST_READ:
         starts = range(0, len(text), -(-len(text) // _SAMPLES))
         read = b"".join([text[at : at + _LONGEST_READ // _SAMPLES] for at in starts])
     kinds = (b" " + read).translate(_KINDS, _CONTINUATIONS)
