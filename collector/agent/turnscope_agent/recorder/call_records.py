@@ -79,7 +79,7 @@ class ToolCallRecord(msgspec.Struct, kw_only=True, eq=False):
             "args_fingerprint": reading.args_fingerprint,
             "result_fingerprint": reading.result_fingerprint,
             "is_polling": self.is_polling or None,
-            **reading.facts._asdict(),
+            **reading.facts.columns(),
         }
 
     def _read(self, payloads: Payloads) -> Reading:

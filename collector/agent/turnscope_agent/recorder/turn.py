@@ -85,7 +85,7 @@ class Turn:
     def conclude(self, end_ns: int) -> None:
         """Write the turn's own span, and another only if that no longer tells the truth."""
         self._meters.clear()  # they hold the history
-        conclusion = (dict(self.columns), len(self.checks), len(self.branches))
+        conclusion = (dict(self.columns), self.exchange.reply, len(self.checks), len(self.branches))
         if self._conclusions[-1:] == [conclusion]:
             return
         # Of a turn's own spans, the store takes the one that starts last.

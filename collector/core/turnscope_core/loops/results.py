@@ -26,6 +26,9 @@ class ResultFacts(NamedTuple):
     masked_fingerprint: str | None = None  # None if nothing was masked
     masked_fields: str | None = None  # such as `requestId=9f3c,took_ms=01ab`
 
+    def columns(self) -> dict[str, str | None]:
+        return self._asdict()
+
 
 class ReducedResult(NamedTuple):
     """A result without the values that change by themselves. It still holds content."""

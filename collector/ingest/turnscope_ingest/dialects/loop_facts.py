@@ -66,7 +66,7 @@ class LoopReader(NamedTuple):
         choices = self.settings.choices(tool)
         found = read_result(tool, arguments, result, self.key, choices, has_failed=has_failed)
         if any(found):
-            facts |= found._asdict()
+            facts |= found.columns()
 
     def _raised(self, span: Span, tool: str, arguments: Any, facts: Facts) -> None:
         """A tool that raised has no result, but its message shows whether the error is the same."""
