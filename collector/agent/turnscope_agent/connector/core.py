@@ -7,12 +7,10 @@ from turnscope_agent.adk import checks as adk_checks
 from turnscope_agent.faults import warn_once
 from turnscope_agent.guards.policy import Policy
 from turnscope_agent.guards.requirements import require_adk_support
-from turnscope_agent.recorder.google_client import meter_google_client
+from turnscope_agent.recorder.instrumentation import Instrumentation
 from turnscope_agent.recorder.options import Options
-from turnscope_agent.recorder.provider_clients import watch_provider_clients
 from turnscope_agent.recorder.recorder import Recorder
 from turnscope_agent.recorder.run_scope import scope_runs
-from turnscope_agent.recorder.wrappers import wrap_every_model_class
 
 
 class Core:
@@ -21,6 +19,7 @@ class Core:
         self._given = options, policy
         self.has_guards_in_code = bool(policy.guard_settings)
         self.can_follow_turns = True
+        self.instrumentation = Instrumentation()
         policy = policy.with_environment()
         self.policy = policy if policy.guard_settings else None
         self.recorder = Recorder(options, needs_prices=policy.budget.max_cost_usd is not None)
@@ -37,12 +36,7 @@ class Core:
             warn_once(f"turnscope will miss {each.blind_spot}: {adk_checks.explain([each])}")
         if self.can_follow_turns:
             scope_runs()
-            self.wrap_models()
-
-    def wrap_models(self) -> None:
-        wrap_every_model_class()
-        meter_google_client()
-        watch_provider_clients()
+            self.instrumentation.apply()
 
     def __deepcopy__(self, memo: object) -> Self:
         """A copied app reports to the same `on_turn`, and the same `close()` flushes it."""

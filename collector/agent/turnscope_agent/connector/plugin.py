@@ -232,7 +232,7 @@ class ConnectorPlugin(Observer):
                 "hides that callback from later ones, so calls may be missed. Put turnscope "
                 "first, as `GuardedConnector().attach(app)` does."
             )
-        self._core.wrap_models()  # again, in case the app has replaced a method
+        self._core.instrumentation.renew()
         app_name = self._app_name or context.app_name
         return begin(
             self, self._core.recorder, app_name, self._root, context, self._new_interceptor

@@ -31,7 +31,6 @@ from turnscope_agent.recorder.provider_clients import watch_provider_clients
 from turnscope_agent.recorder.tool_calls import ToolCall
 from turnscope_agent.recorder.turn import Turn, essential_to
 from turnscope_agent.recorder.wrappers import (
-    wrap_google_client,
     wrap_model_class,
     wrap_tool_class,
 )
@@ -254,10 +253,10 @@ def _plugin_callbacks(observer: type[BasePlugin], *kinds: type[BasePlugin]) -> f
 
 
 def _wrap_models(agent: LlmAgent) -> None:
-    wrap_google_client()
     try:
         model = agent.canonical_model
-        watch_provider_clients()
+        if model is not agent.model:  # it was named, and its library may only now be loaded
+            watch_provider_clients()
         wrap_model_class(type(model))
         for entry in fallback_models(model):
             wrap_model_class(LLMRegistry.resolve(entry) if isinstance(entry, str) else type(entry))

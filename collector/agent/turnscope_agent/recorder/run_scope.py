@@ -69,5 +69,6 @@ async def _scoped(events: Events) -> Events:
                 await events.aclose()
         finally:
             scope.is_open = False
-            if scope.at_end:
-                await scope.at_end()
+            at_end, scope.at_end = scope.at_end, None  # it holds the run, which holds the scope
+            if at_end:
+                await at_end()

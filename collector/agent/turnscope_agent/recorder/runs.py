@@ -244,6 +244,9 @@ class Run:
     def forget(self) -> None:
         self._is_open = False
         self._on_end(self)
+        # Without the callback, which would keep the session in memory until the next collection.
+        if context := self._context():
+            self._context = weakref.ref(context)
         if self._task and (task := self._task()):
             task.remove_done_callback(self._task_done)
 
