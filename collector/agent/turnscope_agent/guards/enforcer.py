@@ -30,7 +30,6 @@ from turnscope_agent.recorder.open_runs import outermost
 from turnscope_agent.recorder.passes import Pass
 from turnscope_agent.recorder.runs import Run
 from turnscope_agent.recorder.tool_calls import ToolCall
-from turnscope_agent.recorder.wrappers import Generate, Responses, RunTool
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.vocabulary import FINAL_ANSWER_TOOLS
 
@@ -137,14 +136,14 @@ class RunGuard(Interceptor):
             )
         return None
 
-    def around_model(self, current: Pass, request: LlmRequest, generate: Generate) -> Responses:
-        guard = self._model_guard(current)
-        return guard(request, generate) if guard else generate(request)
+    def around_model(self, current: Pass) -> ModelGuard | None:
+        guard = self._model_guards.get(current.lane)
+        return guard if guard and guard.judged is current else None
 
     def after_model(self, context: InvocationContext) -> None:
         """Fail closed if a response did not come by way of the guards."""
         current = self._run.calls.open_pass(context)
-        if not context.agent or (current and current.is_intercepted and self._model_guard(current)):
+        if not context.agent or (current and current.is_intercepted and self.around_model(current)):
             return
         name = context.agent.name
         advice = "Give that agent a BaseLlm whose class defines generate_content_async, or a name."
@@ -173,11 +172,11 @@ class RunGuard(Interceptor):
             call.end("blocked", result)
         return result
 
-    async def around_tool(self, call: ToolCall, run: RunTool) -> Any:
+    def around_tool(self, call: ToolCall) -> ToolGuard | None:
         timeout = for_tool(self.policy.tool_timeout, call.tool.name)
         if timeout is None and self._guard.seconds_left is None:
-            return await run()
-        return await ToolGuard(call, self._guard, timeout)(run)
+            return None
+        return ToolGuard(call, self._guard, timeout)
 
     def imposed_outcome(self, error: Exception | None = None) -> str | None:
         halt = self._guard.halt
@@ -246,10 +245,6 @@ class RunGuard(Interceptor):
                     written[key] = halt.reply
             mark(event, halt)
             self._wind_down.has_replied = event.actions.escalate = True
-
-    def _model_guard(self, current: Pass) -> ModelGuard | None:
-        guard = self._model_guards.get(current.lane)
-        return guard if guard and guard.judged is current else None
 
     def _checks_on(self, agent: str) -> list[Check]:
         return checks_on(agent, self._output_checks)

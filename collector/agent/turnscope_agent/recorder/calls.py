@@ -146,7 +146,7 @@ class Calls:
         for current in list(self._lanes.values()):
             if not current.is_open:
                 del self._lanes[current.lane]
-            elif (current.agent, current.branch) == (event.author, event.branch):
+            elif current.agent == event.author and current.branch == event.branch:
                 self._pass_spoke(current, event)
                 speaker = current if current.is_open else None
                 break
@@ -225,7 +225,7 @@ class Calls:
     def _pass_spoke(self, current: Pass, event: Event) -> None:
         current.callbacks.stop()
         # With no attempt a callback replied. After a transfer the next agent may run inside it.
-        has_transferred = event.actions.transfer_to_agent and current.tool_calls
+        has_transferred = current.tool_calls and event.actions.transfer_to_agent
         if not current.attempts or has_transferred or is_imposed_reply(event):
             current.close()
         else:

@@ -12,7 +12,7 @@ from google.genai.types import Content
 
 from turnscope_agent.recorder.passes import Pass
 from turnscope_agent.recorder.tool_calls import ToolCall
-from turnscope_agent.recorder.wrappers import Generate, Responses, RunTool
+from turnscope_agent.recorder.wrappers import AroundModel, AroundTool
 
 REPLY_KEY = "turnscope"  # in the `custom_metadata` of a reply by which an interceptor ends a turn
 
@@ -43,9 +43,9 @@ class Interceptor(Protocol):
         """See a request before it is sent. `begun` is None if the recorder has failed."""
         return None
 
-    def around_model(self, current: Pass, request: LlmRequest, generate: Generate) -> Responses:
-        """Stands between ADK and the model. Each call of `generate` is an attempt of the pass."""
-        return generate(request)
+    def around_model(self, current: Pass) -> AroundModel | None:
+        """What stands between ADK and the model. Each call that it makes is an attempt."""
+        return None
 
     def after_model(self, context: InvocationContext) -> None:
         return None
@@ -58,8 +58,8 @@ class Interceptor(Protocol):
         """See a tool call before it runs. `call` is None if the recorder has failed."""
         return None
 
-    async def around_tool(self, call: ToolCall, run: RunTool) -> Any:
-        return await run()
+    def around_tool(self, call: ToolCall) -> AroundTool | None:
+        return None
 
     async def on_event(self, context: InvocationContext, event: Event) -> None:
         """May change the event in place. This alone comes before the recorder reads it."""

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import aclosing
 from functools import partial
 
 from google.adk.models.base_llm import BaseLlm
@@ -18,6 +19,7 @@ from turnscope_agent.recorder.timing import Stopwatch
 from turnscope_agent.recorder.tool_calls import Asker, Call
 from turnscope_agent.recorder.turn import Turn, essential_to
 from turnscope_agent.recorder.wrappers import (
+    AroundModel,
     Generate,
     Responses,
     watched_requests,
@@ -37,7 +39,7 @@ class Pass:
         *,
         agent_copy: str | None,
         instruction_fingerprint: str | None,
-        around: Callable[["Pass", LlmRequest, Generate], Responses],
+        around: Callable[["Pass"], AroundModel | None],
         captures_responses: bool,
     ) -> None:
         self.turn, self.lane, self.agent, self.branch = turn, lane, agent, branch
@@ -79,7 +81,9 @@ class Pass:
             # A callback sends the request itself, as to a backup model.
             return self._attempt(model, generate, request)
         self.is_intercepted = True
-        return self._call(model, request, generate)
+        if around := self._around(self):
+            return self._to_the_end(around(request, partial(self._attempt, model, generate)))
+        return self._attempt(model, generate, request, is_only=True)
 
     def saw_result(self, result: LlmResponse | Exception) -> None:
         """Take a result from the callbacks, for a model whose method could not be wrapped."""
@@ -110,18 +114,15 @@ class Pass:
             self._stop_waiting(self.attempts[-1])
             self._write(self._record())
 
-    async def _call(self, model: BaseLlm, request: LlmRequest, generate: Generate) -> Responses:
-        """Yield the model's responses, then close the pass."""
+    async def _to_the_end(self, responses: Responses) -> Responses:
+        """Yield the responses, then close the pass."""
         # ADK runs a response's tools before it asks for the next, so this spans the pass.
-        responses = self._around(self, request, partial(self._attempt, model, generate))
         has_failed = False
         try:
-            try:
+            async with aclosing(responses):
                 async for response in responses:
                     yield response
                     self.callbacks.stop()
-            finally:
-                await responses.aclose()
         except Exception:
             has_failed = True  # an error callback may still reply, and ask for tools
             raise
@@ -129,7 +130,10 @@ class Pass:
             if not has_failed:
                 self.close()
 
-    async def _attempt(self, model: BaseLlm, generate: Generate, request: LlmRequest) -> Responses:
+    async def _attempt(
+        self, model: BaseLlm, generate: Generate, request: LlmRequest, is_only: bool = False
+    ) -> Responses:
+        """With `is_only` it also does what `_to_the_end` does, which saves a generator."""
         attempt = self._begin(model, request, time.time_ns())
         responses = generate(request)
         try:
@@ -139,20 +143,27 @@ class Pass:
                     attempt.waiting_since = time.time_ns()
                     counted_call.set(attempt)
                 try:
-                    response = await anext(responses)
-                except StopAsyncIteration:
-                    if attempt:
-                        self._finished(attempt)
-                    return
+                    response = await anext(responses, None)
                 except BaseException as error:
                     self._failed(attempt, error)
+                    is_only &= not isinstance(error, Exception)
                     raise
                 finally:
                     counted_call.set(outer)
+                if response is None:
+                    if attempt:
+                        self._finished(attempt)
+                    return
                 self._responded(attempt, response)
                 yield response
+                if is_only:
+                    self.callbacks.stop()
         finally:
-            await responses.aclose()
+            try:
+                await responses.aclose()
+            finally:
+                if is_only:
+                    self.close()
 
     @essential_to(Ability.COUNT_PASSES)
     def _begin(self, model: BaseLlm | None, request: LlmRequest, now: int) -> Attempt:

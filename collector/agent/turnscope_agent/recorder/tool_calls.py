@@ -2,7 +2,7 @@
 
 import time
 import weakref
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
@@ -17,7 +17,7 @@ from turnscope_agent.recorder.charges import Charge
 from turnscope_agent.recorder.spending import Account, account
 from turnscope_agent.recorder.timing import Stopwatch, utc
 from turnscope_agent.recorder.turn import Turn, essential_to
-from turnscope_agent.recorder.wrappers import RunTool, watched_tools
+from turnscope_agent.recorder.wrappers import AroundTool, RunTool, watched_tools
 from turnscope_core.fingerprints import canonical
 from turnscope_core.loops.results import reports_error
 from turnscope_core.prices import PriceBook
@@ -154,7 +154,7 @@ class ToolCall(Call):
         tool: BaseTool,
         arguments: dict[str, Any],
         context: ToolContext,
-        around: Callable[["ToolCall", RunTool], Awaitable[Any]],
+        around: Callable[["ToolCall"], AroundTool | None],
     ) -> None:
         super().__init__(turn, asker, agent, tool.name, arguments)
         self.tool, self.call_id = tool, context.function_call_id
@@ -173,7 +173,8 @@ class ToolCall(Call):
         running_call.set(self)
         account.set(Account(self.turn, "tool", self.name, self.agent))
         try:
-            result = await self._around(self, run)
+            around = self._around(self)
+            result = await (around(run) if around else run())
         except BaseException as error:
             self.raised(error)
             raise

@@ -9,7 +9,7 @@ pass is metered if a turn made it, and else passes through. No agent, model or t
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, Protocol
 
 from google.adk.models.base_llm import BaseLlm
@@ -29,6 +29,8 @@ from turnscope_agent.recorder.spending import (
 Responses = AsyncGenerator[LlmResponse, None]
 Generate = Callable[[LlmRequest], Responses]
 RunTool = Callable[[], Awaitable[Any]]
+AroundModel = Callable[[LlmRequest, Generate], Responses]
+AroundTool = Callable[[RunTool], Awaitable[Any]]
 
 _when_defined: Any = BaseLlm.__pydantic_init_subclass__
 
@@ -137,7 +139,7 @@ def _run_tool(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
     context = kwargs.get(adk.TOOL_CONTEXT)
     # Popped, so that a tool that calls its base class or another tool is watched once.
     if (watcher := watched_tools.pop(id(context), None)) and watcher.context() is context:
-        return watcher.intercept(lambda: method(*args, **kwargs))
+        return watcher.intercept(partial(method, *args, **kwargs))
     return method(*args, **kwargs)
 
 

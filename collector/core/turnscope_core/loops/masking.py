@@ -49,6 +49,7 @@ _ID_IN_LETTERS = re.compile(r"[:=]|[A-Z]{3}")  # an id with no digit has a label
 _INERT = (Meaning.PLAIN, Meaning.PROGRESS)
 _KEEPS_IDS = (Action.READ, Action.TAKE)
 _MOST_GLANCED_AT = 200
+_WORTH_READING = re.compile(r"[\d:=]|</|[rR]eq|^[{\[]")  # it has pairs or shapes, or is JSON
 
 
 def is_steady(result: Any, action: Action) -> bool:
@@ -59,8 +60,7 @@ def is_steady(result: Any, action: Action) -> bool:
     for value in waiting:
         kind = type(value)
         if kind is str:
-            is_long = len(value) > 2 * _CHARACTERS_AT_ENDS
-            if is_long or value.startswith(("{", "[")) or _has_pairs(value) or _has_shapes(value):
+            if len(value) > 2 * _CHARACTERS_AT_ENDS or _WORTH_READING.search(value):
                 return False
         elif kind is int or kind is float:
             if value > 1.6e9:
