@@ -62,7 +62,7 @@ def test_an_incident_from_its_acknowledgement_to_its_end(cli, id_):
         ("reopened", "ana", "No"),
     ]
     shown = " ".join(cli("incident", "show", id_).stdout.split())
-    assert "Open. ana reopened it at Mar 02 09:10 UTC. Still going on." in shown
+    assert "ana reopened it at Mar 02 09:10 UTC. Still going on." in shown
     assert "Mar 02 09:10 note bo Rolled back" in shown
 
 

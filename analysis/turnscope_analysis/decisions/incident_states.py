@@ -29,6 +29,7 @@ INCIDENTS = f"""
 class Facts(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     incidents: dict[str, Seen]  # those that the decision is about, by id
     is_for_group: bool = False  # it also covers those that had begun, and are found later
+    spared: frozenset[str] = frozenset()  # members of the group that it leaves as they are
 
 
 _FACTS = msgspec.json.Decoder(Facts)
@@ -152,7 +153,10 @@ class _Finder:
             covered[incident["incident_id"] if incident else decided_id] = seen
             if incident and facts.is_for_group:
                 groups.add(incident["group_id"])
-        return covered | self._found_later(decision, covered, groups) if groups else covered
+        if groups:
+            later = self._found_later(decision, covered, groups)
+            covered |= {id_: seen for id_, seen in later.items() if id_ not in facts.spared}
+        return covered
 
     def _found_later(
         self, decision: Decision, covered: dict[str, Seen], groups: set[str]

@@ -9,6 +9,7 @@ import msgspec
 
 from turnscope_analysis.decisions import DecisionLog
 from turnscope_analysis.decisions.entry import FOLDER as DECISIONS
+from turnscope_analysis.decisions.entry import NAME as LOG_FILE
 from turnscope_analysis.pipeline import checkup
 from turnscope_analysis.pipeline.backlog import read_inbox
 from turnscope_analysis.store import integrity, inventory
@@ -100,7 +101,7 @@ class _Backup:
             self._done.inbox_files += 1
             self._write_if_changed(name, data)
         manifest, data = self._copy_tables()
-        self._mirror(e for e in source.walk() if _top(e.name) not in _ORDERED | _NOT_COPIED)
+        self._mirror(each for each in source.walk() if _is_mirrored(each.name))
         if manifest.number:
             self._write_if_changed(manifest_file(manifest.number), data)
             write_receipt(copy, manifest)
@@ -253,6 +254,12 @@ class _Backup:
 def _ignored(manifest: Manifest) -> int:
     """Spans that came after the rest of their turn had expired. Only their number is kept."""
     return manifest.discarded_spans.get("expired", 0)
+
+
+def _is_mirrored(name: str) -> bool:
+    if _top(name) == DECISIONS:
+        return not LOG_FILE.fullmatch(name)
+    return _top(name) not in _ORDERED | _NOT_COPIED
 
 
 def _top(name: str) -> str:

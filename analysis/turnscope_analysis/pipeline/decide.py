@@ -5,7 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from turnscope_analysis.decisions import Decision
-from turnscope_analysis.decisions.incident_states import ACTIONS, TOPIC, Action, Facts
+from turnscope_analysis.decisions.incident_states import (
+    ACTIONS,
+    STATUS_ACTIONS,
+    TOPIC,
+    Action,
+    Facts,
+)
 from turnscope_analysis.decisions.seen import Seen
 from turnscope_analysis.pipeline.reader import LiveSnapshot
 from turnscope_analysis.sql import Row
@@ -73,16 +79,25 @@ def decide(
     incident_id = incident["incident_id"]
     is_for_group = incident["group_id"] == incident_id and action != "note" and not alone
     query = "from stored_incidents where group_id = $1 order by rank"
-    covered = snapshot.rows(query, [incident_id]) if is_for_group else [incident]
+    _, *members = snapshot.rows(query, [incident_id]) if is_for_group else [incident]
+    spared = frozenset(each["incident_id"] for each in members if _is_spared(each, action))
+    covered = [incident, *(each for each in members if each["incident_id"] not in spared)]
     if action == "unmute" and not incident["is_muted"]:
         raise DecisionError(f"Incident {incident_id} is not muted.")
     if action == "reopen" and all(each["status"] == "open" for each in covered):
         raise DecisionError(f"Incident {incident_id} is open already.")
-    facts = Facts({each["incident_id"]: Seen.of(each) for each in covered}, is_for_group)
+    facts = Facts({each["incident_id"]: Seen.of(each) for each in covered}, is_for_group, spared)
     log = snapshot.incidents.log
     decision = log.append(TOPIC, action, incident_id, by=by, text=text, until=until, facts=facts)
     snapshot.incidents.reconsider()
     return Decided(decision, covered)
+
+
+def _is_spared(member: Row, action: Action) -> bool:
+    """Taking on a group does not bring back the part of it that is over."""
+    if action == "reopen":
+        return member["status"] == "resolved" and not member["resolved_by"]
+    return action in STATUS_ACTIONS and member["status"] == "resolved"
 
 
 def _storable(text: str) -> str:

@@ -18,10 +18,9 @@ def standing(incident: Row) -> str:
         course = "" if incident["status"] == "resolved" else "Still going on."
     else:
         course = "It was not seen lately, but no later turns show that it has recovered."
-    sentences = [f"{incident['status'].capitalize()}.", course, incident["regression"]]
-    if incident["status_note"]:
-        sentences.insert(1, incident["status_note"])
-    return " ".join(filter(None, sentences))
+    status = incident["status_note"] or f"{incident['status'].capitalize()}."
+    again = "Open again." if incident["reopened_because"] not in (None, "decision") else ""
+    return " ".join(filter(None, [again, status, course, incident["regression"]]))
 
 
 def mute_words(incident: Row) -> str:

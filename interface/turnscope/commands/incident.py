@@ -180,6 +180,10 @@ def note(words: tuple[str, ...], text: str | None, **given: object) -> None:
     _decide("note", text=text, **given)  # type: ignore[arg-type]
 
 
+for _each in command.commands.values():
+    _each.short_help = _each.get_short_help_str(200)  # click would cut the sentence off
+
+
 def _decide(
     action: "Action",
     *,

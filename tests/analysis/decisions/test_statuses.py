@@ -70,6 +70,11 @@ def stories(tmp_path_factory):
     story("mute_over", SPIKE, "mute", (LATER, SPIKE), until=hour(60))
     story("joined", SPIKE, "ack", (LATER, both), began=52.5)
     story("new_symptom", SPIKE, "ack", (NOW + 0.25, SPIKE), (LATER, both), began=52.5)
+    turns.add("part_over", 0, 44).add("part_over", 44, 47, **both).add(
+        "part_over", 47, NOW, **SPIKE
+    )
+    later.append(("part_over", NOW, LATER, SPIKE))
+    decisions.append(("part_over", "ack", {}))
     turns.build(now=NOW)
     with time_machine.travel(hour(NOW).replace(tzinfo=UTC) + timedelta(seconds=1)):
         leads = "select service, arg_min(incident_id, rank) from incidents group by all"
@@ -148,6 +153,12 @@ def test_a_decision_about_a_lead_covers_its_group_and_those_that_join_it(stories
 def test_an_incident_that_begins_after_the_decision_is_not_covered_by_it(stories):
     spike, slowdown = stories.incidents("new_symptom")
     assert (slowdown["group_id"], slowdown["status"]) == (spike["incident_id"], "open")
+
+
+def test_acknowledging_a_group_leaves_a_member_that_has_recovered_resolved(stories):
+    spike, slowdown = stories.incidents("part_over")
+    assert (spike["status"], slowdown["group_id"]) == ("acknowledged", spike["incident_id"])
+    assert (slowdown["status"], slowdown["acknowledged_by"]) == ("resolved", None)
 
 
 def test_a_muted_group_is_listed_apart_and_takes_its_dollars_with_it(stories):
