@@ -4,7 +4,7 @@ from pathlib import Path
 
 import jinja2
 from starlette.requests import HTTPConnection
-from starlette.responses import HTMLResponse, PlainTextResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from turnscope_dashboard.access.people import RefusedError
 
@@ -15,11 +15,11 @@ _templates = jinja2.Environment(
 
 
 def refusal(request: HTTPConnection, error: RefusedError, link: tuple[str, str] | None) -> Response:
-    """A page for a browser's window, and a line of text for anything else."""
+    """A page for a browser's window, and else JSON, which an open page shows in a dialog."""
     headers = {"cache-control": "no-store"}
     reason = str(error).encode(errors="replace").decode()
     if "text/html" not in request.headers.get("accept", ""):
-        step = " Reload the page to do so." if link and error.status == 401 else ""
-        return PlainTextResponse(f"{reason}{step}\n", error.status, headers)
+        step = {"next_step": "Reload the page."} if link else {}
+        return JSONResponse({"error": reason} | step, error.status, headers)
     page = _templates.get_template("refusal.html").render(reason=reason, link=link)
     return HTMLResponse(page, error.status, headers)

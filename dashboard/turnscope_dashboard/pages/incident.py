@@ -119,6 +119,7 @@ def _headline(incident: Row) -> None:
     if incident["saved_usd_per_day"] is not None:
         release = incident["recovery_release"]
         since = f"since release {release}" if release else "since it recovered"
+        since = "until it came back" if incident["came_back_as"] else since
         figures.append(("Saved a day", dollars(incident["saved_usd_per_day"]), since))
     running = f"{incident['running_turns']:,} still running" if incident["running_turns"] else ""
     last = "last seen" if incident["is_ongoing"] else "ended"
