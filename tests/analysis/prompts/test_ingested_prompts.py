@@ -6,7 +6,7 @@ import json
 import pytest
 
 from tests.promises.pinned_store import STORES, unpack
-from tests.support.adk import Chat
+from tests.support.adk import ADK_VERSION, Chat
 from tests.support.adk_tracing import as_otlp, switch_on
 from tests.support.prompts import (
     INSTRUCTION,
@@ -30,6 +30,7 @@ SHAPES = {
     "old": {"ADK_TELEMETRY_SCHEMA_VERSION_OPT_IN": "1"},
     "new": {"OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "SPAN_ONLY"},
 }
+NO_CONTENT = {"ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS": "false"}  # older versions record it unasked
 
 
 def traced(monkeypatch, root, variables):
@@ -58,7 +59,7 @@ def test_adks_spans_are_measured_before_their_content_is_dropped(shape, monkeypa
 
 
 def test_without_content_all_but_the_first_prompt_is_told_by_the_rise(monkeypatch):
-    found = traced(monkeypatch, root := assistant(), {})
+    found = traced(monkeypatch, root := assistant(), NO_CONTENT)
     assert_parts_add_up(found)
     first, *_, last = root.model.ledger
     assert parts_by_pass(found)[-1] == last.tokens - first.tokens | {
@@ -66,15 +67,15 @@ def test_without_content_all_but_the_first_prompt_is_told_by_the_rise(monkeypatc
     }
     assert set(found.rows("select measured_by from prompt_parts")) == {("rise",), (None,)}
     assert set(found.rows("select cache_miss_reason from passes")) <= {("provider",), (None,)}
-    assert found.rows("select distinct json_keys(prompt_tools) from passes") == [
-        (["get_order", "search_help"],)
-    ]
+    if ADK_VERSION >= (2, 17):  # the oldest version names no tools without content
+        declared = found.rows("select distinct json_keys(prompt_tools) from passes")
+        assert declared == [(["get_order", "search_help"],)]
 
 
 def test_without_content_a_clock_is_not_blamed_on_the_provider(monkeypatch):
     minutes = itertools.count(10)
     root = assistant(instruction=lambda _: f"{prose(1500)} It is 9:{next(minutes)}. {INSTRUCTION}")
-    found = traced(monkeypatch, root, {})
+    found = traced(monkeypatch, root, NO_CONTENT)
     assert set(found.rows("select cache_miss_reason from passes")) == {("unknown",), (None,)}
 
 
