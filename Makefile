@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := -m pytest -q -n 2
+# Many images set this, and then each process of a test or a benchmark compiles all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-slow test-oldest lint format docs bench eval samples pending promise constraints
 
