@@ -15,7 +15,7 @@ from benchmarks import processes, release, senders
 from benchmarks.load import wire
 from benchmarks.load.shapes import ConnectorSpans
 from benchmarks.load.traffic import MIXED_SERVICES
-from benchmarks.load.turns import Draw, Users
+from benchmarks.load.turns import Draw, Pass, Users
 from benchmarks.plan import Plan, progress
 from benchmarks.results import BenchmarkError, Row
 from benchmarks.serving import wait_until_maintained
@@ -96,8 +96,8 @@ def _spans(start: float, seconds: int, input_tokens: int = _INPUT_TOKENS) -> lis
     gap = 60 * _PASSES * usd / USD_PER_MINUTE
     for number in range(1 + int(seconds / gap)):
         turn = users.turn(start + number * gap, _PASSES)
-        usage = {"input_tokens": input_tokens, "cached_tokens": 0, "output_tokens": 0}
-        turn = turn._replace(passes=[each._replace(**usage) for each in turn.passes])
+        passes = [Pass(each.times, input_tokens, 0, 0, each.call) for each in turn.passes]
+        turn = turn._replace(passes=passes)
         spans += [
             _Span(at, span, usd * (b"turnscope.input_tokens" in span))
             for at, span in shape(draw.randbytes(16), turn)

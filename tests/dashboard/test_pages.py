@@ -250,3 +250,20 @@ def test_a_loop_says_how_to_stop_it_and_whose_passes_its_chart_shows(source, loo
 
 def test_a_label_cannot_pass_for_a_fact_of_the_turn(source, loop, markup):
     assert f"Label tenant {markup}" in Page(source, "turn", id=loop["example_turn_id"]).text
+
+
+@pytest.mark.slow
+def test_a_burst_in_many_services_is_one_card_and_has_its_page(tmp_path):
+    at, usage = utc_now() - timedelta(minutes=1), {"input_tokens": 0, "output_tokens": 8_000_000}
+    store = fill(tmp_path, *(turn(at, service=f"shop-{n}", **usage) for n in range(30)))
+    with opened(store) as source:
+        landing = Page(source, "")
+        assert landing.html.count("<article") == 1
+        assert "and 29 other services" in landing.text
+        assert "and 24 more" in landing.text
+        with source.snapshot() as snapshot:
+            [burst] = snapshot.rows("from incidents where service = 'shop-7'")
+        page = Page(source, "incident", id=burst["incident_id"]).text
+    assert "Spent $20.00 so far" in page
+    assert "It is one of 30 services" in page
+    assert "and 9 more" in page

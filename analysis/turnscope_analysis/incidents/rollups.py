@@ -10,6 +10,7 @@ from turnscope_analysis.incidents.fragments import summing
 from turnscope_analysis.incidents.kinds.spending import SPEND_MINUTES
 from turnscope_analysis.incidents.settings import IncidentSettings
 from turnscope_analysis.incidents.time_filter import rows_near
+from turnscope_analysis.sql import Fragments
 
 # In this order, since `minute_sums` looks at `hourly_sums` for the few hours that it needs.
 ROLLUPS = ("hourly_sums", "flagged_turns", "repeated_turns", "minute_sums")
@@ -38,5 +39,6 @@ def rollup_sql(
     def of_costly_hours(table: str) -> str:
         return rows_near(con, table, f"select unnest({hours}) from ({costly})") if con else table
 
-    fragments = {**summing(is_wanted), "costly_hours": costly, "of_costly_hours": of_costly_hours}
+    texts = summing(is_wanted) | {"costly_hours": costly}
+    fragments: Fragments = {**texts, "of_costly_hours": of_costly_hours}
     return MODELS.query(f"rollups/{name}", values, fragments).text

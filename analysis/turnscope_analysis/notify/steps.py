@@ -6,7 +6,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from turnscope_analysis.notify.alerts import Alert, Standing, dollars_by_kind, is_muted, standing_of
+from turnscope_analysis.notify.alerts import (
+    BURST,
+    Alert,
+    Standing,
+    dollars_by_kind,
+    is_muted,
+    standing_of,
+)
 from turnscope_analysis.notify.message import Action
 from turnscope_analysis.present.wording import incident_heading
 from turnscope_analysis.sql import Row
@@ -69,7 +76,8 @@ class Review:
         if not self._open:
             return None
         if alert.standing == "new":
-            return self._page("began", self._open)
+            # A burst leads, since its dollars are those of this moment.
+            return self._page("began", sorted(self._open, key=lambda row: row["kind"] != BURST))
         risen = self._that_became("open")
         returned = [row for row in risen if self._was(row) != "new"]
         if returned and (alert.standing != "open" or self._is_any_kind_new(returned)):
