@@ -304,7 +304,7 @@ def test_a_burst_doubles_by_its_own_dollars_under_a_larger_spike(hook):
     for dollars in (12, 30):
         announce([{"url": hook.url()}], spike, burst(dollars, group_id="a1", excess_cost_usd=0))
     assert [(each["event"], each["incident"]["kind"]) for each in hook.messages] == [
-        ("began", "cost_spike"),
+        ("began", "spend_burst"),
         ("doubled", "spend_burst"),
     ]
 
