@@ -67,6 +67,15 @@ def store():
     flood(turns, "nightly overruns", 50.51, 20)
     turns.add("videos", 0, NOW, 1, price="20 / 0.0019")
 
+    steady(turns.add("returns", 0, NOW), "returns", 70, 71.7, 50)
+    flood(turns, "returns", NOW - 4 * MINUTE, 4)
+    steady(steady(turns, "outage", 66, 71.7, 20), "outage", NOW - 4 * MINUTE, NOW, 20)
+
+    for service, release in (("released", "'1.1'"), ("earlier release", "'1.0'")):
+        turns.add(service, 58, 60, 120, release="'0.9'").add(service, 60, 60.75, 120)
+        flood(turns, service, 60.75, 3, release=release)
+    turns.add("released", 60.8, 62, 120, release="'1.2'").add("earlier release", 60.8, 62, 120)
+
     turns.charge_each_turn()
     running = {"pass_count": 100, "price": "100 / 0.095", "is_open": "true", "outcome": "null"}
     turns.add("long turn", 66.5, 67.5, 1, **running).charge_slowly(NOW - 2 * MINUTE, NOW)
@@ -124,7 +133,8 @@ def test_the_evidence_and_the_series_add_up_to_each_burst(store):
         excess = sum(row["excess_cost_usd"] or 0 for row in hours)
         assert excess == approx(burst["excess_cost_usd"])
         peak = max(hours, key=lambda row: row["value"])
-        assert peak["is_during"] or burst["service"].startswith(("nightly", "tw", "vid", "office"))
+        with_several = ("nightly", "twice", "videos", "office", "returns")
+        assert peak["is_during"] or burst["service"].startswith(with_several)
 
 
 def test_a_long_turn_is_dated_by_its_charges_while_it_runs(store):
@@ -169,7 +179,7 @@ def test_agents_are_judged_together_and_apart(store):
     assert (hidden["agent"], hidden["cost_usd"]) == ("a", approx(150, rel=0.001))
 
 
-@pytest.mark.parametrize("service", ["big", "big and young", "renamed"])
+@pytest.mark.parametrize("service", ["big", "big and young", "renamed", "outage"])
 def test_a_usual_rate_above_the_threshold_is_no_burst(store, service):
     assert bursts(store, service) == []
 
@@ -200,6 +210,21 @@ def test_a_long_burst_does_not_become_its_own_baseline(store):
 )
 def test_a_job_that_was_seen_before_is_quiet_unless_it_is_larger(store, service, starts):
     assert [each["started_at"] for each in bursts(store, service)] == list(map(hour, starts))
+
+
+def test_a_long_burst_is_not_the_baseline_for_its_return(store):
+    first, second = bursts(store, "returns")
+    assert (first["cost_usd"], second["cost_usd"]) == approx((5100, 200), rel=0.001)
+    assert (second["is_ongoing"], second["regression_of"]) == (True, first["incident_id"])
+
+
+def test_a_burst_names_the_releases_that_began_and_ended_it(store):
+    burst, other = (store.one(each, "spend_burst") for each in ("released", "earlier release"))
+    assert (burst["release"], burst["recovery_release"]) == ("1.1", "1.2")
+    assert "It began with release 1.1 (after 1.0)." in burst["summary"]
+    assert burst["next_step"].startswith("Roll back release 1.1")
+    assert burst["recovery"] == "It recovered at Mar 05 12:47 UTC with release 1.2."
+    assert (other["release"], other["recovery_release"]) == (None, None)
 
 
 def test_large_bills_at_any_time_of_day_become_usual(store):

@@ -22,6 +22,7 @@ _MODELS = (
     "burst_charges",
     "burst_turns",
     "burst_contributors",
+    "burst_releases",
     "spend_findings",
 )
 _MOST = 0.6  # of the dollars
@@ -97,6 +98,8 @@ def _next_step(finding: Row) -> str:
             f"Open the example turn to see what it spent on{cancel}. Budget(max_cost_usd=…) on the "
             "connector ends such turns."
         )
+    if finding["release"]:
+        return f"Roll back release {name_of(finding['release'])}, unless this spending is expected."
     if (senders := finding["top_contributors"]) and senders[0]["share"] >= _MOST:
         sort = name_of(senders[0]["dimension"].removeprefix("label:"))
         return (

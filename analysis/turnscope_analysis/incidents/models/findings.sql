@@ -49,7 +49,13 @@ found as materialized (
             list({'what': what, 'previous': previous, 'current': current, 'changed_at': changed_at}
                 order by what <> 'release', changed_at, what) as changes,
             any_value(current) filter (what = 'release') as release
-        from changes
+        from (
+            from changes
+            union all
+            select incident_id, 'release', previous, current, changed_at
+            from burst_releases
+            where previous is not null
+        )
         group by incident_id
     ) as changed on changed.incident_id = incident.incident_id and cause is distinct from 'traffic'
 ),

@@ -21,7 +21,7 @@ ended as materialized (
         identity_keys[1] as identity_key,
         kind, cause, input_part, subject, started_at, is_traffic, daily_turns,
         has_recovered is not null as is_change,
-        step.release as end_release,
+        coalesce(step.release, next_release) as end_release,
         -- An agent that has had no turns since has not shown that it is well.
         case
             when kind = 'silence' then resumed_at
@@ -44,6 +44,7 @@ ended as materialized (
         ) as saved_usd_per_day
     from findings
     left join (from edge_steps where edge = 'end') as step using (incident_id)
+    left join (select incident_id, next_release from burst_releases) using (incident_id)
     left join savings using (incident_id)
     left join traffic_around using (incident_id)
 ),

@@ -7,7 +7,7 @@ with wanted as (
 
 select
     incident_id, turn_id, turn.agent, session_id, user_id, labels, hour, started_at, last_seen_at,
-    is_open, is_runaway, is_priced, cost_usd,
+    is_open, is_runaway, is_priced, cost_usd, release,
     scope_of(turn.service, turn.environment, turn.agent) as scope,
     not is_priced and unpriced_passes + coalesce(unpriced_charges, 0) > 0 or partly_priced_passes > 0
         as lacks_price

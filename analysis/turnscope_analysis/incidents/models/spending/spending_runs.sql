@@ -24,6 +24,8 @@ minutes_before as (
     select
         spender,
         high_minute,
+        date_trunc('hour', high_minute) as high_hour,
+        minute >= high_minute - to_minutes($spend_minutes + 4) as is_just_before,
         coalesce(usd, 0) as usd,
         median(coalesce(usd, 0)) over (partition by spender, high_minute) as middle
     from (
@@ -39,15 +41,35 @@ minutes_before as (
     where minute >= date_trunc('minute', first_at)
 ),
 
+days_before as (
+    select spender, high_hour, median(coalesce(rate, 0)) as daily_rate
+    from (
+        select spender, hour as high_hour, hour - to_hours(unnest(range(1, 25))) as hour
+        from (select distinct spender, hour from raised where is_high)
+    )
+    join (select spender, min(hour) as first_hour from spent_hours group by all) using (spender)
+    left join spent_hours using (spender, hour)
+    where hour > first_hour
+    group by all
+),
+
 lately as (
     select
         spender,
         high_minute as minute,
         count(*) >= $spend_minutes as has_history,
-        avg(usd) filter (usd <= 5 * middle) as recent_rate,  -- without a burst a little earlier
-        avg(usd) as recent_mean
+        avg(usd) as recent_mean,
+        avg(usd) filter (usd <= 5 * middle) as hourly_rate,  -- without a burst a little earlier
+        -- A long burst may have filled the hour. It is over if spending fell back to the day's rate.
+        greatest(avg(usd) filter (is_just_before), any_value(daily_rate)) as calm_rate,
+        if(
+            any_value(daily_rate) is not null and hourly_rate >= $spend_ratio * calm_rate,
+            calm_rate,
+            hourly_rate
+        ) as recent_rate
     from minutes_before
-    group by all
+    left join days_before using (spender, high_hour)
+    group by spender, high_minute
 ),
 
 onsets as (
