@@ -1,18 +1,44 @@
 -- One row per incident: when and how it recovered, and whether it is the return of an earlier one.
-with traffic_around as (
+with latest as (
+    select scope, max(last_at) as latest_at, max(hour) as latest_hour from all_hours group by scope
+),
+
+-- The turns in each agent's later hours, so that no incident is joined to all of those.
+turns_since as (
+    select
+        scope,
+        hour,
+        sum(sum(turn_count)) over (partition by scope order by hour desc) as later_turns
+    from all_hours
+    group by scope, hour
+),
+
+-- The agent's usual day: the week up to a day after the end. Under an hour says too little.
+usual_days as (
     select
         incident_id,
-        max(all_hours.last_at) as latest_at,
-        coalesce(sum(all_hours.turn_count) filter (hour > last_hour), 0) as later_turns,
-        -- The agent's usual day: the week up to a day after the end. Under an hour says too little.
-        epoch(max(all_hours.last_at) filter (is_near) - min(first_at) filter (is_near)) as seconds,
-        sum(if(has_recovered is null, all_hours.turn_count, priced_turns)) filter (is_near)
+        epoch(max(all_hours.last_at) - min(first_at)) as seconds,
+        sum(if(has_recovered is null, all_hours.turn_count, priced_turns))
             * 86400 / if(seconds >= 3600, seconds, null) as daily_turns
-    from findings
-    join all_hours using (scope),
-        lateral (select hour <= last_hour + interval 1 day as is_near)
-    where not is_ongoing and hour > last_hour - interval 6 day
+    from all_hours
+    join (
+        select
+            incident_id, scope, has_recovered,
+            date_trunc('hour', last_hour) + to_hours(unnest(range(1 - 6 * 24, 25))) as hour
+        from findings
+        where not is_ongoing
+    ) using (scope, hour)
     group by incident_id
+),
+
+traffic_around as (
+    select incident_id, latest_at, coalesce(later_turns, 0) as later_turns, daily_turns
+    from findings
+    join latest using (scope)
+    asof left join turns_since
+        on turns_since.scope = findings.scope and turns_since.hour > findings.last_hour
+    left join usual_days using (incident_id)
+    where not is_ongoing and latest_hour > last_hour - interval 6 day
 ),
 
 ended as materialized (
