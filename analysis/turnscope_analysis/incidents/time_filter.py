@@ -9,10 +9,12 @@ from turnscope_analysis.catalog import empty_select
 from turnscope_analysis.sql import literal
 
 _HOUR = timedelta(hours=1)
+# Comparing each row with more ranges than this costs more than reading the days between them.
+_MOST_DAY_RANGES = 60
 
 
 def started_near(con: DuckDBPyConnection, times: str, unit: Literal["day", "hour"] = "day") -> str:
-    """True for a `started_at` in any day, or hour, that holds one of the times."""
+    """True for a `started_at` in any day, or hour, that holds one of the times, and maybe others."""
     ranges: list[list[datetime]] = []
     query = f"""
         select distinct date_trunc('{unit}', moment) from ({times}) as times(moment) order by all"""
@@ -23,6 +25,8 @@ def started_near(con: DuckDBPyConnection, times: str, unit: Literal["day", "hour
             ranges[-1][1] = until
         else:
             ranges.append([since, until])
+    if unit == "day" and len(ranges) > _MOST_DAY_RANGES:
+        ranges = [[ranges[0][0], ranges[-1][1]]]
     terms = [f"started_at between {literal(low)} and {literal(high)}" for low, high in ranges]
     return f"({' or '.join(terms) or 'false'})"
 
