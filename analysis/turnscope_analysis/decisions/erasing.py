@@ -43,14 +43,16 @@ class _Names:
     """Finds whole names in any case: `u-1` is in "Ask U-1." and not in "u-12"."""
 
     def __init__(self, names: Iterable[str]) -> None:
+        self._names = {each.strip().casefold() for each in names} - {""}
         # A user may have thousands of sessions, which are too many for one pattern.
         self._by_first_word: dict[str, set[str]] = {}
-        for name in filter(None, (each.strip().casefold() for each in names)):
+        for name in self._names:
             self._by_first_word.setdefault([*_WORD.findall(name), ""][0], set()).add(name)
 
     def fields_of(self, decision: Decision) -> list[str]:
-        texts = {"by": decision.by, "text": decision.text}
-        return [field for field, text in texts.items() if text and self._are_in(text)]
+        # Who decided must be one of them: a tenant named acme is not ana@acme.com.
+        is_by = decision.by != FORGOTTEN and decision.by.casefold() in self._names
+        return ["by"] * is_by + ["text"] * self._are_in(decision.text or "")
 
     def _are_in(self, text: str) -> bool:
         text = "" if text == FORGOTTEN else text.casefold()

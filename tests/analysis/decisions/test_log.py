@@ -193,6 +193,7 @@ def test_forget_erases_the_notes_that_name_a_user_or_their_session(store, cli):
     for text in ("Called U-1, who lives in Leeds.", "See visit-77", "u-12 is fine"):
         note(store, text)
     note(store, "It was me", by="u-1")
+    note(store, "Not me", by="bo@u-1.example")
     cli("backup", "copy", "--store", store)
     before = shutil.copytree(Path(store, "decisions"), "before")
     arguments = ("forget", "--user", "u-1", "--now", "--store", store)
@@ -203,6 +204,7 @@ def test_forget_erases_the_notes_that_name_a_user_or_their_session(store, cli):
     for text in ("Leeds", "visit-77", '"u-1"'):
         assert files_holding(store, text) == files_holding("copy", text) == []
     left = [("ana", "(forgotten)")] * 2 + [("ana", "u-12 is fine"), ("(forgotten)", "It was me")]
+    left.append(("bo@u-1.example", "Not me"))
     assert (query(store, NOTES), query(store, STATUS)) == (left, ACKNOWLEDGED)
     shutil.copytree(before, Path(store, "decisions"), dirs_exist_ok=True)  # as from an old backup
     assert query(store, NOTES) == left
