@@ -1,12 +1,13 @@
 """What an operator can do about an incident: the buttons, the forms, and the act itself."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Literal
 
 import streamlit as st
 
 from turnscope_analysis.decisions.incident_states import Action
-from turnscope_analysis.pipeline.decide import LONGEST_TEXT, decide
+from turnscope_analysis.pipeline.decide import LONGEST_TEXT, covered_with, decide
 from turnscope_analysis.sql import Row
 from turnscope_core.errors import TurnscopeError
 from turnscope_core.times import utc_now
@@ -30,16 +31,18 @@ def open_form(incident_id: str) -> Form | None:
     return forms.get(incident_id)
 
 
-def controls(source: Source, incident: Row, related: int) -> None:
+def controls(source: Source, incident: Row, related: Sequence[Row]) -> None:
     """The row of buttons, or the form that one of them opened."""
     who, incident_id = visitor.current(), incident["incident_id"]
     if not who.is_operator:
         markup.show("remark", text=who.why_read_only)
         return
-    is_for_group = related and incident["group_id"] == incident_id
-    others = f"the {'others' if related > 1 else 'other one'} with the same cause"
+    covered = len(covered_with(incident, related))
+    others = f"the {'others' if covered > 1 else 'other one'} with the same cause"
+    if covered < len(related):
+        others = f"{covered} of the others with the same cause"
     if form := open_form(incident_id):
-        _form(source, incident_id, form, f"It also mutes {others}. " if is_for_group else "")
+        _form(source, incident_id, form, f"It also mutes {others}. " if covered else "")
         return
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         for label, action in _status_choices(incident, who.name):
@@ -49,7 +52,7 @@ def controls(source: Source, incident: Row, related: int) -> None:
         else:
             st.button("Mute…", on_click=_show_form, args=(incident_id, "mute"))
         st.button("Add a note…", on_click=_show_form, args=(incident_id, "note"))
-        if is_for_group:
+        if covered:
             st.caption(f"Its status and a mute also cover {others}.", width="content")
 
 

@@ -13,6 +13,7 @@ from turnscope_core.settings import Settings
 
 START = datetime(2026, 3, 3)  # a Tuesday
 USUAL_COST = 0.0019
+MINUTE = 1 / 60  # times are in hours
 _USUAL = {
     "pass_count": "2",
     "input": "1000",
@@ -44,6 +45,12 @@ _USUAL = {
 
 def hour(number):
     return START + timedelta(hours=number)
+
+
+def flood(turns, service, start, minutes, usd=50, **changed):
+    """A turn a second, which together spend `usd` a minute."""
+    price = f"{usd / 60 / 0.0019}::double"
+    return turns.add(service, start, start + minutes * MINUTE, 3600, **{"price": price} | changed)
 
 
 class SteadyTurns:

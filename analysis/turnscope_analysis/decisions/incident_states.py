@@ -22,7 +22,7 @@ STATUS_ACTIONS = ("ack", "resolve", "reopen")
 INCIDENTS = f"""
     select
         incident_id, group_id, {", ".join(Seen.__struct_fields__)}, running_turns, is_costly,
-        is_change, shown_since, metric, unit, baseline, recovered_at, came_back_at
+        kind, is_change, shown_since, metric, unit, baseline, recovered_at, came_back_at
     from stored_findings"""
 
 
@@ -165,12 +165,14 @@ class _Finder:
         if not (newcomers := [each for each in members if each["incident_id"] not in covered]):
             return {}
         seen = Seen.together(covered.values())
+        # A mute holds however large its incidents grow, so a newcomer is set against them as now.
+        now = Seen.together([Seen.of(self.by_id[id_]) for id_ in covered if id_ in self.by_id])
         return {
             each["incident_id"]: seen
             for each in newcomers
             # One that began afterwards is news, such as a burst on top of an old spike.
             if each["started_at"] <= max(decision.at, seen.ended_at)
-            and not (decision.action == "mute" and how_much_worse(Seen.of(each), seen, each))
+            and not (decision.action == "mute" and how_much_worse(Seen.of(each), now, each))
         }
 
     def _successor(self, seen: Seen) -> Row | None:

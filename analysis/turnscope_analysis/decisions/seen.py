@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 import msgspec
 
+from turnscope_analysis.incidents.kinds.spending import BURST
 from turnscope_analysis.incidents.wording import SEVERITIES
 from turnscope_analysis.present.values import format_value
 from turnscope_analysis.sql import Row
@@ -32,36 +33,45 @@ class Seen(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     value: float | None = None
     worsened_at: datetime | None = None
     is_muted_by_settings: bool = False
+    # Only for a burst of spending, whose excess shrinks as a spike or a loop takes its turns.
+    cost_usd: float | None = None
 
     @classmethod
     def of(cls, incident: Row) -> "Seen":
-        return cls(**{name: incident[name] for name in cls.__struct_fields__})
+        values = {name: incident[name] for name in cls.__struct_fields__}
+        return cls(**values if incident["kind"] == BURST else values | {"cost_usd": None})
+
+    @property
+    def usd(self) -> float:
+        """The dollars that tell its size."""
+        return self.cost_usd or self.excess_cost_usd or 0
 
     @classmethod
     def together(cls, group: Collection["Seen"]) -> "Seen":
         """What an incident is measured against if it joins the group after the decision."""
-        known = [each.excess_cost_usd for each in group if each.excess_cost_usd is not None]
+        excess = sum(each.excess_cost_usd or 0 for each in group)
         return cls(
             identity_key="",
             started_at=min(each.started_at for each in group),
             ended_at=max(each.ended_at for each in group),
             is_ongoing=any(each.is_ongoing for each in group),
             severity=max((each.severity for each in group), key=SEVERITIES.index),
-            excess_cost_usd=sum(known) if known else None,
+            excess_cost_usd=max(excess, sum(each.cost_usd or 0 for each in group)),
         )
 
 
 def how_much_worse(now: Seen, then: Seen, incident: Row) -> str | None:
     """A phrase that says how, or None if it is not much worse."""
-    before, after = then.excess_cost_usd or 0, now.excess_cost_usd or 0
+    before, after = then.usd, now.usd
     if now.worsened_at and not (
         then.worsened_at and now.worsened_at <= then.worsened_at + _SAME_STEP
     ):
         return "it stepped up again"
     if after >= _TOTAL_RATIO * before > 0:
-        return f"its excess went from {dollars(before)} to {dollars(after)}"
+        what = "spending" if now.cost_usd else "excess"
+        return f"its {what} went from {dollars(before)} to {dollars(after)}"
     if now.severity == "critical" != then.severity and (
-        incident["is_costly"] and after >= _CRITICAL_RATIO * before
+        (incident["is_costly"] or now.cost_usd) and after >= _CRITICAL_RATIO * before
         # A loop is critical only while one of its turns runs, which says nothing of its size.
         if after or incident["running_turns"]
         else True

@@ -5,14 +5,14 @@ from datetime import timedelta
 from duckdb import DuckDBPyConnection
 
 from turnscope_analysis.incidents.folder import MODELS
-from turnscope_analysis.incidents.kinds.spending import headline
+from turnscope_analysis.incidents.kinds.spending import BURST, headline
 from turnscope_analysis.incidents.settings import IncidentSettings
 from turnscope_analysis.sql import Row, Runner
 from turnscope_core.times import utc_now
 
 
 def is_still_spending(incident: Row) -> bool:
-    return bool(incident["kind"] == "spend_burst" and incident["is_ongoing"])
+    return bool(incident["kind"] == BURST and incident["is_ongoing"])
 
 
 def with_live_dollars(con: DuckDBPyConnection, burst: Row, settings: IncidentSettings) -> Row:

@@ -5,9 +5,8 @@ from typing import Literal
 
 import msgspec
 
+from turnscope_analysis.incidents.kinds.spending import BURST
 from turnscope_analysis.sql import Row
-
-BURST = "spend_burst"
 
 # How an incident or an alert stands. Only an open one pages. `new` has not been announced yet.
 Standing = Literal["new", "open", "acknowledged", "muted", "over"]

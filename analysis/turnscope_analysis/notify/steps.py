@@ -84,7 +84,7 @@ class Review:
             return self._page(self._how_it_returned(returned[0]), returned)
         if risen and (alert.standing != "open" or self._is_any_kind_new(risen)):
             return self._page("joined", risen)
-        if any(map(self._is_head, self._that_are("acknowledged"))):
+        if any(map(self._is_head, self._that_are("acknowledged"))) or self._has_owner_finished():
             return None  # it reopens by itself when it gets much worse
         recent = [row for row in self._open if row["incident_id"] in self._recent]
         if not alert.is_critical and (rows := [r for r in recent if r["severity"] == "critical"]):
@@ -115,6 +115,8 @@ class Review:
         """The alert goes on. Chats hear when the last incident of a kind has ended."""
         alert = self._alert
         moved = self._moved(standing or alert.standing, dollars=self._dollars | alert.dollars)
+        if self._has_owner_finished():  # what the others did meanwhile is no news
+            moved = replace(self._told(moved, tuple(self._open)), heads=alert.heads)
         if replace(moved, changed_at=alert.changed_at) == alert:
             return Step(alert)
         going_on = {row["kind"] for row in self._that_are(*_LIVE)}
@@ -177,6 +179,11 @@ class Review:
     def _has_doubled(self, kind: str) -> bool:
         told, now = self._alert.dollars.get(kind), self._dollars.get(kind, 0)
         return told is not None and now > 0 and now >= max(2 * told, self._min_doubled_usd)
+
+    def _has_owner_finished(self) -> bool:
+        """Whether an incident whose acknowledgement held for the alert has just ended."""
+        ended = self._that_became("over")
+        return any(self._was(row) == "acknowledged" and self._is_head(row) for row in ended)
 
     def _is_any_kind_new(self, rows: list[Row]) -> bool:
         known = {row["kind"] for row in self._rows if self._was(row) == "open"}

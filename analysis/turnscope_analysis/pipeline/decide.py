@@ -1,8 +1,9 @@
 """Records what a person decided about an incident."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from turnscope_analysis.decisions import Decision
 from turnscope_analysis.decisions.incident_states import (
@@ -13,6 +14,7 @@ from turnscope_analysis.decisions.incident_states import (
     Facts,
 )
 from turnscope_analysis.decisions.seen import Seen
+from turnscope_analysis.incidents.kinds.spending import BURST
 from turnscope_analysis.pipeline.reader import LiveSnapshot
 from turnscope_analysis.sql import Row
 from turnscope_core.errors import TurnscopeError
@@ -21,6 +23,15 @@ from turnscope_core.times import naive_utc, utc_now
 
 LONGEST_TEXT, LONGEST_NAME = 4000, 200
 _MOST_NAMED = 5
+_SAME_START = timedelta(hours=1)  # a change may be dated only by its hour
+# The rest of its group as it was detected, muted or not.
+_OTHERS = """
+    from stored_incidents
+    where incident_id <> $1 and incident_id in (
+        select incident_id from stored_findings
+        where group_id = (select group_id from stored_findings where incident_id = $1)
+    )
+    order by rank"""
 _ID = re.compile(r"[0-9a-f]{1,16}")
 
 
@@ -68,7 +79,7 @@ def decide(
 ) -> Decided:
     """Durable on return, and seen by the next query of this snapshot or of a newer one.
 
-    A decision about a group's lead covers the whole group, unless it is a note or `alone` is set.
+    It also covers what `covered_with` gives, unless it is a note or `alone` is set.
     `text` is the note or the reason. A mute with no `until` lasts until it is taken back.
     """
     by, text = _storable(by), _storable(text or "") or None
@@ -77,20 +88,41 @@ def decide(
     snapshot.incidents.reconsider()
     incident = find_incident(snapshot, incident_id)
     incident_id = incident["incident_id"]
-    is_for_group = incident["group_id"] == incident_id and action != "note" and not alone
-    query = "from stored_incidents where group_id = $1 order by rank"
-    _, *members = snapshot.rows(query, [incident_id]) if is_for_group else [incident]
-    spared = frozenset(each["incident_id"] for each in members if _is_spared(each, action))
-    covered = [incident, *(each for each in members if each["incident_id"] not in spared)]
+    alone = alone or action == "note"
+    others = [] if alone else snapshot.rows(_OTHERS, [incident_id])
+    members = covered_with(incident, others)
+    covered = [incident, *(each for each in members if not _is_spared(each, action))]
     if action == "unmute" and not incident["is_muted"]:
         raise DecisionError(f"Incident {incident_id} is not muted.")
     if action == "reopen" and all(each["status"] == "open" for each in covered):
         raise DecisionError(f"Incident {incident_id} is open already.")
-    facts = Facts({each["incident_id"]: Seen.of(each) for each in covered}, is_for_group, spared)
+    seen = {each["incident_id"]: Seen.of(each) for each in covered}
+    facts = Facts(seen)
+    # A member that is muted apart leads a group too, but does not speak for what is found later.
+    if not alone and any(each["is_first_lead"] for each in (incident, *members)):
+        facts = Facts(seen, True, frozenset({each["incident_id"] for each in others} - seen.keys()))
     log = snapshot.incidents.log
     decision = log.append(TOPIC, action, incident_id, by=by, text=text, until=until, facts=facts)
     snapshot.incidents.reconsider()
     return Decided(decision, covered)
+
+
+def covered_with(incident: Row, others: Sequence[Row]) -> list[Row]:
+    """Those of the others that a status or a mute of `incident` covers too.
+
+    A burst pages first, and then loses the lead to the spike that counts its dollars. So it speaks
+    for the incidents on its turns, though not for an older one that it came on top of.
+    """
+    group = [each for each in others if each["group_id"] == incident["group_id"]]
+    if incident["group_id"] == incident["incident_id"]:
+        return group
+    return [
+        each
+        for each in group
+        if incident["kind"] == BURST != each["kind"]
+        and all(each[name] == incident[name] for name in ("service", "environment"))
+        and incident["started_at"] - _SAME_START <= each["started_at"] <= incident["ended_at"]
+    ]
 
 
 def _is_spared(member: Row, action: Action) -> bool:

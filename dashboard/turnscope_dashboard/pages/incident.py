@@ -57,7 +57,7 @@ def draw(source: Source) -> None:
     history = source.rows(metric_query("incident_history", id=incident_id))
     note = next((event for event in reversed(history) if event["event"] == "note"), None)
     markup.show("incident", incident=incident, related=related, actions=actions, note=note)
-    decisions.controls(source, incident, len(related))
+    decisions.controls(source, incident, related)
     decisions.show_failure()
     _headline(incident)
     _charts(source, incident, replace(turns, agent=incident["agent"]))

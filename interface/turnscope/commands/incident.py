@@ -30,7 +30,7 @@ def _decision_options(function: Command) -> Command:
     options: list[Callable[[Command], Command]] = [
         _id_argument,
         click.option("--reason", "--note", "-m", "text", metavar="TEXT", help="Why."),
-        click.option("--only", is_flag=True, help="Leave out the rest of a group that ID leads."),
+        click.option("--only", is_flag=True, help="Leave out the rest of ID's group."),
         _by_option,
         format_option,
         reading_store_options,

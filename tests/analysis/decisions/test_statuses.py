@@ -5,42 +5,21 @@ from datetime import UTC, timedelta
 import pytest
 import time_machine
 
+from tests.support.deciding import DecidingStore
 from tests.support.steady_turns import SteadyTurns, hour
-from turnscope_analysis.decisions import DecisionLog
 from turnscope_analysis.decisions.incident_history import create_history
-from turnscope_analysis.decisions.incident_states import INCIDENTS, states
-from turnscope_analysis.incidents.public_tables import create_public_tables
 from turnscope_analysis.pipeline.decide import decide
-from turnscope_analysis.sql import rows
-from turnscope_ingest.storage import open_files
 
 SPIKE = {"price": 3, "release": "'1.1'"}
 LOOPS = {"loop_tool": "'get_order'", "pass_count": 8}
 NOW, LATER = 54, 66
 
 
-class Store:
-    """Stands in for a snapshot, so that one detection serves every story."""
-
-    location = "store"
-
-    def __init__(self, turns, folder):
-        self.turns, self.log, self.incidents = turns, DecisionLog(open_files(folder)), self
-
-    def reconsider(self, now=NOW):
-        self.log.refresh()
-        con = self.turns.con
-        create_public_tables(con, states(self.log.entries, rows(con, INCIDENTS), hour(now)))
-
-    def rows(self, sql, parameters=None):
-        return rows(self.turns.con, sql, parameters)
-
-
 @pytest.fixture(scope="module")
 def stories(tmp_path_factory):
     """Each service has an incident that someone decides about at hour 54. It is then hour 66."""
     turns = SteadyTurns()
-    store, decisions = Store(turns, tmp_path_factory.mktemp("log")), []
+    store, decisions = DecidingStore(turns, tmp_path_factory.mktemp("log"), NOW), []
     later = []
 
     def story(service, during, actions, *afterwards, began=48, **options):
@@ -75,12 +54,19 @@ def stories(tmp_path_factory):
     )
     later.append(("part_over", NOW, LATER, SPIKE))
     decisions.append(("part_over", "ack", {}))
+    story("member_muted", both, "", (LATER, both))
+    story("muted_apart", both, "", (LATER, both))
     turns.build(now=NOW)
     with time_machine.travel(hour(NOW).replace(tzinfo=UTC) + timedelta(seconds=1)):
         leads = "select service, arg_min(incident_id, rank) from incidents group by all"
         ids = dict(turns.con.execute(leads).fetchall())
         for service, action, options in decisions:
             decide(store, ids[service], action, by="ana", **options)
+        for service in ("member_muted", "muted_apart"):
+            member = turns.incidents(service)[1]["incident_id"]
+            decide(store, member, "mute", by="bo")
+            second = member if service == "member_muted" else ids[service]
+            decide(store, second, "mute", by="ana", until=hour(100 if second == member else 60))
     for service, first, last, changed in later:
         turns.add(service, first, last, **changed)
     turns.build(now=LATER)
@@ -182,3 +168,10 @@ def test_a_group_whose_lead_alone_is_muted_gets_a_new_lead_and_a_new_rank(storie
     ranked = stories.rows("from incidents")
     assert [each["rank"] for each in ranked] == list(range(1, len(ranked) + 1))
     assert all(each["rank"] < slowdown["rank"] for each in ranked if each["excess_cost_usd"])
+
+
+@pytest.mark.parametrize(("service", "by"), [("member_muted", "ana"), ("muted_apart", "bo")])
+def test_a_member_muted_apart_and_its_lead_do_not_speak_for_each_other(stories, service, by):
+    assert stories.kinds(service) == ["cost_spike"]
+    sql = "select muted_by from muted_incidents where service = ?"
+    assert stories.rows(sql, service) == [{"muted_by": by}]

@@ -5,16 +5,9 @@ from datetime import timedelta
 import pytest
 from pytest import approx
 
-from tests.support.steady_turns import SteadyTurns, hour
+from tests.support.steady_turns import MINUTE, SteadyTurns, flood, hour
 
-MINUTE = 1 / 60
 NOW = 72  # hours after the start, as all times here are
-
-
-def flood(turns, service, start, minutes, usd=50, **changed):
-    """A turn a second, which together spend `usd` a minute."""
-    price = f"{usd / 60 / 0.0019}::double"
-    return turns.add(service, start, start + minutes * MINUTE, 3600, **{"price": price} | changed)
 
 
 def steady(turns, service, first, last, usd, **changed):

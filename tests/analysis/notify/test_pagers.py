@@ -113,6 +113,18 @@ def test_a_decision_on_the_incident_that_paged_holds_for_its_alert(pager, decide
     assert states_after(pager, burst(20), *looks) == ["open", "open", state]
 
 
+def test_the_end_of_the_acknowledged_incident_does_not_page_for_what_grew_meanwhile(pager):
+    def look(usd, **loop):
+        spike = incident("s1", kind="cost_spike", excess_cost_usd=usd)
+        return [spike, incident(group_id="s1", **loop)]
+
+    ended = ACKNOWLEDGED | OVER
+    states_after(pager, incident(), look(2), look(5, **ACKNOWLEDGED), look(6, **ended))
+    assert (len(pager.pages), pager.states) == (1, ["acknowledged"])
+    states_after(pager, look(12, **ended))
+    assert (len(pager.pages), pager.states[-1]) == (2, "open")
+
+
 def test_a_burst_under_a_spike_that_was_announced_pages(pager):
     spike = incident(kind="cost_spike", severity="critical")
     looks = spike, [spike, burst(20, group_id="a1")], [spike, burst(20, group_id="a1", **OVER)]

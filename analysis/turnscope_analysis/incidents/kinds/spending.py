@@ -10,6 +10,7 @@ from turnscope_analysis.present.values import percent
 from turnscope_analysis.sql import Row
 from turnscope_core.text import counted, dollars
 
+BURST = "spend_burst"
 SPEND_MINUTES = 3  # the calendar minutes over which a rate is judged
 
 _MODELS = (
@@ -138,7 +139,7 @@ def _evidence(finding: Row, _: Measure) -> str:
 
 KINDS = (
     Kind(
-        name="spend_burst",
+        name=BURST,
         measures=(Measure(name="spending", title="dollars a minute", unit="usd"),),
         models=(*SUSPECT_MODELS, *(f"spending/{name}" for name in _MODELS)),
         words=_words,

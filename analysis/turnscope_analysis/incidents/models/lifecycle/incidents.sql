@@ -4,6 +4,7 @@ with decided as (
     select
         found.* exclude (muted_until, mute_reason),
         coalesce(state.status, if(recovered_at is null, 'open', 'resolved')) as status,
+        incident_id = group_id as is_first_lead,  -- before any mute
         status_note,
         decided_at,
         reopened_because,

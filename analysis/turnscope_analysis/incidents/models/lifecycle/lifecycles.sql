@@ -45,7 +45,7 @@ ended as materialized (
     select
         incident_id,
         identity_keys[1] as identity_key,
-        kind, cause, input_part, subject, started_at, is_traffic, daily_turns,
+        kind, agent, cause, input_part, subject, started_at, is_traffic, daily_turns,
         has_recovered is not null as is_change,
         coalesce(step.release, next_release) as end_release,
         -- An agent that has had no turns since has not shown that it is well.
@@ -86,7 +86,7 @@ returns as (
     join ended as other using (identity_key, kind)
     where other.recovered_at <= this.started_at and other.started_at < this.started_at
         and not (this.is_traffic or other.is_traffic)
-        and (this.subject = other.subject) is not false
+        and (this.agent = other.agent) is not false and (this.subject = other.subject) is not false
         and (not this.is_change or (this.cause = other.cause) is not false
             and (this.input_part = other.input_part) is not false)
     group by this.incident_id
