@@ -10,8 +10,10 @@ import re
 import threading
 import uuid
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import unquote
+
+from tests.support.webhooks import LoopbackServer
 
 
 class Refusal(Exception):
@@ -26,7 +28,7 @@ class PagerAlert:
     requests: list = field(default_factory=list)
 
 
-class _Pager:
+class _Pager(LoopbackServer):
     """`pages` has the title of each time that someone was woken. Set `status` to make it fail,
     and `fails_late` to make it do so after it has acted.
     """
@@ -56,15 +58,7 @@ class _Pager:
             def log_message(self, *_):
                 pass
 
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
+        super().__init__(Handler)
 
     def route(self, rest="", **keys):
         api_url = f"http://127.0.0.1:{self._server.server_port}"
