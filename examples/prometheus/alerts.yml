@@ -14,7 +14,7 @@ groups:
       - alert: TurnscopeIncident
         expr: >-
           max by (job, service, environment, agent, kind, severity)
-          (last_over_time(turnscope_open_incidents{status="open", severity=~"warning|critical"}[1m])) > 0
+          (last_over_time(turnscope_open_incidents{status="open", late="false", severity=~"warning|critical"}[1m])) > 0
         annotations:
           summary: "{{ $labels.service }} has an open {{ $labels.kind }} incident."
           description: "`turnscope incident list` gives its cause and its dollars."

@@ -6,15 +6,13 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from turnscope_analysis.incidents.recency import seen_lately
 from turnscope_analysis.notify.alerts import BURST, Alert, standing_of
 from turnscope_analysis.notify.message import alert_key
 from turnscope_analysis.present.wording import incident_heading
 from turnscope_analysis.report.incident_sections import grouped
 from turnscope_analysis.sql import Row
 
-# How lately an incident must have been seen. `is_ongoing` cannot tell: it holds for up to a day
-# when no later turns have come, as after a backfill.
-_BURST_NEWS, _ENDED_NEWS, _ONGOING_NEWS = (timedelta(minutes=each) for each in (10, 60, 120))
 _FIRST_SILENCE_NEWS = timedelta(hours=6)  # from its start, for a route that has never looked
 
 
@@ -26,24 +24,22 @@ class Recency:
     looked_at: datetime | None = None
     _silences: dict[str, bool] = field(default_factory=dict)  # whether each was news when it came
 
-    def news(self, incidents: Sequence[Row], now: datetime, is_first_use: bool) -> set[str]:
-        """The ids of those that are happening now, or have only just ended."""
+    def news(
+        self, incidents: Sequence[Row], now: datetime, as_of: datetime, is_first_use: bool
+    ) -> set[str]:
+        """The ids of those that are happening now, or have only just ended.
+
+        `as_of` is the latest time for which `incidents` hold, which is before `now` if they lag.
+        """
         silences = [row for row in incidents if row["kind"] == "silence"]
         self._silences = {
             row["incident_id"]: self._silences.get(
-                row["incident_id"], self._has_just_come_due(row, now, is_first_use)
+                row["incident_id"], self._has_just_come_due(row, as_of, is_first_use)
             )
             for row in silences
         }
-        self.looked_at, found = now, set()
-        for group in grouped(incidents):
-            # What is grouped with a burst is made of its turns, and is no newer than they are.
-            has_burst = any(row["kind"] == BURST for row in group)
-            for row in group:
-                limit = _ONGOING_NEWS if row["is_ongoing"] else _ENDED_NEWS
-                if now - row["ended_at"] <= (_BURST_NEWS if has_burst else limit) + self.interval:
-                    found.add(row["incident_id"])
-        return found - self.false_silences
+        self.looked_at = as_of
+        return seen_lately(incidents, now - self.interval) - self.false_silences
 
     @property
     def false_silences(self) -> set[str]:

@@ -105,12 +105,14 @@ class IncidentWatch:
             incidents = snapshot.rows("from incidents order by rank")
             incidents += snapshot.rows("from muted_incidents order by rank")
             current = snapshot.incidents
-        was_any_due = self._announce(self._with_live_dollars(incidents, can_wait), now)
+        detected_at, valid_until = current.detected_at or now, current.valid_until or datetime.max
+        as_of = min(max(now, detected_at), valid_until - timedelta.resolution)
+        was_any_due = self._announce(self._with_live_dollars(incidents, can_wait), now, as_of)
         is_unsaved = any(each.is_unsaved for each in self._ledgers.values())
         self._last = _Look(
-            current.detected_at or now,
+            detected_at,
             snapshot.manifest.number,
-            current.valid_until or datetime.max,
+            valid_until,
             current.log.version if any(row["is_ongoing"] for row in incidents) else None,
             not (was_any_due or is_unsaved or current.lagging_since),
         )
@@ -118,7 +120,7 @@ class IncidentWatch:
     def announce(self, incidents: list[Row], now: datetime) -> bool:
         """Tell the routes of these rows of `incidents` and `muted_incidents`, in order of rank."""
         self._refresh_routes()
-        return self._announce(incidents, now)
+        return self._announce(incidents, now, now)
 
     def _with_live_dollars(self, incidents: list[Row], can_wait: bool) -> list[Row]:
         bursts = list(filter(is_still_spending, incidents))[:_MOST_MESSAGES]
@@ -161,14 +163,14 @@ class IncidentWatch:
             for key in {route.key for route in self.routes}:
                 self._ledgers.setdefault(key, Ledger(self._files, key)).refresh()
 
-    def _announce(self, incidents: list[Row], now: datetime) -> bool:
+    def _announce(self, incidents: list[Row], now: datetime, as_of: datetime) -> bool:
         """Returns whether anything was due.
 
         A route that fails does not hold up the others, and is tried again next time.
         """
         failures, was_any_due = [], False
         is_first_use = all(ledger.is_unused for ledger in self._ledgers.values())
-        recent = self._recency.news(incidents, now, is_first_use)
+        recent = self._recency.news(incidents, now, as_of, is_first_use)
         with explained(self._files, "keep notifications in"):
             for key in dict.fromkeys(route.key for route in self.routes):
                 # Routes with one URL are one destination, which hears of an incident once.
@@ -201,9 +203,8 @@ class IncidentWatch:
         # An alert is recorded before it is sent, so that it has one key however often that fails.
         unsaid = placed(incidents, ledger.alerts, is_wanted, store, now)
         known = {id_ for alert in ledger.alerts.values() for id_ in alert.members}
-        for silence in (
-            self._recency.false_silences - known
-        ):  # so that it is no news after a restart
+        # Recorded, so that they are no news after a restart.
+        for silence in self._recency.false_silences - known:
             key = alert_key(silence, store)
             unsaid[key] = Alert(key, now, {silence: "open"}, "over", is_critical=True)
         by_id, due = {row["incident_id"]: row for row in incidents}, []

@@ -2,14 +2,16 @@
 
 import time
 from collections import Counter
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
 from turnscope_analysis.decisions import Version, log_version
+from turnscope_analysis.incidents.recency import seen_lately
 from turnscope_analysis.pipeline import freshness
 from turnscope_analysis.pipeline.reader import LiveSnapshot
 from turnscope_analysis.pipeline.running_totals import MOST_TOTALS, OTHER, Names, bounded_names
+from turnscope_analysis.sql import Row
 from turnscope_analysis.store.directory import Directory
 from turnscope_analysis.store.manifest import Manifest
 from turnscope_analysis.store.summaries import SummaryFile
@@ -18,14 +20,16 @@ from turnscope_core.settings import Settings
 from turnscope_core.times import utc_now
 from turnscope_ingest.storage import Files
 
-Counts = Counter[tuple[Names, str, str, str]]  # and by kind, severity and status
+Counts = Counter[tuple[Names, str, str, str, bool]]  # and by kind, severity, status and lateness
 
 _LOG_SECONDS, _BUCKET_LOG_SECONDS = 2, 60  # between looks for decisions
 _RETRY_SECONDS = 60
 _ONGOING = """
-    select service, environment, agent, kind, severity, status, is_muted
+    select
+        incident_id, group_id, service, environment, agent, kind, severity, status, is_muted,
+        is_ongoing, started_at, ended_at
     from stored_incidents
-    where is_ongoing
+    where is_ongoing or kind = 'spend_burst'
     order by status <> 'open', severity <> 'critical', rank"""
 
 
@@ -35,6 +39,7 @@ class IncidentCounter:
     def __init__(self, files: Files, settings: Settings) -> None:
         self._files, self._settings = files, settings
         self._counts: Counts | None = None
+        self._live: set[str] = set()  # as a pager's alert does, they stay so until they end
         self._source: list[SummaryFile] = []
         self._decisions: Version | None = None  # None if nothing is going on to decide about
         self._valid_until: datetime | None = None
@@ -69,14 +74,35 @@ class IncidentCounter:
         as_current = manifest.with_summaries(replace(stored, changed_hours=(), valid_until=None))
         with LiveSnapshot(Directory(self._files), as_current, self._settings) as snapshot:
             snapshot.may_publish = False
-            ongoing = snapshot.rows(_ONGOING)
+            found = snapshot.rows(_ONGOING)
+            ongoing = [row for row in found if row["is_ongoing"]]
             self._decisions = snapshot.incidents.log.version if ongoing else None
             self._valid_until = snapshot.incidents.valid_until  # when a mute ends
         self._source, self._counts = stored.of_table("incidents"), Counter()
+        lately = self._live | seen_lately(found, utc_now())
+        self._live = {
+            row["incident_id"]
+            for row in ongoing
+            if row["incident_id"] in lately and not _ends_a_backfill(row, manifest)
+        }
         named: set[Names] = set()
         for row in ongoing:
             if not row["is_muted"] and row["status"] != "resolved":
                 names = bounded_names(row[name] for name in ("service", "environment", "agent"))
                 names = names if names in named or len(named) < MOST_TOTALS else OTHER
                 named.add(names)
-                self._counts[names, row["kind"], row["severity"], row["status"]] += 1
+                is_late = row["incident_id"] not in self._live
+                self._counts[names, row["kind"], row["severity"], row["status"], is_late] += 1
+
+
+def _ends_a_backfill(incident: Row, manifest: Manifest) -> bool:
+    """Whether it is the silence of a service that sent no live spans on its last day."""
+    if incident["kind"] != "silence":
+        return False
+    names = bounded_names([incident["service"], incident["environment"], None])[:2], OTHER[:2]
+    last_day = (incident["started_at"] - timedelta(hours=1)).date()
+    return not any(
+        (each.service, each.environment) in names and each.changed_on >= last_day
+        for each in manifest.totals
+        if not each.is_late
+    )

@@ -26,13 +26,15 @@ tests:
   - name: An incident fires until it is acknowledged
     interval: 1m
     input_series:
-      - series: turnscope_open_incidents{service="shop", kind="spend_burst", severity="critical", status="open"}
+      - series: turnscope_open_incidents{service="shop", kind="spend_burst", severity="critical", status="open", late="false"}
         values: 1 1 stale
-      - series: turnscope_open_incidents{service="shop", kind="spend_burst", severity="critical", status="acknowledged"}
+      - series: turnscope_open_incidents{service="shop", kind="spend_burst", severity="critical", status="acknowledged", late="false"}
         values: _ _ 1 1 1
-      - series: turnscope_open_incidents{service="desk", kind="cost_spike", severity="info", status="open"}
+      - series: turnscope_open_incidents{service="desk", kind="cost_spike", severity="info", status="open", late="false"}
         values: 1x4
-      - series: turnscope_open_incidents{service="desk"}
+      - series: turnscope_open_incidents{service="old", kind="cost_spike", severity="critical", status="open", late="true"}
+        values: 1x4
+      - series: turnscope_open_incidents{service="desk", late="false"}
         values: 0x4
     alert_rule_test:
       - alertname: TurnscopeIncident

@@ -55,13 +55,14 @@ def _open_incidents(report: JobReport) -> Metric:
     gauge = GaugeMetricFamily(
         "turnscope_open_incidents",
         "Incidents that are going on, and are neither resolved nor muted.",
-        labels=[*_NAMES, "kind", "severity", "status"],
+        labels=[*_NAMES, "kind", "severity", "status", "late"],
     )
     if report.open_incidents is None:
         return gauge
     for each in report.open_incidents:
-        gauge.add_metric([*each.names, each.kind, each.severity, each.status], each.count)
+        late = str(each.is_late).lower()
+        gauge.add_metric([*each.names, each.kind, each.severity, each.status, late], each.count)
     # So that a sum over a healthy agent is 0, and not absent.
     for names in dict.fromkeys(each.names for each in report.totals or []):
-        gauge.add_metric([*names, "", "", ""], 0)
+        gauge.add_metric([*names, "", "", "", "false"], 0)
     return gauge

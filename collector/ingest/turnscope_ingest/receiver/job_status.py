@@ -14,6 +14,7 @@ class OpenIncidents(msgspec.Struct, frozen=True, array_like=True):
     kind: str
     severity: str
     status: str
+    is_late: bool  # only old spans show it
     count: int
 
 
