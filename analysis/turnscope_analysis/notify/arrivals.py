@@ -6,8 +6,9 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from turnscope_analysis.incidents.kinds.spending import BURST
 from turnscope_analysis.incidents.recency import seen_lately
-from turnscope_analysis.notify.alerts import BURST, Alert, standing_of
+from turnscope_analysis.notify.alerts import Alert, standing_of
 from turnscope_analysis.notify.message import alert_key
 from turnscope_analysis.present.wording import incident_heading
 from turnscope_analysis.report.incident_sections import grouped

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from turnscope_analysis.incidents.kinds.spending import BURST
 from turnscope_analysis.notify.alerts import (
-    BURST,
     Alert,
     Standing,
     dollars_by_kind,
