@@ -64,6 +64,10 @@ _SHARED_MODELS = (
     "explain/subjects",
     "explain/costliest_turns",
     "explain/histories",
+    "spending/spent_minutes",
+    "spending/spent_hours",
+    "spending/spending_runs",
+    "spending/compared_runs",
 )
 # What detection leaves, by the name under which a store keeps each.
 DETECTED_TABLES = {

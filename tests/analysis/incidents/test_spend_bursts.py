@@ -58,6 +58,9 @@ def store():
     flood(turns, "nightly and noon", 60.01, 5)
     flood(turns, "nightly grows", 50.51, 5, usd=200)
     flood(turns, "nightly overruns", 50.51, 20)
+    turns.add("new job", -240, NOW, 10)
+    for start in (-21.8, 2.2, 26.2, 50.2):
+        turns.add("new job", start, start + 0.1, 600, price="4 / 0.0019")
     turns.add("videos", 0, NOW, 1, price="20 / 0.0019")
 
     steady(turns.add("returns", 0, NOW), "returns", 70, 71.7, 50)
@@ -126,7 +129,7 @@ def test_the_evidence_and_the_series_add_up_to_each_burst(store):
         excess = sum(row["excess_cost_usd"] or 0 for row in hours)
         assert excess == approx(burst["excess_cost_usd"])
         peak = max(hours, key=lambda row: row["value"])
-        with_several = ("nightly", "twice", "videos", "office", "returns")
+        with_several = ("nightly", "twice", "videos", "office", "returns", "new job")
         assert peak["is_during"] or burst["service"].startswith(with_several)
 
 
@@ -203,6 +206,11 @@ def test_a_long_burst_does_not_become_its_own_baseline(store):
 )
 def test_a_job_that_was_seen_before_is_quiet_unless_it_is_larger(store, service, starts):
     assert [each["started_at"] for each in bursts(store, service)] == list(map(hour, starts))
+
+
+def test_a_new_nightly_job_is_no_cost_spike_from_its_third_run(store):
+    found = sorted((each["started_at"].day, each["kind"]) for each in store.incidents("new job"))
+    assert found == [(2, "cost_spike"), (2, "spend_burst"), (3, "cost_spike")]
 
 
 def test_a_long_burst_is_not_the_baseline_for_its_return(store):

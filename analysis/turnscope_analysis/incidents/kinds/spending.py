@@ -14,9 +14,6 @@ BURST = "spend_burst"
 SPEND_MINUTES = 3  # the calendar minutes over which a rate is judged
 
 _MODELS = (
-    "spent_minutes",
-    "spent_hours",
-    "spending_runs",
     "spend_bursts",
     "burst_hours",
     "nearby_spenders",

@@ -102,5 +102,15 @@ left join histories using (incident_id)
 left join worsenings using (incident_id)
 left join input_changes using (incident_id)
 -- A larger result also makes the next turns' first passes larger, but that is the spike's story.
-where comparisons.metric <> 'history'
-    or histories.incident_id is not null and input_changes.has_more_history is not false
+where (
+    comparisons.metric <> 'history'
+        or histories.incident_id is not null and input_changes.has_more_history is not false
+-- A new job takes a week to enter the baseline. Its second run may still be a fault that returned.
+) and not exists (
+    from compared_runs as run
+    where comparisons.metric = 'cost' and job_runs >= 2
+        and run.service is not distinct from comparisons.service
+        and run.environment is not distinct from comparisons.environment
+        and comparisons.first_hour between run.first_hour - interval 1 hour and run.last_minute
+        and comparisons.split.excess_cost_usd between 0.75 * run.usd and 1.25 * run.usd
+)
