@@ -97,5 +97,6 @@ def has_gone_on(now: Seen, then: Seen, incident: Row, since: datetime) -> bool:
             return True
         grace = _LONGEST_GRACE if incident["shown_since"] else _GRACE
         return now.is_ongoing and now.ended_at > since + grace
-    has_new_turns = (now.turn_count or 0) > (then.turn_count or 0)
-    return now.ended_at > since + (timedelta() if has_new_turns else _GRACE)
+    # A burst can grow by the charges of one running turn.
+    has_grown = (now.turn_count or 0) > (then.turn_count or 0) or incident["kind"] == BURST
+    return now.ended_at > since + (timedelta() if has_grown else _GRACE)

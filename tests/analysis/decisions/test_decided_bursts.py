@@ -71,3 +71,20 @@ def test_another_agents_burst_is_no_regression(stories):
     sql = "from incidents where service = 'agents' and kind = 'spend_burst' order by started_at"
     first, other, again = stories.rows(sql)
     assert (other["regression_of"], again["regression_of"]) == (None, first["incident_id"])
+
+
+def test_resolving_cannot_hide_one_turn_that_goes_on_spending(tmp_path):
+    running = {"pass_count": 100, "price": "100 / 0.095", "is_open": "true", "outcome": "null"}
+    end = NOW + 3 * MINUTE
+    turns = SteadyTurns().add("shop", NOW, NOW + 1, 1, **running).charge_slowly(NOW, end)
+    store = DecidingStore(turns.build(end), tmp_path, end)
+    with time_machine.travel(hour(end).replace(tzinfo=UTC)):
+        decide(store, turns.one("shop", "spend_burst")["incident_id"], "resolve", by="ana")
+    turns.con.execute("""
+        insert into charges
+        select * replace (started_at + interval 3 minute as started_at) from charges
+    """)
+    turns.build(end + 3 * MINUTE)
+    store.reconsider(end + 3 * MINUTE)
+    burst = turns.one("shop", "spend_burst")
+    assert (burst["cost_usd"], burst["reopened_because"]) == (pytest.approx(200), "went_on")
