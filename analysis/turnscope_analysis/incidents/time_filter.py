@@ -14,7 +14,7 @@ _MOST_DAY_RANGES = 60
 
 
 def started_near(con: DuckDBPyConnection, times: str, unit: Literal["day", "hour"] = "day") -> str:
-    """True for a `started_at` in any day, or hour, that holds one of the times, and maybe others."""
+    """True for a `started_at` in any day or hour that holds one of the times, and maybe others."""
     ranges: list[list[datetime]] = []
     query = f"""
         select distinct date_trunc('{unit}', moment) from ({times}) as times(moment) order by all"""
