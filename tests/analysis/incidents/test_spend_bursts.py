@@ -128,6 +128,7 @@ def test_the_evidence_and_the_series_add_up_to_each_burst(store):
         hours = store.rows("from incident_series where incident_id = ?", burst["incident_id"])
         excess = sum(row["excess_cost_usd"] or 0 for row in hours)
         assert excess == approx(burst["excess_cost_usd"])
+        assert max(row["hour"] for row in hours) <= hour(NOW)
         peak = max(hours, key=lambda row: row["value"])
         with_several = ("nightly", "twice", "videos", "office", "returns", "new job")
         assert peak["is_during"] or burst["service"].startswith(with_several)

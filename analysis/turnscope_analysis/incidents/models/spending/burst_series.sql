@@ -28,7 +28,9 @@ from (
     select
         *,
         unnest(generate_series(
-            first_hour - interval 1 day, last_hour + interval 12 hour, interval 1 hour
+            first_hour - interval 1 day,
+            greatest(last_hour, least(last_hour + interval 12 hour, $now)),
+            interval 1 hour
         )) as hour
     from spend_findings
 )
