@@ -26,7 +26,10 @@ def fingerprint(value: object, key: bytes = b"") -> str:
 def canonical(value: object) -> bytes:
     """JSON with sorted keys, or the value's `repr` where it has none."""
     try:
-        return _CANONICAL.encode(value)
+        try:
+            return _CANONICAL.encode(value)
+        except TypeError:  # only text keys can be sorted, and a table's may be numbers or dates
+            return _CANONICAL.encode(msgspec.to_builtins(value, str_keys=True, enc_hook=as_builtin))
     except (TypeError, ValueError, OverflowError, RecursionError):
         return repr(value).encode("utf-8", "backslashreplace")
 

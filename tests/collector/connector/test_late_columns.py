@@ -26,6 +26,16 @@ def test_a_payload_that_changes_before_the_export_is_recorded_as_it_was():
     assert 0 < largest["size"] < 50
 
 
+def test_a_result_whose_keys_are_numbers_is_still_read():
+    def search(query: str) -> dict:
+        return {"results": [], "by_year": {2025: 0, 2026: 0}}
+
+    steps = [call("search", query=f"tea {'s' * number}") for number in range(8)]
+    chat = Chat(agent(*steps, "done", tools=[search]))
+    chat.say()
+    assert chat.rows("select loop_kind from turns") == [{"loop_kind": "empty"}]
+
+
 def test_no_prompt_waits_in_the_queue_during_an_outage():
     with HttpReceiver(lambda request: Reply(503)) as receiver:
         helper = agent(call("lookup"), "done", call("lookup"), "done", tools=[lookup])
