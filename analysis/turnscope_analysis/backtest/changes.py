@@ -50,10 +50,10 @@ class ChangeBacktest:
         if not self.saved_usd and before == after:
             return f"It would have changed nothing in the cost of {turns}."
         amount = f"about {dollars(abs(self.saved_usd))}"
-        of = f"{dollars(self.cost_usd)} ({percent(abs(self.saved_usd) / self.cost_usd)})"
-        text = f"It would have saved {amount} of {of} over {turns}."
+        cost, share = dollars(self.cost_usd), percent(abs(self.saved_usd) / self.cost_usd)
+        text = f"It would have saved {amount} of {cost} ({share}) over {turns}."
         if self.costs_more:
-            text = f"It would have added {amount} to {of} over {turns}."
+            text = f"It would have cost {amount} ({share}) more than the {cost} of {turns}."
         if before == after:
             return text
         tokens = f"{percent(abs(after - before) / before)} {'fewer' if after < before else 'more'}"

@@ -205,10 +205,7 @@ def long_history(seen: Evidence) -> Iterator[Proposal]:
         if measured := [each for each in slid if each.untrimmed.history is not each.sent.history]:
             yield from _stepped_windows(seen, measured)
         return
-    turns, results = (
-        max(bisect_left(getattr(each.sent.history, of), each.sent.count_) for each in seen.requests)
-        for of in ("turn_starts", "results")
-    )
+    turns, results = map(max, zip(*map(_reach, seen.requests), strict=True))
     policies = []
     if turns > _KEEP_TURNS:
         policies += [HistoryFilter(keep_turns=_KEEP_TURNS, trim_every=n) for n in (1, 3, 5, 10)]
@@ -225,6 +222,16 @@ def long_history(seen: Evidence) -> Iterator[Proposal]:
     for policy in policies:
         # The model may need what is trimmed, so a small saving is not worth it.
         yield _trimming("long_history", "Trim the history", evidence, policy, least_share=0.05)
+
+
+def _reach(request: Request) -> tuple[int, int]:
+    """How many turns and results it sent."""
+    history, _, count = request.sent
+    turns, results = bisect_left(history.turn_starts, count), bisect_left(history.results, count)
+    if history is request.untrimmed.history:
+        return turns, results
+    # What a trim left is known by its sums, whose errors would count as further messages.
+    return min(turns, _turns_kept(request)), min(results, _results_kept(request))
 
 
 def _stepped_windows(seen: Evidence, slid: list[Request]) -> Iterator[Proposal]:

@@ -41,8 +41,7 @@ class ReleasePair:
     @property
     def summary(self) -> str:
         before, after = (
-            marked_cost(side.cost_usd and side.cost_usd / side.turns, side.is_partial)
-            + f" in {named(name)} ({counted(side.turns, 'turn')})"
+            f"{_cost_of_a_turn(side)} in {named(name)} ({counted(side.turns, 'turn')})"
             for name, side in zip(self.names, self.sides, strict=True)
         )
         text = f"A turn cost {before}, and {after}."
@@ -101,6 +100,12 @@ def compare_releases(snapshot: Snapshot, chosen: Filter, before: str, after: str
     chosen = replace(chosen, service=services.pop())
     old, new = (breakdown(snapshot, replace(chosen, release=name)) for name in (before, after))
     return ReleasePair(chosen.service, (before, after), (old, new))
+
+
+def _cost_of_a_turn(side: Breakdown) -> str:
+    if side.cost_usd is None:
+        return "an unknown amount"
+    return marked_cost(side.cost_usd and side.cost_usd / side.turns, side.is_partial)
 
 
 def _per_turn(side: Breakdown) -> dict[tuple[str | None, ...], float | None]:

@@ -19,6 +19,7 @@ from turnscope_analysis.pipeline import open_snapshot
 from turnscope_analysis.profile import breakdown, build, build_profile
 from turnscope_analysis.timeline import load_timeline
 from turnscope_core.settings import Settings
+from turnscope_core.text import dollars
 from turnscope_examples.scripted import call as call_tool
 
 FULL, CACHED, OUTPUT = 0.3e-6, 0.03e-6, 2.5e-6
@@ -142,7 +143,7 @@ def test_a_model_that_charges_for_cache_writes_is_charged_for_them(snapshot):
     trial = backtest_change(snapshot, chosen, change_of(model=["claude-sonnet-4-5"]))
     cost = (4120 * 3.75 + 6560 * 0.3 + 300 * 15) / 1e6
     assert trial.cost_usd - trial.saved_usd == approx(cost)
-    assert trial.summary.startswith("It would have added about $")
+    assert trial.summary.startswith(f"It would have cost about {dollars(-trial.saved_usd)} (")
 
 
 @pytest.mark.slow

@@ -31,7 +31,7 @@ _PARTS = {
         "before_model_callback that adds text to it. Save documents as artifacts.",
     ),
     "media": (
-        "images and other files",
+        "messages with images or other files",
         "Save files with SaveFilesAsArtifactsPlugin, so that they are not sent on every pass, or "
         "lower media_resolution in the agent's generate_content_config.",
     ),
