@@ -1,5 +1,6 @@
 """A shop assistant on the tokenizing model, and its tables."""
 
+import itertools
 import random
 from collections import Counter
 from pathlib import Path
@@ -59,6 +60,12 @@ def one_tool_at_a_time(seen):
     if len(seen.results) == 1:
         return [call("search_help", query=seen.message[:20])]
     return prose(40, seen.message)
+
+
+def in_rotation(*replies):
+    """A script that does not read its request, which may end in an instruction."""
+    endless = itertools.cycle(replies)
+    return lambda _: next(endless)
 
 
 def assistant(script=one_tool_at_a_time, *, model=None, **settings):

@@ -24,6 +24,7 @@ _MISSES = {
     "clock_in_instruction": "the instruction holds a clock",
     "state_in_instruction": "the instruction holds changing state",
     "instruction_changed": "the instruction changed",
+    "instruction_moved": "the instruction is sent after the history",
     "tools_reordered": "the tools changed their order",
     "tools_changed": "the tools changed",
     "sliding_window": "the history's window slid",

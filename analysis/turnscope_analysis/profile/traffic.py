@@ -16,7 +16,7 @@ from turnscope_analysis.sql import Row
 Agent = tuple[str | None, str | None]  # its service and its name
 
 # A miss with one of these reasons came with a prompt that had only grown.
-UNPROVOKED = (None, "provider", "unknown", "explicit_cache")
+UNPROVOKED = (None, "provider", "unknown", "explicit_cache", "instruction_moved")
 
 _FEWEST_HEALTHY = 10  # requests that show how well a provider caches
 _RELEASE = ("turn_service", "turn_environment", "turn_release")

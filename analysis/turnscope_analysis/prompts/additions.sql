@@ -107,6 +107,7 @@ select
     turn_id, {pass_columns}, lane, place, has_grown, is_measured, prompt_tools, input_tokens, tokens, cached,
     copies, full_rate, cached_rate,
     if(has_grown, 0, instruction_size * scale) as instruction,
+    late_size / greatest(instruction_size, 1) as late_share,
     if(has_grown, 0, tools_size * scale) as tools,
     if(scale = 0 or scale = 1, rest - scale * rest_size, 0) as unsized,
     if(rest_label = 'start', unsized, 0) as start,

@@ -45,6 +45,7 @@ judged as (
             when has_expired then 'expired'
             when is_too_small then 'too_small'
             when not shows_cache then null  -- these spans may never say what was cached
+            when 2 * moved_tokens * copies > missed then 'instruction_moved'
             when head.has_explicit_cache then 'explicit_cache'
             when has_history_cached or (history = 'kept' and not is_partial) then 'provider'
             else 'unknown'

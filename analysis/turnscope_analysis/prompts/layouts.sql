@@ -17,7 +17,8 @@ with preceding_calls as (
 select
     chosen.* exclude (turn_id), turn_id, placed.lane, placed.service, placed.agent, placed.model,
     placed.started_at, placed.has_grown, placed.is_measured, placed.prompt_tools, placed.tokens,
-    placed.cached, placed.copies, placed.start, placed.instruction, placed.tools, has_tools_first,
+    placed.cached, placed.copies, placed.start, placed.tools, has_tools_first,
+    placed.instruction - placed.late as instruction,
     list_filter(added, lambda entry: entry.tokens > 1e-6) as added,
     calls,
     coalesce(placed.new / nullif(requests.new_size, 0), 1) as tokens_per_size,

@@ -34,11 +34,20 @@ compared as (
         now.template = last.template and now.release is not distinct from last.release
         and not (now.may_be_guided or last.may_be_guided) as has_same_template,
         coalesce(case
+            -- One that stands before the history breaks the cache as the system's does.
+            when are_hashed and now.late_size = 0 and now.aside <> last.aside then true
             when are_hashed then now.head.instruction <> last.head.instruction
             when are_measured and now.instruction_size <> last.instruction_size then true
             else now.has_template and last.has_template and now.template <> last.template
         end, false) as instruction_changed,
-        are_hashed and now.head.clockless = last.head.clockless as is_clock,
+        are_hashed and now.head.clockless = last.head.clockless
+        and (now.late_size > 0 or now.aside is not distinct from last.aside) as is_clock,
+        -- In a turn's first request, the user's message came after it.
+        if(
+            now.late_size > 0 and last.late_size > 0,
+            (last.late_size + if(last.opens_turn, last.new_size, 0)) * last.tokens / last.size,
+            0
+        ) as moved_tokens,
         abs(now.instruction_size - last.instruction_size) <= 8 + now.instruction_size / 10
         and are_measured as is_alike,
         coalesce(

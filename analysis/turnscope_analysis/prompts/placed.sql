@@ -1,6 +1,6 @@
 -- One row per request: its stretch of growing prompts, and how far into it the cache reached.
 -- A prompt runs from the start that was not measured, through the instruction and the tools, to
--- the messages that were sent before, and ends with those that are new.
+-- the messages that were sent before, and ends with a late instruction and the new messages.
 with stretches as (
     select
         * exclude (start, instruction, tools),
@@ -22,11 +22,14 @@ select
     opening[4] as tools,
     -- Anthropic and OpenAI put the tools before the instruction.
     coalesce(regexp_matches(model, 'claude|gpt-|^o\d'), false) as has_tools_first,
-    least(greatest(cached - start - if(has_tools_first, tools, 0), 0), instruction)
-        as cached_instruction,
-    least(greatest(cached - start - if(has_tools_first, 0, instruction), 0), tools) as cached_tools,
+    instruction * late_share as late,
     list_sum(list_transform(added, lambda entry: if(entry.is_new, entry.tokens, 0))) as new,
     tokens - start - instruction - tools - new as old,
-    if(old > 1e-6, least(greatest((cached - tokens + new + old) / old, 0), 1), 0) as old_cached,
+    least(greatest(cached - start - if(has_tools_first, tools, 0), 0), instruction - late)
+    + least(greatest(cached - tokens + new + late, 0), late) as cached_instruction,
+    least(greatest(cached - start - if(has_tools_first, 0, instruction - late), 0), tools)
+        as cached_tools,
+    if(old > 1e-6, least(greatest((cached - tokens + new + late + old) / old, 0), 1), 0)
+        as old_cached,
     if(new > 0, greatest((cached - tokens + new) / new, 0), 0) as new_cached
 from stretches

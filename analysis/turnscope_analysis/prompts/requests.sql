@@ -35,6 +35,7 @@ described as (
         }')) as head,
         try(from_json(prompt_messages, '{
             "hash": "uinteger", "count": "integer", "kept": "uinteger", "kept_count": "integer",
+            "aside": "uinteger", "late_size": "uinteger",
             "old": "map(varchar, uinteger)", "new": "map(varchar, uinteger)"
         }')) as messages
     from stored_passes
@@ -72,6 +73,9 @@ select
     coalesce(head.is_partial, false) as is_partial,
     messages.hash, messages.count, messages.kept, messages.kept_count, messages.old, messages.new,
     coalesce(head.instruction_size, 0)::double as instruction_size,
+    -- An instruction that is sent among the messages, and as much of it as follows the last reply.
+    messages.aside,
+    least(coalesce(messages.late_size, 0), instruction_size) as late_size,
     coalesce(head.tools_size, 0)::double as tools_size,
     coalesce(list_sum(map_values(messages.old)::double[]), 0) as old_size,
     coalesce(list_sum(map_values(messages.new)::double[]), 0) as new_size,

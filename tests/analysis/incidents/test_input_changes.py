@@ -168,3 +168,11 @@ def test_the_sample_is_bounded_and_keeps_a_few_turns_that_hold_all_of_a_rise():
         from sampled_turns group by side order by side desc""")
     assert all(side["turns"] <= 610 for side in sampled)
     assert [side["tokens"] for side in sampled] == pytest.approx([4e7, 4e7 + 1e8 - 1e4])
+
+
+def test_an_instruction_that_now_follows_the_history():
+    before = answering(static_instruction=INSTRUCTION + prose(1500), instruction="")
+    after = answering(static_instruction=INSTRUCTION, instruction=prose(1500))
+    change = explain("cache", release("before", before), release("after", after))
+    assert change.part == "instruction"
+    assert change.words.sentence.startswith("The instruction is now sent after the history")

@@ -14,6 +14,7 @@ from tests.support.prompts import (
     INSTRUCTION,
     assistant,
     get_order,
+    in_rotation,
     one_tool_at_a_time,
     prose,
     search_help,
@@ -100,6 +101,20 @@ def test_capping_large_results(block, at_once):
     assert_predicted(saving.cost_usd, before, run(app(), max_result_tokens={"list_orders": 2000}))
 
 
+def test_capping_results_before_a_long_instruction_that_follows_the_history():
+    def app():
+        return assistant(
+            in_rotation([call("list_orders", customer="Ann", page=1)], "Done."),
+            tools=[list_orders, search_help],
+            static_instruction=INSTRUCTION,
+            instruction=prose(5000),
+        )
+
+    before = run(app(), sessions=1, turns=6)
+    after = run(app(), sessions=1, turns=6, max_result_tokens={"list_orders": 2000})
+    assert_predicted(before.saving("large_results").cost_usd, before, after)
+
+
 @CACHES
 def test_moving_a_clock_out_of_the_instruction(block):
     ticks = count()
@@ -153,6 +168,12 @@ def test_trimming_a_sliding_window_in_steps():
     after = run(assistant(), sessions=1, turns=20, plugins=trimming(**saving.backtest))
     assert after.input_tokens > before.input_tokens
     assert_predicted(saving.cost_usd, before, after)
+
+
+def test_a_trimmed_history_is_as_long_as_what_was_sent():
+    sliding = [ContextFilterPlugin(num_invocations_to_keep=6)]
+    saving = run(assistant(), sessions=1, turns=10, plugins=sliding).saving("long_history")
+    assert "It reaches 6 turns, 12 tool results" in saving.evidence
 
 
 def test_turning_a_cache_on():

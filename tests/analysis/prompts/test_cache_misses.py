@@ -15,6 +15,7 @@ from tests.support.prompts import (
     INSTRUCTION,
     assistant,
     get_order,
+    in_rotation,
     prose,
     tables_of,
     talk,
@@ -173,6 +174,31 @@ def test_a_user_who_comes_back_after_the_cache_has_expired(monkeypatch):
     chat, now = talk(Chat(answering()), 2), time.time_ns
     monkeypatch.setattr(time, "time_ns", lambda: now() + 1200 * 10**9)
     assert misses(talk(chat, 2)) == {2: ("expired", None)}
+
+
+def test_an_instruction_beside_a_static_one_moves_and_edits_no_history():
+    script = in_rotation([call("get_order", number=1)], [call("get_order", number=2)], "Yes.")
+    root = assistant(script, static_instruction=INSTRUCTION, instruction=prose(400))
+    assert misses(talk(Chat(root), 2)) == dict.fromkeys(range(1, 6), ("instruction_moved", None))
+
+
+def test_an_instruction_that_moves_hides_no_larger_reason():
+    cold = {"cache": PrefixCache(ttl_seconds=0)}
+    root = answering(static_instruction=INSTRUCTION, instruction="Be kind.", model=cold)
+    assert misses(talk(Chat(root), 2)) == {1: ("provider", None)}
+
+
+def test_an_instruction_among_the_messages_that_changes_before_the_history():
+    def first(llm_request, **_):
+        llm_request.contents.sort(key=lambda each: "Your name" not in (each.parts[0].text or ""))
+
+    names = itertools.count()
+    root = answering(
+        static_instruction=INSTRUCTION,
+        instruction=lambda _: f"Your name is R{next(names)}. {prose(200)}",
+        before_model_callback=first,
+    )
+    assert misses(talk(Chat(root), 2)) == {1: ("instruction_changed", "state_in_instruction")}
 
 
 def test_a_prompt_that_is_too_small():

@@ -229,3 +229,8 @@ def test_an_instruction_beside_a_static_one_is_an_instruction():
     )
     tables = assert_matches_ledger(talk(Chat(root)), root.model.ledger, 0.05)
     assert Counter(tables.rows("select cache_miss_mistake from passes")) == {(None,): 9}
+    # It follows the history, so the cache reaches the results and not the instruction's end.
+    cached = dict(tables.rows("select part, sum(cached_tokens) from prompt_parts group by all"))
+    for part in ("instruction", "tool_result"):
+        counted = (n for e in root.model.ledger for key, n in e.cached.items() if key[0] == part)
+        assert cached[part] == pytest.approx(sum(counted), rel=0.05)

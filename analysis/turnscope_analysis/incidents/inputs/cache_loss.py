@@ -17,7 +17,10 @@ from turnscope_analysis.present.values import percent
 
 # These are the app's doing. Such a reason counts only if more passes have it than before: when the
 # provider stops caching, the misses of an old habit grow too.
-_OWN_REASONS = ("instruction_changed", "tools_changed", "history_edited", "model_changed")
+_OWN_REASONS = (
+    *("instruction_changed", "instruction_moved", "tools_changed"),
+    *("history_edited", "model_changed"),
+)
 _MOVE_IT = "put the fixed text in static_instruction, and ADK sends the rest after it."
 _KEEP_LONGER = "give the App a context_cache_config with a longer ttl_seconds."
 # For each mistake, or reason without one. {often} is how often the start of the prompt changes.
@@ -33,6 +36,13 @@ _WORDS = {
         "The instruction now differs on {often}, as when it holds a user's name or other state.",
         f"Take what varies out of the instruction, or {_MOVE_IT}",
         "The instruction no longer changes from call to call.",
+    ),
+    "instruction_moved": Words(
+        "an instruction that follows the history",
+        "The instruction is now sent after the history, where it cannot be cached, as ADK does "
+        "beside a static_instruction.",
+        "Move all fixed text from the instruction to static_instruction.",
+        "Less of the instruction is sent after the history.",
     ),
     "tools_reordered": Words(
         "tools in a changing order",
@@ -129,6 +139,8 @@ def _explain_agent(before: Requests, after: Requests) -> InputChange | None:
         is_clock = _rose(before, after, "instruction") > 2 * _rose(before, after, "clockless")
         name = "clock_in_instruction" if is_clock else reason
         return _change(name, after.share("instruction"), "instruction")
+    if reason == "instruction_moved":
+        return _change(reason, part="instruction")
     if reason == "tools_changed":
         if _rose(before, after, "tools") > 2 * _rose(before, after, "unordered"):
             return _change("tools_reordered", after.share("tools"), "tools")

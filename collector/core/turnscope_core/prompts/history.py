@@ -64,7 +64,9 @@ class History:
         self._old: dict[str, int] = {}
         self._new: dict[str, int] = {}
         self._count = self._kept_count = self._kept_bytes = 0
-        self._late_instruction_size = 0
+        # Of instructions that are sent among the messages. A late one follows the latest reply.
+        self._aside_digests = b""
+        self._aside_size = self._late_size = 0
         self._ends_in_reply = False
 
     def append(self, message: Message) -> None:
@@ -73,20 +75,25 @@ class History:
             self._kept_count, self._kept_bytes = self._count, len(self._digests)
             _add(self._old, self._new.items())
             self._new = {}
+        if is_reply:
+            self._late_size = 0
         self._ends_in_reply = is_reply
-        self._digests += digest
-        # An instruction that is sent among the messages moves to the end of each request.
+        # ADK moves such an instruction to the end of each request, which edits no message.
         if sizes and sizes[0][0] == INSTRUCTION:
-            self._late_instruction_size += sum(size for _, size in sizes)
+            size = sum(size for _, size in sizes)
+            self._aside_digests += digest
+            self._aside_size += size
+            self._late_size += size
         else:
+            self._digests += digest
             self._count += 1
             _add(self._new, sizes)
 
     def with_late(self, instruction: Instruction) -> Instruction:
         """The instruction, with the size of those that were sent among the messages."""
-        if not self._late_instruction_size:
+        if not self._aside_size:
             return instruction
-        return instruction._replace(size=instruction.size + self._late_instruction_size)
+        return instruction._replace(size=instruction.size + self._aside_size)
 
     def column(self, key: bytes) -> str:
         """`prompt_messages`. If the history only grew, `kept` is the last request's `hash`."""
@@ -95,6 +102,9 @@ class History:
             described["old"] = self._old
             described["kept"] = keyed_hash(self._digests[: self._kept_bytes], key)
             described["kept_count"] = self._kept_count
+        if self._aside_size:
+            described["aside"] = keyed_hash(self._aside_digests, key)
+            described["late_size"] = self._late_size
         described["hash"], described["count"] = keyed_hash(self._digests, key), self._count
         return msgspec.json.encode(described).decode()
 
