@@ -70,12 +70,13 @@ def test_ticks_stay_on_local_midnight_when_the_clocks_change():
 def test_no_page_leaves_a_time_in_utc(source):
     with source.snapshot() as snapshot:
         loop = snapshot.rows("from incidents order by started_at")[0]
+        first = snapshot.rows("from turns order by started_at")[0]
     for path, more, expected in [
         ("", {}, "14:30"),
         ("incident", {"id": loop["incident_id"]}, "Began (Kolkata time)"),
         ("turns", {}, "01:30:00"),
         ("turns", {"session": "s"}, "14:30:00"),
-        ("turn", {"id": loop["example_turn_id"]}, "14:30:00"),
+        ("turn", {"id": first["turn_id"]}, "14:30:00"),
         ("backtest", {"max_passes": "2"}, "Started (Kolkata time)"),
         ("compare", {"view": "periods"}, ""),
         ("health", {}, "IST"),

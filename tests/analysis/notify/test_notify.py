@@ -431,5 +431,5 @@ def test_a_server_with_older_incidents_does_not_end_what_its_rival_began(hook):
     announce(routes, incident())
     late._refresh_routes()
     announce(routes, incident(), incident("b2"))
-    late._announce(ranked(incident(severity="critical")), NOW)
+    late._announce(ranked(incident(severity="critical")), NOW, NOW)
     assert [each["event"] for each in hook.messages] == ["began", "began"]
