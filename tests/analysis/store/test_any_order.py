@@ -77,6 +77,7 @@ def summaries(store):
             }
             for row in rows
         ]
+    found["incident_series"].sort(key=str)  # which is stored in the order of those ids
     return found
 
 
