@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from click.testing import CliRunner
@@ -36,3 +37,10 @@ def cli():
         return CliRunner().invoke(main, list(map(str, arguments)), input, catch_exceptions=False)
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def own_main_module(main=sys.modules["__main__"]):
+    """Streamlit leaves a page's script as `__main__`, which a later test's child would run."""
+    yield
+    sys.modules["__main__"] = main
