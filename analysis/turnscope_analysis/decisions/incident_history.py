@@ -8,19 +8,17 @@ from duckdb import DuckDBPyConnection
 
 from turnscope_analysis import catalog
 from turnscope_analysis.decisions.entry import Decision
-from turnscope_analysis.decisions.incident_states import INCIDENTS, STATUS_ACTIONS, Case, cases
+from turnscope_analysis.decisions.incident_states import (
+    EVENTS,
+    INCIDENTS,
+    STATUS_ACTIONS,
+    Case,
+    cases,
+)
 from turnscope_analysis.decisions.seen import Seen
 from turnscope_analysis.sql import Row, rows
 from turnscope_analysis.sql.json_rows import json_rows
 
-_EVENTS = {
-    "ack": "acknowledged",
-    "resolve": "resolved",
-    "reopen": "reopened",
-    "mute": "muted",
-    "unmute": "unmuted",
-    "note": "note",
-}
 _OWN_EVENTS = """
     select incident_id, unnest([
         {'event': 'began', 'happened_at': started_at, 'text': title},
@@ -84,7 +82,7 @@ def _decided(case: Case, now: datetime) -> Iterator[_Event]:
         decision = applied.decision
         order = max(order, decision.at)
         row = {
-            "event": _EVENTS[decision.action],
+            "event": EVENTS[decision.action],
             "happened_at": decision.at,
             "actor": decision.by,
             "text": decision.text,

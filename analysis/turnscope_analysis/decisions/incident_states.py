@@ -18,6 +18,15 @@ TOPIC = "incident"
 Action = Literal["ack", "resolve", "reopen", "mute", "unmute", "note"]
 ACTIONS: tuple[Action, ...] = get_args(Action)
 STATUS_ACTIONS = ("ack", "resolve", "reopen")
+# What each action is called once it has been taken.
+EVENTS = {
+    "ack": "acknowledged",
+    "resolve": "resolved",
+    "reopen": "reopened",
+    "mute": "muted",
+    "unmute": "unmuted",
+    "note": "note",
+}
 # What the functions here need to know of an incident.
 INCIDENTS = f"""
     select
@@ -99,7 +108,7 @@ class Case:
         is_standing = not lapse and (decision.action == "resolve" or not then.is_ongoing)
         if self.incident["recovered_at"] and not is_standing:
             return  # its recovery resolves it
-        verb = {"ack": "acknowledged", "resolve": "resolved", "reopen": "reopened"}[decision.action]
+        verb = EVENTS[decision.action]
         done = f"{printable(decision.by)} {verb} it at {decision.at:%b %d %H:%M} UTC"
         state.status_note = f"{done}, but {lapse.phrase}." if lapse else f"{done}."
         if lapse or decision.action == "reopen":

@@ -9,7 +9,7 @@ from turnscope_analysis.notify.message import Message, clipped, inert
 from turnscope_analysis.notify.steps import Step
 from turnscope_analysis.present.formats import plain
 from turnscope_analysis.present.wording import incident_heading
-from turnscope_analysis.report.incident_sections import next_step_line
+from turnscope_analysis.report.incident_sections import next_step_line, other_services
 from turnscope_analysis.report.settings import ReportSettings
 from turnscope_analysis.sql import Row
 from turnscope_core.text import counted, dollars
@@ -57,8 +57,7 @@ def message_of(step: Step, earlier_title: str, links: ReportSettings, is_last: b
     severity = max((row["severity"] for row in step.rows), key=SEVERITIES.index)
     is_regression = lead["regression_of"] and event in ("began", "joined", "back")
     title = ("Regression: " if is_regression else _HEADINGS[event]) + incident_heading(lead)
-    if (services := len({row["service"] for row in step.rows})) > 1:
-        title += f" and {counted(services - 1, 'other service')}"
+    title += other_services(step.rows)
     link = links.link("incident", id=lead["incident_id"])
     first = lead["regression_of"] and links.link("incident", id=lead["regression_of"])
     return Message(

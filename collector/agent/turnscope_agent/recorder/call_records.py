@@ -49,13 +49,6 @@ class ToolCallRecord(msgspec.Struct, kw_only=True, eq=False):
     def has_finished(self) -> bool:
         return self.status not in _UNFINISHED
 
-    @property
-    def is_visible(self) -> bool:
-        """Whether the finished call can be compared with another."""
-        reading = self.read()
-        has_result = reading.result_fingerprint is not None or self.status != "ok"
-        return has_result and reading.args_fingerprint is not None
-
     def read(self) -> Reading:
         if isinstance(found := self.payloads, Payloads):
             found = self.payloads = self._read(found)

@@ -28,7 +28,7 @@ class Exchange:
             self._message_length = len(visible_text(message))
 
     def columns(self) -> dict[str, Any]:
-        is_visible = all(call.is_visible for call in self.calls)
+        is_visible = all(call.step().is_visible for call in self.calls)
         # Sorted, because calls that run side by side end in any order.
         calls = sorted(call.read().fleet_fingerprint for call in self.calls) if is_visible else None
         return {

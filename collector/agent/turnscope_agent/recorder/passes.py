@@ -228,9 +228,7 @@ class Pass:
     def _record(self) -> PassRecord:
         last, callback_times = self.attempts[-1], self.callbacks.stretches[:]
         tool_times = [(call.started_ns, call.ended_ns) for call in self.tool_calls]
-        ended_ns = self._last_heard_ns
-        for _, end in tool_times + callback_times:
-            ended_ns = max(ended_ns, end)
+        ends = [end for _, end in tool_times + callback_times]
         return PassRecord(
             number=self.number,
             agent=self.agent,
@@ -238,7 +236,7 @@ class Pass:
             status=last.status,
             error_type=last.error_type,
             started_ns=self.started_ns,
-            ended_ns=max(self.started_ns, ended_ns),
+            ended_ns=max(self.started_ns, self._last_heard_ns, *ends),
             requested_tools=last.requested_tools,
             attempts=self.attempts[:],
             tool_times=tool_times,

@@ -119,7 +119,7 @@ def _is_partly_priced(done: PassRecord, prices: PriceBook) -> bool:
 
 
 def _loop(turn: Turn, calls: list[ToolCallRecord]) -> dict[str, Any]:
-    seen = [call.is_visible for call in calls if call.has_finished]
+    seen = [call.step().is_visible for call in calls if call.has_finished]
     is_visible = bool(seen) and all(seen)
     found: dict[str, Any] = {"is_runaway": False, "is_progress_visible": is_visible}
     count: int | None
